@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(agentbox VERSION 0.1.0 LANGUAGES CXX)
+
+option(AGENTBOX_WERROR "Treat warnings as errors" OFF)
+option(AGENTBOX_TESTS "Build the unit tests and probes" ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+add_compile_options(
+  -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+  -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+  # GCC 12 reports overlaps inside std::string that do not exist (its bug 105651).
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-stringop-overflow>"
+  $<$<BOOL:${AGENTBOX_WERROR}>:-Werror>)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
+add_subdirectory(src)
+if(AGENTBOX_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,148 @@
+#include "host/host.hpp"
+
+#include <linux/landlock.h>
+#include <mntent.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <climits>
+#include <cstdio>
+
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+class RealFiles final : public FileView {
+public:
+    FileInfo info(const Path& path) const override {
+        struct stat status {};
+        if (lstat(path.c_str(), &status) < 0) return {};
+        return {kind_of_mode(status.st_mode), {status.st_uid, status.st_gid}, status.st_mode & ALLPERMS};
+    }
+
+    std::string link_target(const Path& path) const override {
+        return read_link(AT_FDCWD, path.str()).value_or("");
+    }
+
+    std::vector<DirEntry> list(const Path& folder) const override {
+        const Fd dir = open_at(AT_FDCWD, folder.str(), O_RDONLY | O_DIRECTORY);
+        return dir ? list_directory(dir.get()) : std::vector<DirEntry>();
+    }
+
+    std::optional<std::string> read(const Path& path) const override {
+        constexpr size_t limit = size_t{1} << 20;
+        // Non-blocking, because a workspace may hold a FIFO where we expect a file.
+        const Fd file = open_without_symlinks(AT_FDCWD, path.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+        struct stat status {};
+        if (!file || fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+        return read_all(file.get(), limit);
+    }
+};
+
+using Stream = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+/// Reads the file itself, because a static binary cannot load NSS modules.
+void read_account(Host& host) {
+    const Stream file(std::fopen("/etc/passwd", "re"), std::fclose);
+    while (const passwd* account = file ? fgetpwent(file.get()) : nullptr) {
+        if (account->pw_uid != host.caller.uid) continue;
+        host.user_name = account->pw_name;
+        if (account->pw_dir != nullptr && account->pw_dir[0] == '/')
+            host.account_home = Path(account->pw_dir);
+        return;
+    }
+}
+
+std::vector<Path> read_mount_points() {
+    std::vector<Path> points;
+    const Stream table(setmntent("/proc/self/mounts", "re"), endmntent);
+    while (const mntent* entry = table ? getmntent(table.get()) : nullptr)
+        points.emplace_back(entry->mnt_dir);
+    return points;
+}
+
+std::vector<int> read_cpus() {
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    // Starting where the scheduler put us spreads parallel sandboxes over the machine.
+    const int current = std::max(sched_getcpu(), 0);
+    std::vector<int> cpus;
+    for (int step = 0; step < CPU_SETSIZE; ++step) {
+        const int cpu = (current + step) % CPU_SETSIZE;
+        if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+    return cpus;
+}
+
+bool is_mapped(const char* map_file, uint64_t id) {
+    const std::string map = read_file(AT_FDCWD, map_file).value_or("");
+    return any_of(split(map, '\n'), [&](std::string_view line) {
+        const auto fields = split(line, ' ');
+        const uint64_t first = parse_unsigned(fields.at(0)).value_or(0);
+        return id >= first && id - first < parse_unsigned(fields.at(2)).value_or(0);
+    });
+}
+
+std::optional<Owner> find_stand_in() {
+    // The first lies in a range that neither distributions nor systemd hand out.
+    // The second, "nobody", serves containers that have only 65536 ids.
+    for (const uid_t id : {2'000'000'000U, 65'534U}) {
+        if (is_mapped("/proc/self/uid_map", id) && is_mapped("/proc/self/gid_map", id)) return Owner{id, id};
+    }
+    return std::nullopt;
+}
+
+OwnFolders find_own_folders(const Host& host) {
+    const auto under = [&](const char* variable, const Path& fallback) {
+        const std::string value = host.variable(variable);
+        return (value.starts_with('/') ? Path(value) : fallback) / "agentbox";
+    };
+    return {under("XDG_CONFIG_HOME", host.home / ".config"),
+            under("XDG_STATE_HOME", host.home / ".local/state"),
+            under("XDG_DATA_HOME", host.home / ".local/share"),
+            under("XDG_RUNTIME_DIR", Path(fmt::format("/run/user/{}", host.caller.uid)))};
+}
+
+}  // namespace
+
+std::string Host::variable(const std::string& name) const {
+    const auto found = environment.find(name);
+    return found == environment.end() ? "" : found->second;
+}
+
+Path Host::expand(std::string_view text, const Path& base) const {
+    if (text == "~" || text.starts_with("~/")) return Path(home.str() + std::string(text.substr(1)));
+    return base / text;
+}
+
+Host probe_host() {
+    static const RealFiles real_files;
+    Host host;
+    host.files = &real_files;
+    host.caller = {geteuid(), getegid()};
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        const size_t equals = text.find('=');
+        if (equals != std::string_view::npos)
+            host.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+    read_account(host);
+    const std::string home = host.variable("HOME");
+    host.home = home.starts_with('/') ? Path(home) : host.account_home.value_or(Path());
+    std::array<char, PATH_MAX> folder;
+    if (getcwd(folder.data(), folder.size()) != nullptr) host.current_folder = Path(folder.data());
+    host.own = find_own_folders(host);
+    host.mount_points = read_mount_points();
+    host.cpus = read_cpus();
+    host.landlock_abi = static_cast<int>(
+        std::max(syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0L));
+    if (host.caller.uid == 0) host.stand_in = find_stand_in();
+    return host;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sys/files.hpp"
+#include "sys/path.hpp"
+
+namespace agentbox {
+
+struct Owner {
+    uid_t uid = 0;
+    gid_t gid = 0;
+    bool operator==(const Owner&) const = default;
+};
+
+struct FileInfo {
+    FileKind kind = FileKind::missing;
+    Owner owner;
+    mode_t mode = 0;
+};
+
+/// The host's files as planning sees them: read-only, and replaceable in tests.
+/// What cannot be reached counts as missing.
+class FileView {
+public:
+    virtual ~FileView() = default;
+    /// Does not follow a symlink in the last component.
+    virtual FileInfo info(const Path& path) const = 0;
+    virtual std::string link_target(const Path& path) const = 0;
+    virtual std::vector<DirEntry> list(const Path& folder) const = 0;
+    /// Only a small regular file with no symlink in its path.
+    virtual std::optional<std::string> read(const Path& path) const = 0;
+};
+
+/// agentbox's own folders for this user. They may not exist yet.
+struct OwnFolders {
+    Path config;  ///< profiles/
+    Path state;   ///< changes/
+    Path data;    ///< homes/
+    Path runtime;
+};
+
+/// The facts about this machine and this caller that a plan depends on.
+struct Host {
+    const FileView* files = nullptr;
+    Owner caller;
+    std::string user_name;             ///< empty if /etc/passwd does not list the caller
+    Path home;                         ///< $HOME, else the account's, else /
+    std::optional<Path> account_home;  ///< from /etc/passwd
+    std::optional<Path> current_folder;
+    std::map<std::string, std::string> environment;
+    OwnFolders own;
+    std::vector<Path> mount_points;
+    std::vector<int> cpus;  ///< those we may run on, the current one first
+    int landlock_abi = 0;   ///< 0: no Landlock
+
+    // Some facts show only by trying. The supervisor corrects these and plans again.
+    std::optional<Owner> stand_in;  ///< an unprivileged host id that a root caller's sandbox can run as
+    bool overlay_works = true;
+    bool has_cgroup = false;  ///< a cgroup with the cpu, memory and pids controllers is ready for this run
+    bool cgroup_limits_io = false;
+
+    std::string variable(const std::string& name) const;
+    /// Resolves "~" and makes `text` absolute from `base`, without following symlinks.
+    Path expand(std::string_view text, const Path& base) const;
+};
+
+Host probe_host();
+
+}  // namespace agentbox

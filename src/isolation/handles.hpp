@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sys/fd.hpp"
+#include "sys/socket_source.hpp"
+
+namespace agentbox {
+
+/// What the supervisor holds of a sandbox. The folders are open for reading and outlive its processes,
+/// but the mounts on top of them, masks included, do not. What the sandbox lacks is empty.
+struct Handles {
+    Fd workspace;         ///< as the command sees it
+    Fd workspace_writes;  ///< cow: the overlay's upper layer. copy and empty: the same as `workspace`
+    Fd tmp;
+    Fd home;
+    Fd proc;                    ///< the sandbox's own /proc
+    Fd shared_memory;           ///< its /proc/sysvipc/shm
+    std::vector<Fd> listeners;  ///< in the order of the plan
+    std::shared_ptr<SocketSource> socket_source;
+};
+
+}  // namespace agentbox

@@ -1,0 +1,1 @@
+agentbox_module(plan policy host libinih.a)

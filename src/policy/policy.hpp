@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "policy/changes.hpp"
+#include "policy/network.hpp"
+#include "policy/origin.hpp"
+#include "policy/units.hpp"
+
+namespace agentbox {
+
+enum class Isolation { process, namespaces, gvisor, microvm };
+enum class WorkspaceMode { cow, copy, empty, read_only, read_write };
+
+std::string_view name_of(Isolation isolation);
+std::string_view name_of(WorkspaceMode mode);
+
+/// An extra host path. Both paths are as written: they may start with "~" or be relative.
+struct Grant {
+    std::string path;
+    std::string destination;  ///< empty: the same path as on the host
+    std::string origin;
+};
+
+struct WorkspacePolicy {
+    std::string path;  ///< empty: the current directory
+    WorkspaceMode mode = WorkspaceMode::empty;
+    std::string chdir;
+    bool exec = false;
+};
+
+struct FilesystemPolicy {
+    std::vector<Grant> read;
+    std::vector<Grant> write;
+    std::vector<std::string> hide;
+    std::string home;
+    bool mask_secrets = true;
+    bool toolchains = false;
+    bool allow_sensitive = false;
+};
+
+struct EnvironmentPolicy {
+    std::vector<std::string> pass;
+    std::map<std::string, std::string> set;
+};
+
+struct Limits {
+    Limit<Bytes> memory;
+    Limit<uint64_t> pids;
+    Limit<Cpus> cpus;
+    Limit<Duration> cpu_time;
+    Limit<Bytes> disk;
+    Limit<Duration> timeout;
+    Limit<Bytes> output;
+    Limit<uint64_t> open_files;
+    Limit<Bytes> file_size;
+    Limit<Bytes> io_rate;  ///< a second
+};
+
+struct SyscallPolicy {
+    std::vector<std::string> allow;
+    std::vector<std::string> deny;
+};
+
+struct SecurityModulePolicy {
+    std::string apparmor_profile;
+    std::string selinux_label;
+};
+
+/// Everything that the caller asked for, with all layers merged. It knows nothing of the host.
+struct Policy {
+    std::string name;                ///< of the last profile applied
+    std::vector<std::string> files;  ///< the profile files that were read
+    Isolation isolation = Isolation::namespaces;
+    bool strict = false;
+    WorkspacePolicy workspace;
+    ChangesPolicy changes;
+    FilesystemPolicy filesystem;
+    EnvironmentPolicy environment;
+    NetworkPolicy network;
+    Limits limits;
+    SyscallPolicy syscalls;
+    SecurityModulePolicy security;
+};
+
+}  // namespace agentbox

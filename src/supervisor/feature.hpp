@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "isolation/handles.hpp"
+#include "plan/plan.hpp"
+#include "supervisor/result.hpp"
+#include "sys/event_loop.hpp"
+
+namespace agentbox {
+
+/// Something that accompanies a sandbox from outside. The steps come in this order, on the main
+/// thread, and an Error from the first two refuses the run. Init starts as a copy of this process,
+/// so start no thread before `attach`.
+class Feature {
+public:
+    virtual ~Feature() = default;
+
+    virtual void provide(Provisions& /*provisions*/) {}
+    /// Just before the sandbox is created. Comes again if set-up falls back to another plan.
+    virtual void prepare(const Plan& /*plan*/) {}
+    /// The sandbox stands, and the command may be running. `handles` lasts until after `finish`.
+    virtual void attach(Handles& /*handles*/) {}
+    /// Each turn of the event loop.
+    virtual void watch(Wakeups& /*wakeups*/) {}
+    /// Every process is gone, and `result` holds the verdict. Comes only after `attach`.
+    virtual void finish(Result& /*result*/) {}
+};
+
+// Each returns null where the policy has no use for it. The arguments outlive the feature.
+std::unique_ptr<Feature> make_network_feature(const Policy& policy, const Host& host);
+std::unique_ptr<Feature> make_changes_feature(const Policy& policy, const Host& host,
+                                              const std::vector<std::string>& command);
+std::unique_ptr<Feature> make_write_watch_feature();
+
+}  // namespace agentbox

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace agentbox {
+
+namespace exit_code {
+constexpr int timeout = 124;
+constexpr int refused = 125;
+constexpr int not_executable = 126;
+constexpr int not_found = 127;
+constexpr int signal_base = 128;
+constexpr int killed = 137;
+}  // namespace exit_code
+
+enum class Reason { exited, signaled, timeout, memory, cpu_time, output, setup_error };
+
+struct Usage {
+    double wall_ms = 0;
+    double cpu_ms = 0;
+    uint64_t peak_memory_bytes = 0;
+    uint64_t output_bytes = 0;
+};
+
+struct Layers {
+    bool namespaces = false;
+    int landlock = 0;
+    bool seccomp = false;
+    bool cgroup = false;
+};
+
+struct Denial {
+    std::string kind;
+    std::string target;
+    uint64_t count = 0;
+    std::string hint;
+};
+
+struct ChangedPath {
+    std::string path;
+    std::string change;
+};
+
+struct Finding {
+    std::string kind;
+    std::string detail;
+};
+
+/// Keeps the first entries and counts the rest, so that a sandbox cannot grow a result without bound.
+template <typename Entry>
+struct CappedList {
+    static constexpr size_t capacity = 1000;
+
+    void add(Entry entry) {
+        if (entries.size() < capacity) {
+            entries.push_back(std::move(entry));
+        } else {
+            ++omitted;
+        }
+    }
+
+    std::vector<Entry> entries;
+    uint64_t omitted = 0;
+};
+
+/// How a run ended. Its strings hold any bytes; the JSON writer makes them valid.
+struct Result {
+    std::string id;
+    std::optional<std::string> profile;
+    std::optional<std::string> isolation;
+    Reason reason = Reason::setup_error;
+    int exit_code = exit_code::refused;
+    std::optional<int> signal;
+    std::optional<std::string> error;
+    std::string captured_stdout;
+    std::string captured_stderr;
+    bool truncated = false;
+    Usage usage;
+    Layers layers;
+    std::vector<std::string> degraded;
+    CappedList<Denial> denials;
+    CappedList<ChangedPath> changes;
+    CappedList<Finding> findings;
+};
+
+/// Writes one line of JSON, in pieces, so that captured output is never held twice. Throws.
+void write_json(const Result& result, int descriptor);
+
+}  // namespace agentbox

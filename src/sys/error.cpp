@@ -1,0 +1,26 @@
+#include "sys/error.hpp"
+
+#include <termios.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "sys/files.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+
+SystemError::SystemError(std::string_view failed_step, int error_number, std::string_view failed_path)
+    : Error(fmt::format("cannot {}{}{}: {}", failed_step, failed_path.empty() ? "" : " ", failed_path,
+                        std::strerror(error_number))),
+      step(failed_step),
+      code(error_number),
+      path(failed_path) {}
+
+void notice(std::string_view message) {
+    termios settings{};
+    const bool raw_terminal = tcgetattr(STDERR_FILENO, &settings) == 0 && (settings.c_oflag & OPOST) == 0;
+    try_write_all(STDERR_FILENO, "agentbox: " + printable(message) + (raw_terminal ? "\r\n" : "\n"));
+}
+
+}  // namespace agentbox

@@ -1,0 +1,48 @@
+#include "sys/path.hpp"
+
+#include <algorithm>
+
+namespace agentbox {
+
+Path::Path(std::string_view text) {
+    append(text);
+}
+
+void Path::append(std::string_view relative) {
+    while (!relative.empty()) {
+        const std::string_view part = relative.substr(0, relative.find('/'));
+        relative.remove_prefix(std::min(part.size() + 1, relative.size()));
+        if (part == "..") {
+            text_.resize(std::max<size_t>(text_.rfind('/'), 1));
+        } else if (!part.empty() && part != ".") {
+            if (!is_root()) text_ += '/';
+            text_ += part;
+        }
+    }
+}
+
+Path Path::operator/(std::string_view tail) const {
+    Path joined = tail.starts_with('/') ? Path() : *this;
+    joined.append(tail);
+    return joined;
+}
+
+Path Path::parent() const {
+    return *this / "..";
+}
+
+std::string_view Path::name() const {
+    return std::string_view(text_).substr(text_.rfind('/') + 1);
+}
+
+bool Path::contains(const Path& other) const {
+    if (!other.text_.starts_with(text_)) return false;
+    return is_root() || other.text_.size() == text_.size() || other.text_[text_.size()] == '/';
+}
+
+std::string_view Path::below(const Path& ancestor) const {
+    const size_t skipped = ancestor.is_root() ? 1 : ancestor.text_.size() + 1;
+    return std::string_view(text_).substr(std::min(skipped, text_.size()));
+}
+
+}  // namespace agentbox
