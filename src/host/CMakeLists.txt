@@ -1,1 +1,1 @@
-agentbox_module(host sys)
+agentbox_module(host policy)

@@ -62,7 +62,8 @@ struct Host {
     // Some facts show only by trying. The supervisor corrects these and plans again.
     std::optional<Owner> stand_in;  ///< an unprivileged host id that a root caller's sandbox can run as
     bool overlay_works = true;
-    bool has_cgroup = false;  ///< a cgroup with the cpu, memory and pids controllers is ready for this run
+    bool has_cgroup = false;  ///< a cgroup with the memory and pids controllers is ready for this run
+    bool cgroup_limits_cpu = false;
     bool cgroup_limits_io = false;
 
     std::string variable(const std::string& name) const;

@@ -13,11 +13,11 @@ namespace agentbox {
 struct Handles {
     Fd workspace;         ///< as the command sees it
     Fd workspace_writes;  ///< cow: the overlay's upper layer. copy and empty: the same as `workspace`
+    Fd scratch;           ///< the tmpfs behind all of these
     Fd tmp;
     Fd home;
-    Fd proc;                    ///< the sandbox's own /proc
-    Fd shared_memory;           ///< its /proc/sysvipc/shm
-    std::vector<Fd> listeners;  ///< in the order of the plan
+    std::vector<Fd> ipc_tables;  ///< the sandbox's /proc/sysvipc files
+    std::vector<Fd> listeners;   ///< in the order of the plan
     std::shared_ptr<SocketSource> socket_source;
 };
 

@@ -25,7 +25,6 @@ enum class MountKind {
     scratch,  ///< an empty folder on scratch
     proc,
     devpts,
-    folder,   ///< an empty read-only folder
     file,     ///< a read-only file that holds `content`
     symlink,  ///< to `content`
     mask,     ///< covers `target` with an empty read-only file or folder
@@ -77,7 +76,9 @@ enum class Guard {
     shared_host,
     no_unix_sockets,
     no_truncate,
+    no_signal_owner,
     ask_forks,
+    ask_child_handler,
     ask_files,
     ask_processes,
     ask_signals,

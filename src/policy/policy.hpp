@@ -71,8 +71,9 @@ struct SecurityModulePolicy {
 
 /// Everything that the caller asked for, with all layers merged. It knows nothing of the host.
 struct Policy {
-    std::string name;                ///< of the last profile applied
-    std::vector<std::string> files;  ///< the profile files that were read
+    std::string name;  ///< of the last profile applied
+    std::vector<std::string>
+        files;  ///< the profiles that were read, and others of the caller's to keep read-only
     Isolation isolation = Isolation::namespaces;
     bool strict = false;
     WorkspacePolicy workspace;

@@ -7,6 +7,8 @@
 namespace agentbox {
 
 namespace exit_code {
+constexpr int undelivered =
+    123;  ///< the command succeeded, but its output or changes could not be brought out
 constexpr int timeout = 124;
 constexpr int refused = 125;
 constexpr int not_executable = 126;
@@ -70,6 +72,8 @@ struct Result {
     std::string id;
     std::optional<std::string> profile;
     std::optional<std::string> isolation;
+    std::optional<std::string> workspace_mode;
+    bool is_reported = false;  ///< --json or --result was given
     Reason reason = Reason::setup_error;
     int exit_code = exit_code::refused;
     std::optional<int> signal;

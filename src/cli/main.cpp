@@ -1,0 +1,70 @@
+#include "cli/commands.hpp"
+#include "supervisor/result.hpp"
+#include "sys/error.hpp"
+#include "sys/files.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+struct Command {
+    std::string_view name;
+    std::string_view summary;
+    int (*main)(Arguments);
+};
+
+constexpr Command commands[] = {
+    {"run", "run one command in a fresh sandbox", run_main},
+    {"changes", "review and apply what a command wrote", changes_main},
+    {"profile", "list, show and check profiles", profile_main},
+    {"doctor", "say what this host can enforce, and how to mend the rest", doctor_main},
+};
+
+std::string help() {
+    std::string text = R"(agentbox runs a command that you do not trust.
+
+Examples:
+  agentbox run -- make test               writes are thrown away; no network
+  agentbox run -p medium -- npm run fix   writes reach the project, and nothing else
+  agentbox run --json -- python3 x.py     the output and the verdict as JSON
+
+Commands:
+)";
+    for (const Command& command : commands)
+        text += fmt::format("  {:<9} {}\n", command.name, command.summary);
+    return text + "\n'agentbox COMMAND --help' lists a command's options.\n";
+}
+
+/// Or the next file that we open would become a standard stream.
+void fill_closed_streams() {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (fcntl(stream, F_GETFD) < 0) check(open("/dev/null", O_RDWR), "open", "/dev/null");
+    }
+}
+
+int dispatch(Arguments arguments) {
+    if (arguments.empty()) fail("no command given; try 'agentbox run -- COMMAND' or 'agentbox --help'");
+    const std::string& name = arguments.front();
+    if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+        print(name == "--version" ? "agentbox " AGENTBOX_VERSION "\n" : help());
+        return 0;
+    }
+    std::vector<std::string_view> names;
+    for (const Command& command : commands) {
+        if (command.name == name) return command.main(arguments.subspan(1));
+        names.push_back(command.name);
+    }
+    fail("unknown command '{}'; did you mean '{}'? 'agentbox --help' lists them", name, nearest(name, names));
+}
+
+}  // namespace
+}  // namespace agentbox
+
+int main(int argc, char** argv) try {
+    agentbox::fill_closed_streams();
+    const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+    return agentbox::dispatch(arguments);
+} catch (const std::exception& error) {
+    agentbox::notice(error.what());
+    return agentbox::exit_code::refused;
+}

@@ -1,0 +1,2 @@
+add_subdirectory(seccomp)
+agentbox_module(isolation plan seccomp_filters)

@@ -1,0 +1,120 @@
+#include "isolation/broker.hpp"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "isolation/metadata_calls.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+
+Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas)
+    : listener_(std::move(listener)), init_(init), quotas_(std::move(quotas)), writable_(plan.writable) {
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind == MountKind::scratch) writable_.push_back(mount.target);
+    }
+}
+
+void Broker::answer() {
+    // Receiving blocks, and the listener also wakes us when its last process is gone.
+    pollfd waiting{listener_.get(), POLLIN, 0};
+    if (poll(&waiting, 1, 0) <= 0) return;
+    if ((waiting.revents & POLLIN) == 0) return listener_.reset();
+    seccomp_notif call{};
+    if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return;
+
+    const Verdict verdict = decide(call);
+    seccomp_notif_resp response{.id = call.id, .error = -verdict.value_or(0)};
+    if (!verdict) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+Broker::Verdict Broker::decide(const seccomp_notif& call) const {
+    const auto thread = static_cast<pid_t>(call.pid);
+    const auto first = static_cast<pid_t>(call.data.args[0]);
+    const auto second = static_cast<pid_t>(call.data.args[1]);
+    if (changes_metadata(call.data.nr)) {
+        const Fd memory = open_memory(call, O_RDONLY);
+        return memory ? change_metadata(call.data, thread, memory.get(), writable_) : EPERM;
+    }
+    switch (call.data.nr) {
+#ifdef SYS_fork
+        case SYS_fork:
+        case SYS_vfork:
+#endif
+        case SYS_clone: return quotas_.may_fork(thread) ? Verdict() : EAGAIN;
+        case SYS_rt_sigaction: make_handler_restart(call); return {};
+#ifdef SYS_open
+        case SYS_open:
+        case SYS_creat:
+        case SYS_mkdir:
+        case SYS_mknod:
+        case SYS_symlink:
+        case SYS_link:
+#endif
+        case SYS_openat:
+        case SYS_mkdirat:
+        case SYS_mknodat:
+        case SYS_symlinkat:
+        case SYS_linkat: return quotas_.may_create_file() ? Verdict() : ENOSPC;  // Landlock judges the path
+        case SYS_kill:
+            if (first == 0) return {};  // its own group, which setpgid keeps apart from init's
+            return first > 0 ? aimed_at(first) : aimed_at_group(first == INT32_MIN ? 1 : -first);
+        case SYS_setpgid: return second == init_ ? EPERM : Verdict();
+        case SYS_setpriority:
+        case SYS_ioprio_set: return aimed_at(second);
+        case SYS_tkill:
+        case SYS_tgkill:
+        case SYS_rt_sigqueueinfo:
+        case SYS_rt_tgsigqueueinfo:
+        case SYS_prlimit64:
+        case SYS_sched_setaffinity:
+        case SYS_sched_setparam:
+        case SYS_sched_setscheduler:
+        case SYS_sched_setattr: return aimed_at(first);
+        default: return EPERM;
+    }
+}
+
+Broker::Verdict Broker::aimed_at(pid_t target) const {
+    auto stat = stat_of(target);
+    if (!stat) return ESRCH;
+    while (stat && stat->parent != init_) stat = stat_of(stat->parent);
+    return stat ? Verdict() : EPERM;
+}
+
+Broker::Verdict Broker::aimed_at_group(pid_t group) const {
+    // A group lies within one session, and the sandbox shares none with the host.
+    const bool is_inside = group != 1 && any_of(descendants_of(init_), [&](const ProcessEntry& process) {
+                               const auto stat = stat_of(process.pid);
+                               return stat && stat->group == group;
+                           });
+    if (is_inside) return {};
+    return group != 1 && kill(-group, 0) < 0 && errno == ESRCH ? ESRCH : EPERM;
+}
+
+Fd Broker::open_memory(const seccomp_notif& call, int flags) const {
+    Fd memory = open_at(AT_FDCWD, fmt::format("/proc/{}/mem", call.pid), flags);
+    // If the call is still waiting, the id was not reused.
+    return ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0 ? std::move(memory) : Fd();
+}
+
+/// A signal that comes before we have taken a call makes it fail with EINTR, unless the handler has
+/// SA_RESTART. Shells do not expect that of fork, and a pipeline's first SIGCHLD comes at just that moment.
+/// So we add the flag to libc's copy of the request. No boundary depends on this.
+void Broker::make_handler_restart(const seccomp_notif& call) const {
+    const Fd memory = open_memory(call, O_RDWR);
+    const auto address =
+        static_cast<off_t>(call.data.args[1] + sizeof(void*));  // the flags follow the handler
+    unsigned long flags = 0;
+    if (pread(memory.get(), &flags, sizeof flags, address) != sizeof flags || (flags & SA_RESTART) != 0)
+        return;
+    flags |= SA_RESTART;
+    std::ignore = pwrite(memory.get(), &flags, sizeof flags, address);
+}
+
+}  // namespace agentbox

@@ -1,0 +1,86 @@
+#include "isolation/confine.hpp"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "isolation/landlock.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+void drop_capabilities(bool owns_namespace) {
+    // Without a user namespace an ordinary user may not empty the bounding set. Under no_new_privs it
+    // grants nothing anyway.
+    int capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
+    const bool dropped_all = errno == EINVAL && capability > CAP_SYS_ADMIN;
+    if (!dropped_all && (owns_namespace || errno != EPERM))
+        throw SystemError("empty the capability bounding set", errno);
+
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    const std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+    check(syscall(SYS_capset, &header, none.data()), "drop capabilities");  // the ambient set follows
+}
+
+void lower_limit(int resource, uint64_t value, std::string_view name) {
+    rlimit limit{};
+    check(getrlimit(resource, &limit), "read the limit on", name);
+    limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(value, limit.rlim_max);
+    check(setrlimit(resource, &limit), "set the limit on", name);
+}
+
+}  // namespace
+
+void request_security_label(const SecurityModulePolicy& security) {
+    if (const std::string& profile = security.apparmor_profile; !profile.empty()) {
+        if (!try_write_file(AT_FDCWD, "/proc/self/attr/apparmor/exec", "exec " + profile)) {
+            throw SystemError("change to the AppArmor profile", errno, profile);
+        }
+    }
+    if (const std::string& label = security.selinux_label; !label.empty()) {
+        if (!try_write_file(AT_FDCWD, "/proc/self/attr/exec", label))
+            throw SystemError("take the SELinux label", errno, label);
+    }
+}
+
+void confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
+             const std::vector<PathRule>& extra_rules) {
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
+    LandlockPlan landlock = plan.landlock;
+    landlock.rules.insert(landlock.rules.end(), extra_rules.begin(), extra_rules.end());
+    enforce_landlock(landlock);
+    drop_capabilities(plan.has_namespaces());
+    // Last, so that the allowlist need hold nothing for the sake of set-up.
+    const Fd listener = load_filter(filters.main, filters.notifies);
+    if (listener && !supervisor.send(protocol::Listening{}, {listener.get()})) {
+        throw SystemError("reach the supervisor", errno);
+    }
+}
+
+void apply_process_limits(const Plan& plan) {
+    const LimitPlan& limits = plan.limits;
+    const Limits& wanted = limits.wanted;
+    // One byte is too small for a core file, and also stops dumps to the host's crash handler; zero does not.
+    lower_limit(RLIMIT_CORE, 1, "core files");
+    if (limits.pids_by_rlimit) lower_limit(RLIMIT_NPROC, *wanted.pids + 1, "processes");  // init is one
+    if (wanted.open_files) lower_limit(RLIMIT_NOFILE, *wanted.open_files, "open files");
+    if (wanted.file_size) lower_limit(RLIMIT_FSIZE, wanted.file_size->count, "file size");
+    if (wanted.disk && plan.host_scratch) lower_limit(RLIMIT_FSIZE, wanted.disk->count, "file size");
+    // A write past the limit should fail, not kill.
+    if (wanted.file_size || (wanted.disk && plan.host_scratch)) std::signal(SIGXFSZ, SIG_IGN);
+
+    if (limits.cpus.empty()) return;
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (const int cpu : limits.cpus) CPU_SET(cpu, &cpus);
+    check(sched_setaffinity(0, sizeof cpus, &cpus), "choose the CPUs");
+}
+
+}  // namespace agentbox

@@ -1,0 +1,60 @@
+#include "isolation/mount_calls.hpp"
+
+#include <sys/mount.h>
+
+#include "sys/error.hpp"
+
+namespace agentbox {
+
+uint64_t attributes_for(Access access) {
+    return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (access.write ? 0 : MOUNT_ATTR_RDONLY) |
+           (access.execute ? 0 : MOUNT_ATTR_NOEXEC);
+}
+
+Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uint64_t attributes) {
+    const std::string step = fmt::format("mount a new {}", type);
+    const Fd context(check(fsopen(type, FSOPEN_CLOEXEC), step));
+    for (const auto& [name, value] : options) {
+        check(fsconfig(context.get(), value.empty() ? FSCONFIG_SET_FLAG : FSCONFIG_SET_STRING, name,
+                       value.empty() ? nullptr : value.c_str(), 0),
+              step);
+    }
+    check(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), step);
+    return Fd(check(fsmount(context.get(), FSMOUNT_CLOEXEC, static_cast<unsigned>(attributes)), step));
+}
+
+Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namespace) {
+    Fd tree(check(open_tree(place, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH),
+                  "bind", name.str()));
+    // A copy of a shared mount is its peer: without this, what we mount on it would appear on the host.
+    mount_attr change{.attr_set = attributes, .propagation = MS_PRIVATE};
+    if (idmap_namespace >= 0) {
+        change.attr_set |= MOUNT_ATTR_IDMAP;
+        change.userns_fd = idmap_namespace;
+    }
+    check(mount_setattr(tree.get(), "", AT_RECURSIVE | AT_EMPTY_PATH, &change, sizeof change),
+          "set the mount flags of", name.str());
+    return tree;
+}
+
+Fd clone_source(const Mount& mount, int idmap_namespace) {
+    // The plan resolved every symlink, so one that is here now was planted since.
+    const Fd source = open_without_symlinks(AT_FDCWD, mount.source.str(), O_PATH);
+    check(source.get(), "open", mount.source.str());
+    uint64_t attributes = attributes_for(mount.access);
+    if (mount.kind == MountKind::device) attributes &= ~uint64_t{MOUNT_ATTR_NODEV};
+    if (mount.kind != MountKind::bind) attributes |= MOUNT_ATTR_RDONLY;
+    return clone_tree(source.get(), attributes, mount.source, idmap_namespace);
+}
+
+void attach(int tree, int place, const Path& name) {
+    check(move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount",
+          name.str());
+}
+
+void make_read_only(int mount, const Path& name) {
+    mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
+    check(mount_setattr(mount, "", AT_EMPTY_PATH, &change, sizeof change), "make read-only", name.str());
+}
+
+}  // namespace agentbox

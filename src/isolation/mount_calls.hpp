@@ -1,0 +1,28 @@
+#pragma once
+
+// Linux's descriptor-based mount calls. A mount is made detached, given its flags, and only then attached,
+// so no path is looked up twice and no flag is ever missing.
+
+#include <initializer_list>
+
+#include "plan/plan.hpp"
+
+namespace agentbox {
+
+struct MountOption {
+    const char* name;
+    std::string value;  ///< empty for a flag
+};
+
+/// nosuid and nodev, with read-only and noexec as `access` leaves them.
+uint64_t attributes_for(Access access);
+
+Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uint64_t attributes);
+/// A private copy of the mounts at and below `place`. Attributes are only added, which locked flags permit.
+Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namespace = -1);
+/// The detached tree for a mount's `source` on the host.
+Fd clone_source(const Mount& mount, int idmap_namespace = -1);
+void attach(int tree, int place, const Path& name);
+void make_read_only(int mount, const Path& name);
+
+}  // namespace agentbox

@@ -1,0 +1,105 @@
+#pragma once
+
+// What init and the supervisor say to each other. The supervisor trusts none of what it hears.
+
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace agentbox::protocol {
+
+// Each message lists its fields once, in `fields`, for both encoding and decoding.
+
+// ---- To init. The end of the stream means: kill everything and leave.
+
+/// Ids are mapped. Descriptors: the idmapped trees, in the order of the plan.
+struct Proceed {
+    void fields(auto& /*visit*/) {}
+};
+
+enum class Stream : uint8_t { passed, null, terminal };
+
+/// Descriptors: one for each passed stream.
+struct Spawn {
+    std::vector<std::string> arguments;
+    std::vector<std::string> environment;
+    std::string folder;
+    std::array<Stream, 3> streams{};
+    bool with_terminal = false;
+    termios terminal_settings{};
+    winsize terminal_size{};
+    void fields(auto& visit) {
+        visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size);
+    }
+};
+
+enum class Audience : uint8_t { command, group, everyone };
+
+/// SIGSTOP to everyone lasts until SIGCONT to everyone.
+struct Signal {
+    int32_t number = 0;
+    Audience audience = Audience::command;
+    void fields(auto& visit) { visit(number, audience); }
+};
+
+// ---- From init.
+
+enum class Role : uint8_t { workspace, workspace_writes, scratch, tmp, home, ipc_table, listener };
+
+/// The sandbox stands. Descriptors: one for each role.
+struct Ready {
+    std::vector<Role> roles;
+    void fields(auto& visit) { visit(roles); }
+};
+
+/// Descriptor: the listener for seccomp notifications.
+struct Listening {
+    void fields(auto& /*visit*/) {}
+};
+
+/// Descriptor: the master of the command's terminal.
+struct TerminalOpened {
+    void fields(auto& /*visit*/) {}
+};
+
+/// The command never ran.
+struct SetupFailed {
+    std::string step;
+    int32_t error = 0;
+    std::string path;
+    void fields(auto& visit) { visit(step, error, path); }
+};
+
+struct ExecFailed {
+    int32_t error = 0;
+    bool program_exists = false;
+    void fields(auto& visit) { visit(error, program_exists); }
+};
+
+/// The command ended or stopped.
+struct Waited {
+    int32_t status = 0;
+    void fields(auto& visit) { visit(status); }
+};
+
+/// Every process is gone.
+struct Emptied {
+    uint64_t cpu_microseconds = 0;
+    uint64_t largest_process_bytes = 0;
+    uint64_t processes_killed = 0;
+    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed); }
+};
+
+using Message = std::variant<Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,
+                             ExecFailed, Waited, Emptied>;
+
+std::string encode(Message message);
+/// Throws at anything but exactly one well-formed message.
+Message decode(std::string_view bytes);
+
+}  // namespace agentbox::protocol

@@ -1,0 +1,180 @@
+#include "isolation/root.hpp"
+
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "isolation/copy_tree.hpp"
+#include "isolation/mount_calls.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+using protocol::Role;
+
+constexpr Access anything{.write = true, .execute = true};
+constexpr mode_t shared_folder = 01777;
+
+struct stat status_of(int descriptor, const Path& name) {
+    struct stat status {};
+    check(fstat(descriptor, &status), "inspect", name.str());
+    return status;
+}
+
+std::vector<MountOption> scratch_options(const Plan& plan) {
+    // A tmpfs with no limit keeps no count, and the memory limit needs one. Our own few inodes come on top.
+    constexpr uint64_t unlimited = uint64_t{1} << 50;
+    const auto& disk = plan.limits.wanted.disk;
+    const auto& inodes = plan.limits.inodes;
+    return {{"mode", "700"},
+            {"size", std::to_string(disk ? disk->count : unlimited)},
+            {"nr_inodes", std::to_string(inodes ? *inodes + plan.mounts.size() : unlimited >> 10)}};
+}
+
+}  // namespace
+
+Root::Root(const Plan& plan) : plan_(plan) {
+    check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+    for (const Mount& mount : plan.mounts) {
+        const bool is_from_host = mount.shows_host_files() || mount.kind == MountKind::device;
+        sources_.push_back(is_from_host && !mount.act_as ? clone_source(mount) : Fd());
+    }
+}
+
+void Root::take_idmapped(std::vector<Fd> trees) {
+    auto tree = trees.begin();
+    for (size_t i = 0; i < plan_.mounts.size() && tree != trees.end(); ++i) {
+        if (plan_.mounts[i].act_as) sources_[i] = std::move(*tree++);
+    }
+}
+
+void Root::build(Offer& offer) {
+    offer_ = &offer;
+    // One tmpfs holds all that is writable, so that one size limits it. Before Linux 6.15 only attached
+    // mounts can be bound or layered; it goes over our copy of /dev, which nothing needs any more.
+    const Path stage("/dev");
+    scratch_ = new_filesystem("tmpfs", scratch_options(plan_), attributes_for(anything));
+    attach(scratch_.get(), open_at(AT_FDCWD, stage.str(), O_PATH).get(), stage);
+    offer_folder(Role::scratch, scratch_.get());
+    root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
+    attach(root_.get(), new_scratch_folder(S_IRWXU).get(), Path());
+    for (size_t i = 0; i < plan_.mounts.size(); ++i) run(plan_.mounts[i], std::move(sources_[i]));
+}
+
+void Root::enter() {
+    make_read_only(root_.get(), Path());
+    // This stacks the old root on the new one, so it needs no folder, and can be dropped at once.
+    check(fchdir(root_.get()), "enter the new root");
+    check(syscall(SYS_pivot_root, ".", "."), "pivot to the new root");
+    check(umount2(".", MNT_DETACH), "detach the host's root");
+    check(chdir("/"), "enter the new root");
+}
+
+void Root::run(const Mount& mount, Fd source) {
+    Fd tree;
+    switch (mount.kind) {
+        case MountKind::file: return make_file(root_.get(), mount.target, mount.content);
+        case MountKind::symlink: return make_symlink(root_.get(), mount);
+        case MountKind::mask:
+        case MountKind::protect:
+        case MountKind::pin: return cover(mount);
+        case MountKind::bind:
+        case MountKind::device: tree = std::move(source); break;
+        case MountKind::overlay: tree = make_overlay(mount, source); break;
+        case MountKind::copy: tree = make_copy(mount, source); break;
+        case MountKind::scratch: tree = make_scratch(mount); break;
+        case MountKind::alias: tree = clone_tree(open_inside(mount.source).get(), 0, mount.target); break;
+        case MountKind::proc:
+            // hidepid hides init, which the command may not trace.
+            tree = new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({}));
+            break;
+        case MountKind::devpts:
+            // Terminals come from one pool for the whole machine.
+            tree = new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "128"}},
+                                  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+            break;
+    }
+    const Fd place = mount.make_target ? make_mount_point(root_.get(), mount.target, mount.is_folder)
+                                       : open_inside(mount.target);
+    check(place.get(), "make a place for", mount.target.str());
+    attach(tree.get(), place.get(), mount.target);
+    if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace, tree.get());
+    if (mount.target == Path(inside::home)) offer_folder(Role::home, tree.get());
+}
+
+Fd Root::new_scratch_folder(mode_t mode) {
+    const std::string name = std::to_string(scratch_folders_++);
+    check(mkdirat(scratch_.get(), name.c_str(), mode), "create a scratch folder");
+    return Fd(
+        check(open_at(scratch_.get(), name, O_RDONLY | O_DIRECTORY).release(), "open a scratch folder"));
+}
+
+Fd Root::make_scratch(const Mount& mount) {
+    const bool is_workspace = mount.target == plan_.workspace.inside_path;
+    const Fd folder =
+        new_scratch_folder(is_workspace || mount.target == Path(inside::home) ? S_IRWXU : shared_folder);
+    if (is_workspace) offer_folder(Role::workspace_writes, folder.get());
+    if (mount.target == Path("/tmp")) offer_folder(Role::tmp, folder.get());
+    return clone_tree(folder.get(), attributes_for(mount.access), mount.target);
+}
+
+Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
+    // Short relative names keep the host's path, with its commas and colons, out of the options.
+    const Fd layers = new_scratch_folder(S_IRWXU);
+    check(fchdir(layers.get()), "enter a scratch folder");
+    attach(lower.get(), make_folders(layers.get(), Path("lower")).get(), mount.source);
+    // The overlay's top folder takes its mode from the upper layer.
+    const Fd upper = make_folders(layers.get(), Path("upper"),
+                                  (status_of(lower.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
+    check(make_folders(layers.get(), Path("work")).get(), "create a scratch folder");
+    Fd overlay = new_filesystem(
+        "overlay", {{"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}, {"userxattr"}},
+        attributes_for(mount.access));
+    if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace_writes, upper.get());
+    return overlay;
+}
+
+Fd Root::make_copy(const Mount& mount, const Fd& original) {
+    std::set<Path> masked;
+    for (const Mount& other : plan_.mounts) {
+        if (other.kind == MountKind::mask) masked.insert(other.source);
+    }
+    const Fd from = open_at(original.get(), ".", O_RDONLY | O_DIRECTORY);
+    check(from.get(), "read", mount.source.str());
+    const Fd copy = new_scratch_folder((status_of(from.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
+    copy_tree(from.get(), copy.get(), mount.source, masked);
+    if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace_writes, copy.get());
+    return clone_tree(copy.get(), attributes_for(mount.access), mount.target);
+}
+
+void Root::cover(const Mount& mount) {
+    const Fd place = open_inside(mount.target);
+    // What the sandbox's user cannot reach now, it might after a chmod, so only "missing" is excused.
+    if (!place && mount.optional && errno == ENOENT) return;
+    check(place.get(), mount.kind == MountKind::mask ? "hide" : "protect", mount.target.str());
+    Fd tree;
+    if (mount.kind == MountKind::mask) {
+        const bool is_folder = S_ISDIR(status_of(place.get(), mount.target).st_mode);
+        const Fd blank =
+            make_mount_point(scratch_.get(), Path(is_folder ? "empty-folder" : "empty-file"), is_folder);
+        tree = clone_tree(blank.get(), attributes_for({}), mount.target);
+    } else {
+        // A mount point can be neither renamed nor removed.
+        tree =
+            clone_tree(place.get(), mount.kind == MountKind::protect ? MOUNT_ATTR_RDONLY : 0, mount.target);
+    }
+    attach(tree.get(), place.get(), mount.target);
+}
+
+Fd Root::open_inside(const Path& path) const {
+    return open_without_symlinks(root_.get(), std::string(path.below(Path())), O_PATH | O_NOFOLLOW);
+}
+
+void Root::offer_folder(Role role, int folder) {
+    Fd readable = open_at(folder, ".", O_RDONLY | O_DIRECTORY);
+    check(readable.get(), "read",
+          role == Role::workspace ? plan_.workspace.host_path.str() : "a scratch folder");
+    offer_->emplace_back(role, std::move(readable));
+}
+
+}  // namespace agentbox

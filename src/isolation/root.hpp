@@ -1,0 +1,37 @@
+#pragma once
+
+#include "isolation/furnish.hpp"
+
+namespace agentbox {
+
+/// Builds the sandbox's root in a new mount namespace. The steps are called in this order.
+class Root {
+public:
+    /// Opens the host's paths, while this process still has the caller's right to reach them.
+    explicit Root(const Plan& plan);
+    void take_idmapped(std::vector<Fd> trees);
+    /// Runs the plan's mounts. Adds the scratch folders to `offer`.
+    void build(Offer& offer);
+    int descriptor() const { return root_.get(); }
+    /// Makes the root read-only, moves into it, and lets go of the host's.
+    void enter();
+
+private:
+    void run(const Mount& mount, Fd source);
+    Fd new_scratch_folder(mode_t mode);
+    Fd make_scratch(const Mount& mount);
+    Fd make_overlay(const Mount& mount, const Fd& lower);
+    Fd make_copy(const Mount& mount, const Fd& original);
+    void cover(const Mount& mount);
+    Fd open_inside(const Path& path) const;
+    void offer_folder(protocol::Role role, int folder);
+
+    const Plan& plan_;
+    std::vector<Fd> sources_;  ///< beside plan_.mounts
+    Offer* offer_ = nullptr;
+    Fd scratch_;
+    Fd root_;
+    int scratch_folders_ = 0;
+};
+
+}  // namespace agentbox

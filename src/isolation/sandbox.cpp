@@ -1,0 +1,106 @@
+#include "isolation/sandbox.hpp"
+
+#include <linux/sched.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "isolation/ids.hpp"
+#include "isolation/init.hpp"
+#include "isolation/network.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr size_t largest_report = size_t{64} << 10;
+// Init adds the network namespace itself.
+constexpr uint64_t namespaces =
+    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+
+/// Like fork. clone3 only where it is needed, because Docker's default filter hides it.
+pid_t clone_process(uint64_t flags, int cgroup) {
+    if (cgroup < 0)
+        return static_cast<pid_t>(syscall(SYS_clone, flags | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+    clone_args request{
+        .flags = flags | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<uint64_t>(cgroup)};
+    return static_cast<pid_t>(syscall(SYS_clone3, &request, sizeof request));
+}
+
+void lend_stand_in(const Plan& plan, pid_t init, const Channel& channel) try {
+    map_stand_in(init, plan.identity);
+    const std::vector<Fd> trees = make_idmapped_trees(plan);
+    std::vector<int> descriptors;
+    descriptors.reserve(trees.size());
+    for (const Fd& tree : trees) descriptors.push_back(tree.get());
+    channel.send(protocol::Proceed{}, descriptors);
+} catch (const SystemError& error) {
+    // No privilege, or a filesystem without idmapped mounts. Any other failure must not weaken the sandbox.
+    if (error.code == EPERM || error.code == EINVAL || error.code == EACCES) throw NoStandIn(error.what());
+    throw;
+}
+
+}  // namespace
+
+Sandbox::Sandbox(const Plan& plan, int cgroup) : plan_(plan) {
+    const Filters filters(plan.seccomp);
+    for (const Path& folder : plan.own_folders) make_private_directories(folder);
+    auto [ours, theirs] = make_socket_pair();
+    auto [our_requests, their_requests] = plan.needs_socket_source ? make_socket_pair() : std::pair<Fd, Fd>();
+
+    init_ = check(clone_process(plan.has_namespaces() ? namespaces : 0, cgroup),
+                  plan.has_namespaces() ? "create the namespaces" : "start init");
+    if (init_ == 0) run_init(plan, filters, std::move(theirs), std::move(their_requests));
+
+    theirs.reset();
+    channel_.emplace(std::move(ours), largest_report);
+    try {
+        if (our_requests)
+            handles_.socket_source = std::make_shared<RemoteSocketSource>(std::move(our_requests));
+        if (plan.identity.is_stand_in) lend_stand_in(plan, init_, *channel_);
+    } catch (...) {
+        kill_and_wait();
+        throw;
+    }
+}
+
+Sandbox::~Sandbox() {
+    handles_ = {};
+    kill_and_wait();
+}
+
+void Sandbox::kill_and_wait() {
+    if (std::exchange(is_reaped_, true)) return;
+    hang_up();
+    // The kernel empties a pid namespace when its first process dies. Without one, init must live to do it.
+    if (plan_.has_namespaces()) kill(init_, SIGKILL);
+    kill(init_, SIGCONT);
+    retry_on_eintr([&] { return waitpid(init_, nullptr, 0); });
+    // Init removes this itself, unless it was killed.
+    if (plan_.host_scratch) remove_tree(AT_FDCWD, plan_.host_scratch->str());
+}
+
+void Sandbox::hang_up() {
+    shutdown(channel_->descriptor(), SHUT_WR);
+}
+
+void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) {
+    using protocol::Role;
+    if (descriptors.size() != ready.roles.size())
+        fail("cannot receive the sandbox's descriptors; raise 'ulimit -n'");
+    for (size_t i = 0; i < descriptors.size(); ++i) {
+        Fd& descriptor = descriptors[i];
+        switch (ready.roles[i]) {
+            case Role::workspace: handles_.workspace = std::move(descriptor); break;
+            case Role::workspace_writes: handles_.workspace_writes = std::move(descriptor); break;
+            case Role::scratch: handles_.scratch = std::move(descriptor); break;
+            case Role::tmp: handles_.tmp = std::move(descriptor); break;
+            case Role::home: handles_.home = std::move(descriptor); break;
+            case Role::ipc_table: handles_.ipc_tables.push_back(std::move(descriptor)); break;
+            case Role::listener: handles_.listeners.push_back(std::move(descriptor)); break;
+        }
+    }
+    if (handles_.listeners.size() != plan_.listeners.size())
+        fail("the sandbox's init sent the wrong listeners");
+}
+
+}  // namespace agentbox

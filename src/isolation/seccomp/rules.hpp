@@ -1,0 +1,34 @@
+#pragma once
+
+#include <linux/filter.h>
+#include <seccomp.h>
+
+#include <string_view>
+#include <vector>
+
+#include "plan/plan.hpp"
+
+namespace agentbox::seccomp {
+
+struct Rule {
+    std::string_view calls;  ///< names, with spaces between
+    uint32_t action;
+    std::vector<scmp_arg_cmp> when;  ///< all must hold
+};
+
+/// Decides by the call's number alone. What it does not name gets ENOSYS.
+std::vector<Rule> allowlist_rules();
+/// Looks at arguments. What it does not match goes on to the next filter.
+std::vector<Rule> guard_rules(Guard guard);
+
+using Program = std::vector<sock_filter>;
+
+/// Calls named in `except` are left out. A foreign ABI ends the process in every program.
+Program compile(const std::vector<Rule>& rules, uint32_t otherwise,
+                const std::vector<std::string>& except = {});
+Program compile_allowlist(const std::vector<std::string>& also_allowed = {});
+
+/// Throws with the nearest valid name. `key` is for the message.
+void require_known_calls(const std::vector<std::string>& names, std::string_view key);
+
+}  // namespace agentbox::seccomp

@@ -1,0 +1,112 @@
+#include "limits/cgroup.hpp"
+
+#include <sys/file.h>
+
+#include <thread>
+
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+using namespace std::chrono_literals;
+
+void kill_and_remove(int parent, const std::string& name, int folder) {
+    constexpr int most_attempts = 1000;
+    for (int attempt = 0; attempt < most_attempts; ++attempt) {
+        if (unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 || errno != EBUSY) return;
+        if (!try_write_file(folder, "cgroup.kill", "1")) return;
+        std::this_thread::sleep_for(1ms);
+    }
+}
+
+/// Ours are called agentbox-ID and agentbox-ID-supervisor. A unit such as agentbox-ci.service is not.
+bool is_ours(std::string_view name) {
+    const std::string pattern = fmt::format("{}{:?<10}", cgroup_prefix, "");
+    return name_matches(pattern, name) || name_matches(pattern + "-supervisor", name);
+}
+
+void sweep(int parent) {
+    for (const DirEntry& entry : list_directory(parent)) {
+        if (!is_ours(entry.name) || entry.name.find('.') != std::string::npos) continue;
+        const Fd folder = open_at(parent, entry.name, O_RDONLY | O_DIRECTORY);
+        // Only when empty: its init is already killing whatever it holds, and the name may be somebody
+        // else's.
+        if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) == 0)
+            unlinkat(parent, entry.name.c_str(), AT_REMOVEDIR);
+    }
+}
+
+}  // namespace
+
+std::unique_ptr<Cgroup> Cgroup::create(const std::string& id) {
+    auto parent = CgroupParent::find(id);
+    if (!parent) return nullptr;
+    sweep(parent->folder());
+    const std::string name = fmt::format("{}{}", cgroup_prefix, id);
+    Fd folder = make_locked_cgroup(parent->folder(), name);
+    return folder ? std::make_unique<Cgroup>(std::move(parent), name, std::move(folder)) : nullptr;
+}
+
+Cgroup::Cgroup(std::unique_ptr<CgroupParent> parent, std::string name, Fd folder)
+    : parent_(std::move(parent)), name_(std::move(name)), folder_(std::move(folder)) {}
+
+Cgroup::~Cgroup() {
+    kill_and_remove(parent_->folder(), name_, folder_.get());
+}
+
+void Cgroup::set_limits(const Limits& limits) const {
+    if (limits.memory) {
+        write("memory.max", std::to_string(limits.memory->count));
+        write("memory.oom.group", "1");
+        const bool kernel_has_swap = faccessat(folder_.get(), "memory.swap.max", F_OK, 0) == 0;
+        if (kernel_has_swap) write("memory.swap.max", "0");
+    }
+    constexpr uint64_t most_pids = uint64_t{4} << 20;
+    if (limits.pids) write("pids.max", std::to_string(std::min(*limits.pids + 1, most_pids)));  // init is one
+    if (limits.cpus && offers("cpu"))
+        write("cpu.max", fmt::format("{} 100000", limits.cpus->thousandths * 100));
+    if (limits.io_rate && offers("io")) limit_disks(*limits.io_rate);
+}
+
+void Cgroup::limit_disks(Bytes rate) const {
+    // All of them, since a filesystem's device number need not be that of the disk below it.
+    const Fd disks = open_at(AT_FDCWD, "/sys/block", O_RDONLY | O_DIRECTORY);
+    check(disks.get(), "list the disks in", "/sys/block");
+    for (const DirEntry& disk : list_directory(disks.get())) {
+        const auto number = read_file(disks.get(), disk.name + "/dev");
+        if (!number) continue;
+        const std::string line =
+            fmt::format("{0} rbps={1} wbps={1}", trim(*number), std::max<uint64_t>(rate.count, 2));
+        if (!try_write_file(folder_.get(), "io.max", line) && errno != ENODEV) {
+            throw SystemError("set io.max for", errno, disk.name);
+        }
+    }
+}
+
+std::chrono::microseconds Cgroup::cpu_time() const {
+    return std::chrono::microseconds(read("cpu.stat", "usage_usec"));
+}
+
+uint64_t Cgroup::peak_memory() const {
+    return read("memory.peak", "");
+}
+
+bool Cgroup::refused_a_fork() const {
+    return read("pids.events", "max ") > 0;
+}
+
+bool Cgroup::ran_out_of_memory() const {
+    return read("memory.events", "oom_kill ") > 0;
+}
+
+void Cgroup::write(const char* file, const std::string& value) const {
+    if (!try_write_file(folder_.get(), file, value)) throw SystemError("set the cgroup's", errno, file);
+}
+
+uint64_t Cgroup::read(const char* file, std::string_view key) const {
+    return keyed_number(read_file(folder_.get(), file).value_or(""), key).value_or(0);
+}
+
+}  // namespace agentbox

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "limits/cgroup_parent.hpp"
+#include "policy/policy.hpp"
+
+namespace agentbox {
+
+/// One sandbox's cgroup v2.
+class Cgroup {
+public:
+    /// Null where this caller can have none. Also sweeps away those of killed runs.
+    static std::unique_ptr<Cgroup> create(const std::string& id);
+
+    Cgroup(std::unique_ptr<CgroupParent> parent, std::string name, Fd folder);
+    /// Kills what is left, and removes it.
+    ~Cgroup();
+
+    bool offers(std::string_view controller) const { return parent_->offers(controller); }
+    int descriptor() const { return folder_.get(); }
+    /// Throws if one cannot be set.
+    void set_limits(const Limits& limits) const;
+
+    std::chrono::microseconds cpu_time() const;
+    uint64_t peak_memory() const;
+    bool refused_a_fork() const;
+    bool ran_out_of_memory() const;
+
+private:
+    void write(const char* file, const std::string& value) const;
+    uint64_t read(const char* file, std::string_view key) const;
+    void limit_disks(Bytes rate) const;
+
+    std::unique_ptr<CgroupParent> parent_;
+    std::string name_;
+    Fd folder_;
+};
+
+}  // namespace agentbox

@@ -1,0 +1,106 @@
+#include "limits/memory_meter.hpp"
+
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+
+#include "sys/files.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+uint64_t sum_of_kilobytes(std::string_view text, std::initializer_list<std::string_view> keys) {
+    uint64_t total = 0;
+    for (const std::string_view key : keys) total += keyed_number(text, key).value_or(0) * 1024;
+    return total;
+}
+
+struct LiveThread {
+    pid_t id = 0;
+    std::string status;
+};
+
+/// A process whose first thread has ended shows its memory only through the others.
+LiveThread find_live_thread(const ProcessEntry& process) {
+    for (const pid_t thread : process.threads) {
+        std::string status = read_process_file(thread, "status");
+        if (keyed_number(status, "VmRSS:")) return {thread, std::move(status)};
+    }
+    return {};
+}
+
+uint64_t resident(const LiveThread& thread) {
+    return sum_of_kilobytes(thread.status, {"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"});
+}
+
+uint64_t uncounted_shared_memory(pid_t thread, const NamelessFiles& counted) {
+    const std::string maps = read_process_file(thread, "smaps");
+    uint64_t total = 0;
+    bool counts = false;
+    for (const std::string_view line : split(maps, '\n')) {
+        if (line.starts_with("Pss:")) total += counts ? sum_of_kilobytes(line, {"Pss:"}) : 0;
+        if (std::isupper(line[0]) != 0) continue;
+        const auto fields = split(line, ' ');  // range, rights, offset, device, inode, name
+        const std::string_view name = fields.size() > 5 ? fields[5] : "";
+        counts = name == "/dev/zero" || name.starts_with("[anon_shmem:") ||
+                 (name.starts_with("/memfd:") &&
+                  !counted.in_memory.contains(parse_unsigned(fields[4]).value_or(0)));
+    }
+    return total;
+}
+
+}  // namespace
+
+uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree) {
+    uint64_t total = 0;
+    for (const ProcessEntry& process : tree) total += resident(find_live_thread(process));
+    return total;
+}
+
+uint64_t resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted) {
+    uint64_t total = 0;
+    for (const ProcessEntry& process : tree) {
+        // Between vfork and exec a child has no memory but its parent's.
+        if (syscall(SYS_kcmp, process.pid, process.parent, KCMP_VM, 0, 0) == 0 &&
+            keyed_number(read_process_file(process.parent, "status"), "VmRSS:")) {
+            continue;
+        }
+        const LiveThread thread = find_live_thread(process);
+        if (thread.id == 0) continue;
+        const std::string shares = read_process_file(thread.id, "smaps_rollup");
+        if (shares.empty()) {  // gone, or closed to us
+            total += resident(find_live_thread(process));
+            continue;
+        }
+        total +=
+            sum_of_kilobytes(shares, {"Pss_Anon:", "SwapPss:"}) + sum_of_kilobytes(thread.status, {"VmPTE:"});
+        if (keyed_number(shares, "Pss_Shmem:") > 0U) total += uncounted_shared_memory(thread.id, counted);
+    }
+    return total;
+}
+
+uint64_t ipc_memory(const std::vector<Fd>& tables) {
+    // The kernel's own records for a semaphore and for a message are each about a cache line.
+    constexpr std::pair<std::string_view, uint64_t> bytes_per_unit[] = {
+        {"rss", 1}, {"swap", 1}, {"nsems", 64}, {"cbytes", 1}, {"qnum", 64}};
+    uint64_t total = 0;
+    for (const Fd& table : tables) {
+        lseek(table.get(), 0, SEEK_SET);
+        const std::string text = read_all(table.get()).value_or("");
+        const auto lines = split(text, '\n');
+        if (lines.size() < 2) continue;
+        const auto headings = split(lines[0], ' ');
+        for (size_t row = 1; row < lines.size(); ++row) {
+            const auto cells = split(lines[row], ' ');
+            for (size_t column = 0; column < std::min(cells.size(), headings.size()); ++column) {
+                for (const auto& [heading, bytes] : bytes_per_unit) {
+                    if (headings[column] == heading)
+                        total += parse_unsigned(cells[column]).value_or(0) * bytes;
+                }
+            }
+        }
+    }
+    return total;
+}
+
+}  // namespace agentbox

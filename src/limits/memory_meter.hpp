@@ -1,0 +1,21 @@
+#pragma once
+
+// The memory of a process tree, without a cgroup. Pages that the kernel can drop, those of files on
+// disk, do not count.
+
+#include "limits/open_files.hpp"
+#include "sys/fd.hpp"
+
+namespace agentbox {
+
+/// Cheap, and never too low: a page counts once for each process that maps it.
+uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree);
+
+/// Slow, since the kernel walks every page table: a shared page counts once. Mappings of tmpfs files,
+/// SysV segments and the memfds in `counted` are left to those who count the whole file.
+uint64_t resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted);
+
+/// What SysV segments, semaphores and queues hold, from the files in /proc/sysvipc.
+uint64_t ipc_memory(const std::vector<Fd>& tables);
+
+}  // namespace agentbox

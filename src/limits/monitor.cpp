@@ -1,0 +1,191 @@
+#include "limits/monitor.hpp"
+
+#include <sys/resource.h>
+
+#include "limits/memory_meter.hpp"
+
+namespace agentbox {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::microseconds;
+
+constexpr Clock::duration shortest_pause = 1ms;
+constexpr Clock::duration longest_pause = 50ms;
+// About what one CPU can do.
+constexpr double bytes_per_second = 4e9;
+constexpr double forks_per_second = 1e4;
+
+double room(uint64_t limit, uint64_t used) {
+    return static_cast<double>(limit - std::min(limit, used));
+}
+
+}  // namespace
+
+Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
+                 const std::vector<Fd>& ipc_tables)
+    : plan_(plan),
+      limits_(plan.limits.wanted),
+      init_(init),
+      cgroup_(cgroup),
+      tmpfs_(tmpfs),
+      ipc_tables_(ipc_tables) {
+    if (limits_.pids) forks_.emplace(init, *limits_.pids);
+    struct stat status {};
+    if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
+    next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(), 10ms);
+}
+
+void Monitor::watch(Wakeups& wakeups) {
+    wakeups.at(next_sample_, [this] {
+        const auto start = Clock::now();
+        sample();
+        const auto end = Clock::now();
+        // However near a limit is, half of our time is left for streams and system calls.
+        next_sample_ = end + std::max(time_to_nearest_limit(), std::min(end - start, longest_pause));
+    });
+}
+
+Clock::duration Monitor::time_to_nearest_limit() const {
+    static const auto online = static_cast<size_t>(sysconf(_SC_NPROCESSORS_ONLN));
+    const auto cpus = static_cast<double>(plan_.limits.cpus.empty() ? online : plan_.limits.cpus.size());
+    std::chrono::duration<double> nearest = longest_pause;
+    const auto consider = [&](double seconds) {
+        nearest = std::min(nearest, std::chrono::duration<double>(seconds / cpus));
+    };
+    if (limits_.memory && cgroup_ == nullptr)
+        consider(room(limits_.memory->count, memory_) / bytes_per_second);
+    if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids)
+        consider(room(*limits_.pids, threads_) / forks_per_second);
+    // A tmpfs enforces its own size, and is watched only so that we can say it was full.
+    if (limits_.disk && (scratch_device_ || !seen_.reached_disk))
+        consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
+    if (limits_.cpu_time) consider(std::chrono::duration<double>(*limits_.cpu_time - seen_.cpu_time).count());
+    return std::max(std::chrono::duration_cast<Clock::duration>(nearest), shortest_pause);
+}
+
+void Monitor::sample() {
+    const bool needs_tree = cgroup_ == nullptr || scratch_device_;
+    const Tree tree = needs_tree ? descendants_of(init_) : Tree();
+    nameless_ = find_nameless_files(tree, scratch_device_);
+    sample_disk(tree);
+    if (cgroup_ != nullptr) {
+        sample_cgroup();
+    } else {
+        sample_memory(tree);
+        sample_processes(tree);
+    }
+    if (limits_.cpu_time && seen_.cpu_time > *limits_.cpu_time) seen_.broke_cpu_time = true;
+}
+
+void Monitor::sample_cgroup() {
+    seen_.cpu_time = cgroup_->cpu_time();
+    seen_.peak_memory = cgroup_->peak_memory();
+    seen_.broke_memory = limits_.memory && cgroup_->ran_out_of_memory();
+    seen_.reached_pids = limits_.pids && cgroup_->refused_a_fork();
+}
+
+void Monitor::sample_processes(const Tree& tree) {
+    // A parent that ignores SIGCHLD is not credited with its children's time. So beside the kernel's
+    // totals we keep a sum of all that we saw ourselves, and believe the larger.
+    const auto init = stat_of(init_);
+    uint64_t ticks = init ? init->reaped_ticks : 0;
+    std::map<pid_t, uint64_t> now;
+    threads_ = 0;
+    for (const ProcessEntry& process : tree) {
+        threads_ += process.threads.size();
+        const auto stat = stat_of(process.pid);
+        if (!stat) continue;
+        ticks += stat->own_ticks + stat->reaped_ticks;
+        now[process.pid] = stat->own_ticks;
+        ticks_seen_ += stat->own_ticks - std::min(stat->own_ticks, ticks_by_process_[process.pid]);
+    }
+    // One walk can miss a process that is changing parents. Forgetting it would count it twice.
+    for (const auto& [pid, own_ticks] : ticks_by_process_) {
+        if (!now.contains(pid) && stat_of(pid)) now[pid] = own_ticks;
+    }
+    ticks_by_process_ = std::move(now);
+    const microseconds tick(std::micro::den / sysconf(_SC_CLK_TCK));
+    seen_.cpu_time = std::max<microseconds>(seen_.cpu_time, tick * std::max(ticks, ticks_seen_));
+    if (plan_.limits.pids_by_rlimit && threads_ >= *limits_.pids) seen_.reached_pids = true;
+}
+
+void Monitor::sample_memory(const Tree& tree) {
+    const uint64_t files =
+        (tmpfs_ >= 0 ? disk_.bytes : 0) + total_bytes(nameless_.in_memory) + ipc_memory(ipc_tables_);
+    memory_ = files + resident_upper_bound(tree);
+    const auto is_over = [&] { return limits_.memory && memory_ > limits_.memory->count; };
+    const bool could_be_peak =
+        memory_ > seen_.peak_memory + seen_.peak_memory / 32 && Clock::now() >= next_exact_peak_;
+    if (!is_over() && !could_be_peak) return;
+
+    const auto start = Clock::now();
+    memory_ = files + resident_exact(tree, nameless_);
+    // Shares grow when a process exits during the walk, so an excess must show twice.
+    if (is_over() && tree.size() > 1) memory_ = std::min(memory_, files + resident_exact(tree, nameless_));
+    next_exact_peak_ = Clock::now() + 10 * (Clock::now() - start);
+    seen_.peak_memory = std::max(seen_.peak_memory, memory_);
+    if (is_over()) seen_.broke_memory = true;
+}
+
+void Monitor::sample_disk(const Tree& tree) {
+    if (tmpfs_ >= 0) {
+        disk_ = measure_tmpfs(tmpfs_);
+    } else if (plan_.host_scratch && limits_.disk) {
+        const bool was_full = disk_.is_full;
+        disk_ = measure_folder(*plan_.host_scratch, *plan_.limits.inodes);
+        disk_.bytes += total_bytes(nameless_.on_disk);
+        disk_.is_full |= disk_.bytes >= limits_.disk->count;
+        if (disk_.is_full || was_full) set_file_size_limit(tree);
+    }
+    if (limits_.disk && disk_.is_full) seen_.reached_disk = true;
+}
+
+/// Fails writes while the host folder is full, and allows them again once there is room.
+void Monitor::set_file_size_limit(const Tree& tree) const {
+    // A command that raises its soft limit to go on writing loses the hard one.
+    const bool is_defiant = disk_.bytes / 2 >= limits_.disk->count;
+    for (const ProcessEntry& process : tree) {
+        rlimit limit{};
+        if (prlimit(process.pid, RLIMIT_FSIZE, nullptr, &limit) < 0) continue;
+        if (is_defiant) limit.rlim_max = 0;
+        limit.rlim_cur = disk_.is_full ? 0 : limit.rlim_max;
+        prlimit(process.pid, RLIMIT_FSIZE, &limit, nullptr);
+    }
+}
+
+void Monitor::note_command_ended() {
+    sample_disk({});
+    // What lies in tmpfs and SysV objects outlives the processes, so even a short run shows it.
+    if (cgroup_ != nullptr || tmpfs_ < 0) return;
+    const uint64_t files = disk_.bytes + ipc_memory(ipc_tables_);
+    seen_.peak_memory = std::max(seen_.peak_memory, files);
+    if (limits_.memory && files > limits_.memory->count) seen_.broke_memory = true;
+}
+
+void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed) {
+    if (cgroup_ != nullptr) return sample_cgroup();
+    seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
+    seen_.peak_memory = std::max(seen_.peak_memory, largest_process);
+    if (plan_.limits.pids_by_rlimit && processes_killed + 1 >= *limits_.pids && processes_killed > 0)
+        seen_.reached_pids = true;
+}
+
+bool Monitor::may_fork(pid_t thread) {
+    const bool admitted = !forks_ || forks_->admit(thread);
+    if (!admitted) seen_.reached_pids = true;
+    return admitted;
+}
+
+bool Monitor::may_create_file() {
+    // Counting each attempt overestimates, so we look again before we refuse.
+    const bool may_be_full = disk_.is_full || (plan_.limits.inodes && ++disk_.inodes >= *plan_.limits.inodes);
+    if (may_be_full && Clock::now() >= next_disk_recount_) {
+        const auto start = Clock::now();
+        sample();
+        if (disk_.is_full) next_disk_recount_ = Clock::now() + 4 * (Clock::now() - start);
+    }
+    return !disk_.is_full;
+}
+
+}  // namespace agentbox

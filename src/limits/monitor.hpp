@@ -1,0 +1,71 @@
+#pragma once
+
+#include "limits/cgroup.hpp"
+#include "limits/disk_meter.hpp"
+#include "limits/fork_quota.hpp"
+#include "limits/open_files.hpp"
+#include "plan/plan.hpp"
+
+namespace agentbox {
+
+struct Consumption {
+    uint64_t peak_memory = 0;
+    std::chrono::microseconds cpu_time{};
+    // These two must end the run.
+    bool broke_memory = false;
+    bool broke_cpu_time = false;
+    // These two only fail calls.
+    bool reached_pids = false;
+    bool reached_disk = false;
+};
+
+/// Watches what a sandbox uses. It looks more often as a limit gets nearer, and not at all during a short
+/// run.
+class Monitor {
+public:
+    /// `cgroup` may be null, and `tmpfs` negative.
+    Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs, const std::vector<Fd>& ipc_tables);
+
+    void watch(Wakeups& wakeups);
+    /// While the scratch space still exists.
+    void note_command_ended();
+    /// What init learnt by reaping.
+    void note_totals(std::chrono::microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed);
+    const Consumption& consumption() const { return seen_; }
+
+    bool may_fork(pid_t thread);
+    bool may_create_file();
+
+private:
+    using Tree = std::vector<ProcessEntry>;
+
+    void sample();
+    void sample_cgroup();
+    void sample_processes(const Tree& tree);
+    void sample_memory(const Tree& tree);
+    void sample_disk(const Tree& tree);
+    void set_file_size_limit(const Tree& tree) const;
+    Clock::duration time_to_nearest_limit() const;
+
+    const Plan& plan_;
+    const Limits& limits_;
+    pid_t init_;
+    const Cgroup* cgroup_;
+    int tmpfs_;
+    const std::vector<Fd>& ipc_tables_;
+    std::optional<ForkQuota> forks_;
+    std::optional<dev_t> scratch_device_;
+
+    Consumption seen_;
+    uint64_t memory_ = 0;
+    uint64_t threads_ = 0;
+    DiskUse disk_;
+    NamelessFiles nameless_;
+    std::map<pid_t, uint64_t> ticks_by_process_;
+    uint64_t ticks_seen_ = 0;
+    Clock::time_point next_sample_;
+    Clock::time_point next_exact_peak_;
+    Clock::time_point next_disk_recount_;
+};
+
+}  // namespace agentbox

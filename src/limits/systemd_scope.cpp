@@ -1,0 +1,44 @@
+#include "limits/systemd_scope.hpp"
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "sys/error.hpp"
+#include "sys/files.hpp"
+
+namespace agentbox {
+
+// Debian has no static sd-bus, and D-Bus is not a protocol to write by hand. busctl is part of systemd,
+// so it is there whenever a scope can be had.
+bool request_systemd_scope(const std::string& unit) {
+    constexpr const char* busctl = "/usr/bin/busctl";
+    const char* runtime = getenv("XDG_RUNTIME_DIR");
+    const std::string folder = runtime != nullptr ? runtime : fmt::format("/run/user/{}", geteuid());
+    if (access((folder + "/systemd").c_str(), F_OK) < 0 || access((folder + "/bus").c_str(), W_OK) < 0)
+        return false;
+
+    const std::string pid = std::to_string(getpid());
+    const std::string runtime_variable = "XDG_RUNTIME_DIR=" + folder;
+    // clang-format off
+    const char* const arguments[] = {
+        busctl, "--user", "--timeout=10", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+        "org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))", unit.c_str(), "fail",
+        "3", "PIDs", "au", "1", pid.c_str(), "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed",
+        "0", nullptr};
+    // clang-format on
+    const char* const environment[] = {runtime_variable.c_str(), nullptr};
+
+    posix_spawn_file_actions_t streams;
+    posix_spawn_file_actions_init(&streams);
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        posix_spawn_file_actions_addopen(&streams, stream, "/dev/null", O_RDWR, 0);
+    }
+    pid_t child = 0;
+    const int error = posix_spawn(&child, busctl, &streams, nullptr, const_cast<char* const*>(arguments),
+                                  const_cast<char* const*>(environment));
+    posix_spawn_file_actions_destroy(&streams);
+    int status = 0;
+    return error == 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status == 0;
+}
+
+}  // namespace agentbox

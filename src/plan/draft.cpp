@@ -1,0 +1,75 @@
+#include "plan/draft.hpp"
+
+#include "sys/text.hpp"
+
+namespace agentbox {
+
+Mount& Draft::show(const Resolved& source, std::string_view reason) {
+    return plan.mounts.emplace_back(Mount{.kind = MountKind::bind,
+                                          .target = source.path,
+                                          .source = source.path,
+                                          .access = {.execute = true},
+                                          .is_folder = source.is_folder(),
+                                          .reason = std::string(reason)});
+}
+
+Mount& Draft::show_as_workspace(const Resolved& source, std::string_view reason) {
+    const WorkspaceMode mode = plan.workspace.mode;
+    granted.push_back(source.path);
+    Mount& mount = show(source, reason);
+    if (mode == WorkspaceMode::cow) mount.kind = MountKind::overlay;
+    if (mode == WorkspaceMode::copy) mount.kind = MountKind::copy;
+    mount.access = {mode != WorkspaceMode::read_only, policy.workspace.exec};
+    mount.act_as = acting_owner(source.info);
+    return mount;
+}
+
+void Draft::link(const Path& known_as, const Path& real) {
+    if (known_as == real) return;
+    plan.mounts.push_back(
+        {.kind = MountKind::symlink, .target = known_as, .content = real.str(), .optional = true});
+}
+
+void Draft::link_from_home(const Path& known_as, const Path& real) {
+    for (const Path& home : {host.home, sensitive.homes.front()}) {
+        if (home.is_root() || known_as == home || !home.contains(known_as)) continue;
+        link(known_as.rebased(home, home_inside), real);
+        return;
+    }
+}
+
+void Draft::add_file(const Path& target, std::string content) {
+    plan.mounts.push_back(
+        {.kind = MountKind::file, .target = target, .content = std::move(content), .is_folder = false});
+}
+
+bool Draft::is_shown(const Path& path) const {
+    return any_of(plan.mounts, [&](const Mount& mount) {
+        return mount.shows_host_files() && mount.source == mount.target && mount.source.contains(path);
+    });
+}
+
+bool Draft::is_redirected(const Resolved& resolved) const {
+    const Path& top = plan.workspace.host_path;
+    // Started from the home folder, there is no project, and symlinked dotfiles are the user's own.
+    if (sensitive.covers_a_home(top) || top.contains(resolved.path)) return false;
+    return any_of(resolved.links, [&](const Path& link) { return top.contains(link); });
+}
+
+std::optional<Owner> Draft::acting_owner(const FileInfo& source) const {
+    if (!plan.identity.is_stand_in) return std::nullopt;
+    // Root in another user's folder (sudo, a container's volume) works as that user.
+    return source.owner.uid == host.caller.uid ? host.caller : source.owner;
+}
+
+const Mount* mount_holding(const std::vector<Mount>& mounts, const Path& path) {
+    const Mount* deepest = nullptr;
+    for (const Mount& mount : mounts) {
+        if (mount.target.contains(path) && (deepest == nullptr || deepest->target.contains(mount.target))) {
+            deepest = &mount;
+        }
+    }
+    return deepest;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,73 @@
+#pragma once
+
+// What the steps of make_plan share. Not for use outside this folder.
+
+#include "plan/plan.hpp"
+#include "plan/resolve.hpp"
+#include "plan/sensitive.hpp"
+
+namespace agentbox {
+
+struct Draft {
+    const Policy& policy;
+    const Host& host;
+    const FileView& files;
+    const SensitivePaths sensitive;
+
+    Plan plan;
+    Path home_inside;
+    std::vector<Path> granted;      ///< host paths shown at the caller's wish, the workspace among them
+    std::vector<Path> hidden;       ///< host paths to mask wherever they show
+    std::vector<Path> unwritable;   ///< host paths to keep read-only wherever they show writable
+    std::optional<Path> workspace;  ///< its host path, unless it is empty
+    std::vector<DirEntry> workspace_entries;
+    std::optional<Path> linked_git_folder;
+
+    /// What `text` means in a policy: "~" is the caller's home, and relative paths start at the workspace.
+    Path expand(std::string_view text) const { return host.expand(text, plan.workspace.host_path); }
+    /// A workspace whose own path lies under /workspace cannot be in both places.
+    bool has_workspace_alias() const {
+        return plan.has_namespaces() && !Path(inside::workspace).contains(plan.workspace.inside_path);
+    }
+    Access writable_access() const { return {true, policy.workspace.exec}; }
+
+    /// Shows a host path at the same place inside, read-only unless the caller changes the mount.
+    Mount& show(const Resolved& source, std::string_view reason);
+    /// Shows a folder of the project as the workspace mode says.
+    Mount& show_as_workspace(const Resolved& source, std::string_view reason);
+    /// Lets the command find `real` by the name that the caller knows it by.
+    void link(const Path& known_as, const Path& real);
+    /// The same under the sandbox's HOME, where tools look for their files, if `known_as` is under the
+    /// caller's.
+    void link_from_home(const Path& known_as, const Path& real);
+    void add_file(const Path& target, std::string content);
+
+    /// Whether some mount already shows this host path at the same place.
+    bool is_shown(const Path& path) const;
+    /// Whether the way to `resolved` left the workspace by a symlink that the workspace holds.
+    bool is_redirected(const Resolved& resolved) const;
+    /// Whose files a root caller's sandbox may treat as its own under `source`.
+    std::optional<Owner> acting_owner(const FileInfo& source) const;
+};
+
+/// The deepest of `mounts` that holds `path` inside.
+const Mount* mount_holding(const std::vector<Mount>& mounts, const Path& path);
+
+// The steps, in their order.
+void plan_identity(Draft& draft);
+void choose_workspace(Draft& draft);
+void plan_system(Draft& draft);
+void plan_etc(Draft& draft);
+void plan_toolchains(Draft& draft);
+void plan_workspace(Draft& draft);
+void plan_grants(Draft& draft);
+void find_hidden(Draft& draft);
+void settle_mounts(Draft& draft);
+void find_unwritable(Draft& draft);
+void plan_covers(Draft& draft);
+void plan_landlock(Draft& draft);
+void plan_limits(Draft& draft);
+void plan_seccomp(Draft& draft);
+void plan_environment(Draft& draft, const Provisions& provisions);
+
+}  // namespace agentbox

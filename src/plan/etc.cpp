@@ -1,0 +1,77 @@
+// The sandbox's /etc: a few harmless parts of the host's, and made-up accounts and names.
+
+#include "plan/draft.hpp"
+#include "plan/git.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+// What programs need in order to start. Nothing here is a place for credentials: pip.conf, npmrc,
+// gitconfig, environment, profile.d and Maven's settings.xml are left out for that reason.
+constexpr std::string_view harmless_entries[] = {
+    // The loader and the distribution
+    "alternatives", "ld.so.cache", "ld-musl-*.path", "os-release", "debian_version", "lsb-release",
+    // Time, locale and tables
+    "localtime", "timezone", "locale.alias", "mime.types", "protocols", "services", "terminfo", "fonts",
+    // Public certificates
+    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem",
+    "pki/tls/openssl.cnf", "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
+    // Languages and tools
+    "java*", "python3*", "perl", "php", "R", "texmf", "maven/m2.conf", "maven/logging", "fpc*.cfg",
+    "gnucobol", "chromium.d", "ImageMagick-*", "groff", "manpath.config", "vim", "inputrc"};
+
+// Without mounts nothing can be made up, and look-ups need the real ones.
+constexpr std::string_view account_files[] = {"passwd", "group", "nsswitch.conf", "hosts"};
+
+void show_entry(Draft& draft, const std::string& name) {
+    const Path etc("/etc");
+    const Resolved entry = resolve(draft.files, name, etc);
+    if (entry.info.kind != FileKind::file && !entry.is_folder()) return;
+    if (draft.sensitive.objection(entry.path)) return;
+    if (draft.is_shown(entry.path)) {
+        draft.link(etc / name, entry.path);
+    } else {
+        Mount& mount = draft.show(entry, "the harmless parts of /etc");
+        if (draft.plan.has_namespaces()) mount.target = etc / name;
+    }
+}
+
+void make_up_names(Draft& draft) {
+    const Owner id = draft.plan.identity.inside;
+    const bool keeps_name = id.uid == draft.host.caller.uid && !draft.host.user_name.empty();
+    const std::string user = keeps_name ? draft.host.user_name : "agent";
+    draft.add_file(Path("/etc/passwd"), fmt::format("{}:x:{}:{}::{}:/bin/sh\n"
+                                                    "root:x:0:0::/:/bin/false\n"
+                                                    "nobody:x:65534:65534::/:/bin/false\n",
+                                                    user, id.uid, id.gid, draft.home_inside));
+    draft.add_file(Path("/etc/group"), fmt::format("{}:x:{}:\nroot:x:0:\nnogroup:x:65534:\n", user, id.gid));
+    draft.add_file(Path("/etc/hosts"), "127.0.0.1 localhost agentbox\n::1 localhost ip6-localhost\n");
+    draft.add_file(Path("/etc/resolv.conf"), "nameserver 127.0.0.1\noptions attempts:1 timeout:1\n");
+    draft.add_file(Path("/etc/nsswitch.conf"), "passwd: files\ngroup: files\nhosts: files dns\n");
+    draft.link(Path("/etc/mtab"), Path("/proc/self/mounts"));
+}
+
+}  // namespace
+
+void plan_etc(Draft& draft) {
+    const std::vector<DirEntry> present = draft.files.list(Path("/etc"));
+    for (const std::string_view pattern : harmless_entries) {
+        if (pattern.find('*') == std::string_view::npos) {
+            show_entry(draft, std::string(pattern));
+            continue;
+        }
+        for (const DirEntry& entry : present) {
+            if (name_matches(pattern, entry.name)) show_entry(draft, entry.name);
+        }
+    }
+    if (draft.plan.has_namespaces()) {
+        make_up_names(draft);
+    } else {
+        for (const std::string_view name : account_files) show_entry(draft, std::string(name));
+    }
+    draft.add_file(draft.plan.host_scratch.value_or(Path("/etc")) / "gitconfig",
+                   git_identity(draft.host, draft.plan.workspace.host_path));
+}
+
+}  // namespace agentbox

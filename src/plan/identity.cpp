@@ -1,0 +1,72 @@
+// Who the command is, where its HOME is, and what its environment holds.
+
+#include "plan/draft.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr uid_t id_in_place_of_root = 1000;
+
+// By name and not as LC_*, since ssh forwards that prefix and people carry tokens in it.
+constexpr std::string_view kept_variables[] = {
+    "PATH",     "TERM",       "TZ",           "LANG",           "LANGUAGE",          "LC_ALL",
+    "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES",  "LC_NUMERIC",     "LC_MONETARY",       "LC_TIME",
+    "LC_NAME",  "LC_ADDRESS", "LC_TELEPHONE", "LC_MEASUREMENT", "LC_IDENTIFICATION", "LC_PAPER"};
+
+Path host_scratch_folder(const Draft& draft) {
+    const std::string chosen = draft.host.variable("TMPDIR");
+    const Resolved parent = resolve(draft.files, chosen.starts_with('/') ? chosen : "/tmp");
+    if (!parent.is_folder()) fail("there is no folder {} for temporary files; set TMPDIR", parent.path);
+    return parent.path / ("agentbox-" + draft.plan.id);
+}
+
+}  // namespace
+
+void plan_identity(Draft& draft) {
+    const Owner caller = draft.host.caller;
+    Plan& plan = draft.plan;
+    plan.identity = {caller, caller};
+    if (plan.has_namespaces()) {
+        draft.home_inside = Path(inside::home);
+        if (caller.uid == 0) plan.identity.inside.uid = id_in_place_of_root;
+        if (caller.gid == 0) plan.identity.inside.gid = id_in_place_of_root;
+        if (draft.host.stand_in) plan.identity = {plan.identity.inside, *draft.host.stand_in, true};
+    } else {
+        plan.host_scratch = host_scratch_folder(draft);
+        const std::string& name = draft.policy.filesystem.home;
+        draft.home_inside = name.empty()
+                                ? *plan.host_scratch / "home"
+                                : resolve(draft.files, (draft.host.own.data / "homes" / name).str()).path;
+    }
+    if (plan.identity.outside.uid == 0) {
+        plan.degraded.emplace_back(
+            "root: no idmapped mounts here, so the command has host uid 0, without capabilities, and can "
+            "read "
+            "root's files among those shown");
+    }
+}
+
+void plan_environment(Draft& draft, const Provisions& provisions) {
+    const Host& host = draft.host;
+    Plan& plan = draft.plan;
+    std::map<std::string, std::string> variables = provisions.environment;
+    variables["PATH"] = "/usr/local/bin:/usr/bin:/bin";
+    variables["HOME"] = draft.home_inside.str();
+    variables["PWD"] = plan.start_folder.str();
+    if (plan.host_scratch) {
+        variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
+        variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();
+    }
+    for (const auto& [name, value] : host.environment) {
+        if (contains(kept_variables, name) || contains(draft.policy.environment.pass, name))
+            variables[name] = value;
+    }
+    for (const auto& [name, value] : draft.policy.environment.set) variables[name] = value;
+    for (const auto& [name, value] : provisions.forced_environment) variables[name] = value;
+    variables["AGENTBOX_ID"] = plan.id;
+    for (const auto& [name, value] : variables) plan.environment.push_back(fmt::format("{}={}", name, value));
+}
+
+}  // namespace agentbox

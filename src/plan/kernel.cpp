@@ -1,0 +1,80 @@
+// How each limit will be held, and which seccomp guards the rest of the plan calls for.
+
+#include "plan/draft.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+
+void plan_limits(Draft& draft) {
+    const Host& host = draft.host;
+    const Limits& wanted = draft.policy.limits;
+    Plan& plan = draft.plan;
+    LimitPlan& limits = plan.limits;
+    limits.wanted = wanted;
+    limits.by_cgroup = host.has_cgroup;
+
+    if (wanted.disk) {
+        // An inode costs about 1K of kernel memory that the size does not count.
+        constexpr uint64_t bytes_per_inode = 4096;
+        constexpr uint64_t fewest_inodes = 1024;
+        limits.inodes = std::max(wanted.disk->count / bytes_per_inode, fewest_inodes);
+        if (!plan.has_namespaces()) {
+            plan.degraded.emplace_back(
+                "disk: without mounts the limit is polled, and a write past it fails with EFBIG");
+        }
+    }
+    if (wanted.io_rate && !host.cgroup_limits_io) {
+        plan.degraded.emplace_back("limits: io_rate is not enforced without the io controller of cgroup v2");
+    }
+    // Also under a cgroup, so that `nproc` tells build tools the truth.
+    if (wanted.cpus && wanted.cpus->rounded_up() < host.cpus.size()) {
+        limits.cpus.assign(host.cpus.begin(),
+                           host.cpus.begin() + static_cast<long>(wanted.cpus->rounded_up()));
+    }
+    if (wanted.cpus && wanted.cpus->thousandths % 1000 != 0 && !host.cgroup_limits_cpu) {
+        plan.degraded.push_back(
+            fmt::format("limits: no cpu controller of cgroup v2, so cpus is rounded up to {}",
+                        wanted.cpus->rounded_up()));
+    }
+    if (limits.by_cgroup) return;
+
+    // The kernel counts per user namespace, and exempts host uid 0.
+    limits.pids_by_rlimit = wanted.pids && plan.has_namespaces() && plan.identity.outside.uid != 0;
+    if (wanted.memory || wanted.pids || wanted.cpus || wanted.cpu_time) {
+        plan.degraded.emplace_back(
+            "limits: no cgroup v2, so the supervisor polls memory and CPU time, and a command can overshoot "
+            "them");
+    }
+}
+
+void plan_seccomp(Draft& draft) {
+    Plan& plan = draft.plan;
+    plan.seccomp.adjustments = draft.policy.syscalls;
+    const auto add_if = [&](bool needed, Guard guard) {
+        if (needed) plan.seccomp.guards.push_back(guard);
+    };
+    const bool shares_host = !plan.has_namespaces();
+    const int abi = plan.landlock.abi;
+    const LimitPlan& limits = plan.limits;
+
+    add_if(true, Guard::arguments);
+    add_if(!plan.writable.empty(), Guard::no_setuid);
+    add_if(!plan.writable.empty() && draft.host.caller.uid == 0, Guard::no_setgid);
+    add_if(!draft.policy.workspace.exec, Guard::no_memfd);
+    add_if(!limits.cpus.empty() && !draft.host.cgroup_limits_cpu, Guard::fixed_affinity);
+
+    add_if(shares_host, Guard::shared_host);
+    add_if(shares_host && abi < 9, Guard::no_unix_sockets);
+    add_if(shares_host && abi < 3, Guard::no_truncate);
+    add_if(shares_host && abi < 6, Guard::no_signal_owner);
+
+    // Without a pid namespace, holding back forks is also what lets init kill a moving tree.
+    add_if(!limits.by_cgroup && (shares_host || (limits.wanted.pids && !limits.pids_by_rlimit)),
+           Guard::ask_forks);
+    add_if(shares_host || any_of(plan.seccomp.guards, asks_supervisor), Guard::ask_child_handler);
+    add_if(shares_host, Guard::ask_files);
+    add_if(shares_host, Guard::ask_processes);
+    add_if(shares_host && abi < 6, Guard::ask_signals);
+}
+
+}  // namespace agentbox

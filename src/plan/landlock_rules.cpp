@@ -1,0 +1,121 @@
+// Landlock's rules: a second wall behind the mounts, or the only one where there are none.
+
+#include "plan/draft.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+using Kind = PathRule::Kind;
+constexpr int abi_with_socket_paths = 9;
+
+void repeat_mounts(Plan& plan) {
+    auto& rules = plan.landlock.rules;
+    rules.push_back({Path(), Kind::list});
+    // One rule serves the many small read-only mounts and made-up files there.
+    const Path etc("/etc");
+    rules.push_back({etc, Kind::files, {.execute = true}});
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind == MountKind::device || mount.kind == MountKind::devpts) {
+            rules.push_back({mount.target, Kind::device});
+        } else if (etc.contains(mount.target) && !mount.access.write) {
+            continue;
+        } else if (mount.shows_host_files() || mount.kind == MountKind::scratch ||
+                   mount.kind == MountKind::proc || mount.kind == MountKind::file) {
+            rules.push_back({mount.target, Kind::files, mount.access});
+        }
+    }
+    for (const Listener& listener : plan.listeners) {
+        if (listener.kind == Listener::Kind::unix_stream)
+            rules.push_back({Path(listener.address), Kind::socket});
+    }
+}
+
+/// Landlock cannot take rights away below a folder, so we grant a mask's neighbours one by one.
+void allow_around(Draft& draft, const Path& path, Access access, const std::vector<Path>& masks) {
+    if (contains(masks, path)) return;
+    auto& rules = draft.plan.landlock.rules;
+    if (!any_of(masks, [&](const Path& mask) { return path.contains(mask); })) {
+        rules.push_back({path, Kind::files, access, true});
+        return;
+    }
+    rules.push_back({path, Kind::list});
+    for (const DirEntry& entry : draft.files.list(path)) {
+        if (entry.kind != FileKind::symlink) allow_around(draft, path / entry.name, access, masks);
+    }
+}
+
+void replace_mounts(Draft& draft) {
+    Plan& plan = draft.plan;
+    std::vector<Path> masks;
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind == MountKind::mask) masks.push_back(mount.target);
+    }
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind == MountKind::device) plan.landlock.rules.push_back({mount.target, Kind::device});
+        if (mount.kind == MountKind::scratch ||
+            (mount.kind == MountKind::file && plan.host_scratch->contains(mount.target))) {
+            plan.landlock.rules.push_back({mount.target, Kind::files, mount.access});
+        }
+        if (mount.kind != MountKind::bind) continue;
+        // Granting neighbours would leave the command unable to use the files that it creates.
+        for (const Path& mask : mount.access.write ? masks : std::vector<Path>()) {
+            if (!mount.target.contains(mask)) continue;
+            fail(
+                "process isolation cannot hide {} inside the writable {}; use --isolation namespace, or show "
+                "it "
+                "read-only",
+                mask, mount.target);
+        }
+        if (!mount.access.write && contains(draft.granted, mount.source) &&
+            any_of(plan.writable, [&](const Path& top) { return top.contains(mount.source); })) {
+            fail(
+                "{}: process isolation cannot keep {} read-only inside a writable folder; use --isolation "
+                "namespace",
+                mount.reason, mount.source);
+        }
+        allow_around(draft, mount.target, mount.access, masks);
+    }
+    // What remains is made in agentbox's own folders on the host.
+    std::erase_if(plan.mounts, [&](const Mount& mount) {
+        if (mount.kind == MountKind::symlink) return !draft.home_inside.contains(mount.target);
+        return mount.kind == MountKind::bind || !plan.host_scratch->contains(mount.target);
+    });
+    plan.landlock.deny_network = true;
+    plan.degraded.emplace_back(
+        "filesystem: without mounts, the names in a hidden folder and the size, owner and times of any host "
+        "file "
+        "can be looked up");
+    if (!plan.watched.empty()) {
+        plan.degraded.emplace_back(
+            "filesystem: without mounts, writes to git hooks and their like are reported, not prevented");
+    }
+    if (!draft.policy.workspace.exec) {
+        plan.degraded.emplace_back("noexec: without mounts, the dynamic loader can still run a written file");
+    }
+}
+
+}  // namespace
+
+void plan_landlock(Draft& draft) {
+    Plan& plan = draft.plan;
+    plan.landlock.abi = draft.host.landlock_abi;
+    if (!plan.has_namespaces()) return replace_mounts(draft);
+
+    repeat_mounts(plan);
+    bool shows_host_folder = false;
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind != MountKind::bind || !contains(draft.granted, mount.source)) continue;
+        shows_host_folder |= mount.is_folder;
+        const bool is_named_socket =
+            !mount.is_folder && draft.files.info(mount.source).kind == FileKind::socket;
+        if (is_named_socket) plan.landlock.rules.push_back({mount.target, Kind::socket});
+    }
+    if (shows_host_folder && plan.landlock.abi < abi_with_socket_paths) {
+        plan.degraded.emplace_back(
+            "sockets: before Landlock ABI 9, a host's unix socket in a shown folder can be connected to");
+    }
+}
+
+}  // namespace agentbox

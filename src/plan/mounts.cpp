@@ -1,0 +1,197 @@
+// Puts the mounts in order, and lays masks and protections over them.
+
+#include <set>
+
+#include "plan/draft.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+void sort_by_target(std::vector<Mount>& mounts) {
+    std::stable_sort(mounts.begin(), mounts.end(),
+                     [](const Mount& a, const Mount& b) { return a.target < b.target; });
+}
+
+/// Of several mounts at one place keeps the last, but a convenience link never displaces anything.
+void drop_displaced(std::vector<Mount>& mounts) {
+    std::vector<Mount> kept;
+    for (Mount& mount : mounts) {
+        if (kept.empty() || kept.back().target != mount.target) {
+            kept.push_back(std::move(mount));
+        } else if (mount.kind != MountKind::symlink) {
+            kept.back() = std::move(mount);
+        }
+    }
+    mounts = std::move(kept);
+}
+
+/// Decides whether `mount` can go inside `holder`, and how.
+bool fits(const Draft& draft, Mount& mount, const Mount& holder) {
+    const bool is_wanted = contains(draft.granted, mount.source) && mount.shows_host_files();
+    if (holder.kind == MountKind::scratch) return true;
+    if (mount.kind == MountKind::symlink) return holder.target == draft.home_inside;
+    if (holder.kind == MountKind::proc) return mount.kind == MountKind::mask;
+    if (holder.kind == MountKind::overlay || holder.kind == MountKind::copy) return is_wanted;
+    if (holder.kind == MountKind::bind && !is_wanted && mount.kind != MountKind::scratch) return false;
+
+    const Resolved existing = resolve(draft.files, mount.target.below(holder.target), holder.source);
+    if (holder.kind != MountKind::bind || !existing.exists() || !existing.links.empty() ||
+        existing.is_folder() != mount.is_folder) {
+        if (!is_wanted) return false;
+        fail(
+            "{}: there is no place for a mount at {}, and making one would change the host's {}; choose "
+            "another "
+            "destination",
+            mount.reason, mount.target, holder.kind == MountKind::bind ? holder.source : holder.target);
+    }
+    mount.make_target = false;
+    return true;
+}
+
+class Covers {
+public:
+    explicit Covers(Draft& draft) : draft_(draft), plan_(draft.plan) {}
+
+    void mask(const Path& host_path) {
+        for (const Mount* mount : mounts_showing(host_path)) {
+            add(MountKind::mask, *mount, host_path);
+            if (mount->source == draft_.workspace) plan_.workspace.masked.push_back(host_path);
+        }
+    }
+
+    /// For what a mount makes up, such as a file under /proc.
+    void mask_made_up(const Path& path) {
+        const Mount* holder = mount_holding(plan_.mounts, path);
+        if (holder != nullptr && holder->kind == MountKind::proc) {
+            covers_.push_back({.kind = MountKind::mask, .target = path, .optional = true});
+        }
+    }
+
+    void protect(const Path& path) {
+        const Resolved found = resolve(draft_.files, path.str());
+        for (const Path& link : found.links) add_where_writable(MountKind::pin, link);
+        const bool will_exist = found.exists() || contains(plan_.own_folders, found.path);
+        if (will_exist && plan_.has_namespaces()) {
+            add_where_writable(MountKind::protect, found.path);
+        } else if (any_of(plan_.writable,
+                          [&](const Path& top) { return top.contains(found.path) && top != found.path; })) {
+            plan_.watched.push_back(found.path);
+            // If its folder could be swapped, what is protected beside it would go too.
+            if (draft_.files.info(found.path.parent()).kind == FileKind::directory) {
+                add_where_writable(MountKind::pin, found.path.parent());
+            }
+        }
+    }
+
+    void append_to_plan() {
+        // At one place the strongest goes first, and makes the others needless.
+        std::sort(covers_.begin(), covers_.end(), [](const Mount& a, const Mount& b) {
+            return a.target == b.target ? a.kind < b.kind : a.target < b.target;
+        });
+        std::set<Path> closed;
+        const Path* previous = nullptr;
+        for (const Mount& cover : covers_) {
+            if (previous != nullptr && *previous == cover.target) continue;
+            previous = &cover.target;
+            bool is_under_mask = false;
+            for (Path up = cover.target; !up.is_root() && !is_under_mask; up = up.parent())
+                is_under_mask = closed.contains(up);
+            if (is_under_mask) continue;
+            if (cover.kind == MountKind::mask) closed.insert(cover.target);
+            plan_.mounts.push_back(cover);
+        }
+    }
+
+private:
+    std::vector<const Mount*> mounts_showing(const Path& host_path) const {
+        std::vector<const Mount*> showing;
+        for (const Mount& mount : plan_.mounts) {
+            if (mount.shows_host_files() && mount.source.contains(host_path) &&
+                mount_holding(plan_.mounts, host_path.rebased(mount.source, mount.target)) == &mount) {
+                showing.push_back(&mount);
+            }
+        }
+        return showing;
+    }
+
+    /// A grant of the very path is how the caller lifts its protection.
+    void add_where_writable(MountKind kind, const Path& host_path) {
+        for (const Mount* mount : mounts_showing(host_path)) {
+            if (writes_through(*mount) && mount->source != host_path) add(kind, *mount, host_path);
+        }
+    }
+
+    static bool writes_through(const Mount& mount) {
+        return mount.kind == MountKind::bind && mount.access.write;
+    }
+
+    void add(MountKind kind, const Mount& mount, const Path& host_path) {
+        const Path target = host_path.rebased(mount.source, mount.target);
+        covers_.push_back({.kind = kind, .target = target, .source = host_path});
+        if (!writes_through(mount)) return;
+        // A renamed parent would carry the cover away, and leave the old name free or the new one bare.
+        for (Path up = target.parent(); up != mount.target && mount.target.contains(up); up = up.parent()) {
+            covers_.push_back({.kind = MountKind::pin, .target = up});
+        }
+    }
+
+    Draft& draft_;
+    Plan& plan_;
+    std::vector<Mount> covers_;
+};
+
+}  // namespace
+
+void settle_mounts(Draft& draft) {
+    std::vector<Mount> wanted = std::move(draft.plan.mounts);
+    // A deny beats an allow.
+    std::erase_if(wanted, [&](const Mount& mount) {
+        const Path& path = mount.kind == MountKind::file ? mount.target : mount.source;
+        return (mount.shows_host_files() || mount.kind == MountKind::file) &&
+               any_of(draft.hidden, [&](const Path& hidden) { return hidden.contains(path); });
+    });
+    // A link must not stand where a real mount needs a folder.
+    std::vector<Path> needed;
+    for (const Mount& mount : wanted) {
+        if (mount.kind != MountKind::symlink) needed.push_back(mount.target);
+    }
+    std::erase_if(wanted, [&](const Mount& mount) {
+        return mount.kind == MountKind::symlink &&
+               any_of(needed, [&](const Path& target) { return mount.target.contains(target); });
+    });
+    sort_by_target(wanted);
+    drop_displaced(wanted);
+
+    std::vector<Mount>& settled = draft.plan.mounts;
+    settled.clear();
+    for (Mount& mount : wanted) {
+        const Mount* holder = mount_holding(settled, mount.target);
+        const bool is_in_host_scratch =
+            draft.plan.host_scratch && draft.plan.host_scratch->contains(mount.target);
+        if (holder == nullptr || is_in_host_scratch || fits(draft, mount, *holder))
+            settled.push_back(std::move(mount));
+    }
+}
+
+void plan_covers(Draft& draft) {
+    Covers covers(draft);
+    for (const Path& path : draft.hidden) {
+        covers.mask(path);
+        covers.mask_made_up(path);
+    }
+    for (const Path& folder : draft.sensitive.own_state) {
+        const bool exists = draft.files.info(folder).kind != FileKind::missing;
+        if (exists || contains(draft.plan.own_folders, folder)) covers.mask(folder);
+    }
+    for (const Path& path : draft.unwritable) covers.protect(path);
+    covers.append_to_plan();
+    if (draft.has_workspace_alias()) {
+        draft.plan.mounts.push_back({.kind = MountKind::alias,
+                                     .target = Path(inside::workspace),
+                                     .source = draft.plan.workspace.inside_path});
+    }
+}
+
+}  // namespace agentbox

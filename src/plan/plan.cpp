@@ -1,0 +1,72 @@
+#include "plan/plan.hpp"
+
+#include "plan/draft.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+void require_boundaries(const Policy& policy, const Host& host) {
+    if (policy.isolation != Isolation::namespaces && policy.isolation != Isolation::process) {
+        fail("{} isolation is not available in this version of agentbox; the strongest is --profile high",
+             name_of(policy.isolation));
+    }
+    // ABI 1 forbids every rename across folders, which breaks ordinary work.
+    if (host.landlock_abi < 2) {
+        fail(
+            "this kernel offers no Landlock of ABI 2 or later; use Linux 5.19 or later, with 'landlock' "
+            "in the lsm= boot parameter");
+    }
+    if (!policy.security.apparmor_profile.empty() && !policy.security.selinux_label.empty()) {
+        fail("security.apparmor_profile and security.selinux_label exclude each other; keep one");
+    }
+}
+
+void add_provisions(Draft& draft, const Provisions& provisions) {
+    for (const auto& [path, content] : provisions.files) draft.add_file(path, content);
+    for (const Path& path : provisions.secret_files)
+        draft.hidden.push_back(resolve(draft.files, path.str()).path);
+    draft.plan.listeners = provisions.listeners;
+    draft.plan.needs_socket_source = provisions.needs_socket_source;
+}
+
+}  // namespace
+
+Plan make_plan(const Policy& policy, const Host& host, const std::string& id, const Provisions& provisions) {
+    require_boundaries(policy, host);
+    Draft draft{policy, host, *host.files, SensitivePaths(host)};
+    draft.plan.id = id;
+    draft.plan.isolation = policy.isolation;
+    draft.plan.security = policy.security;
+    draft.plan.degraded = provisions.degraded;
+
+    plan_identity(draft);
+    choose_workspace(draft);
+
+    // What is there. Of two mounts at one place, the later wins.
+    plan_system(draft);
+    plan_etc(draft);
+    plan_toolchains(draft);
+    add_provisions(draft, provisions);
+    plan_workspace(draft);
+    plan_grants(draft);
+
+    // What is taken away again.
+    find_hidden(draft);
+    settle_mounts(draft);
+    find_unwritable(draft);
+    plan_covers(draft);
+
+    plan_landlock(draft);
+    plan_limits(draft);
+    plan_seccomp(draft);
+    plan_environment(draft, provisions);
+
+    if (policy.strict && !draft.plan.degraded.empty()) {
+        fail("--strict refuses a degraded sandbox: {}. See 'agentbox doctor', or drop --strict",
+             fmt::join(draft.plan.degraded, "; "));
+    }
+    return std::move(draft.plan);
+}
+
+}  // namespace agentbox

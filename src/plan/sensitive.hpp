@@ -1,0 +1,28 @@
+#pragma once
+
+#include "host/host.hpp"
+
+namespace agentbox {
+
+/// Where this host keeps what no sandbox should get by accident. All paths are free of symlinks.
+struct SensitivePaths {
+    explicit SensitivePaths(const Host& host);
+
+    std::vector<Path> homes;       ///< $HOME first
+    std::vector<Path> key_stores;  ///< the user's keys and logins, and sockets that act with their power
+    std::vector<Path> system_secrets;
+    std::vector<Path> own_state;  ///< agentbox's records and homes; they may not exist yet
+
+    /// "/", a home folder, or a parent of one.
+    bool covers_a_home(const Path& path) const;
+    /// Why showing `path` needs --allow-sensitive, if it does. A folder that only contains a key store
+    /// is left to the caller, who may mask the store instead.
+    std::optional<std::string> objection(const Path& path) const;
+    std::optional<Path> key_store_within(const Path& path) const;
+    bool is_own_state(const Path& path) const;
+};
+
+/// Whether a file of this name usually holds credentials.
+bool is_secret_file_name(std::string_view name);
+
+}  // namespace agentbox

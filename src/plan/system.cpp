@@ -1,0 +1,107 @@
+// The parts of the root that every sandbox has: system folders, /dev, /proc and the scratch folders.
+
+#include "plan/draft.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr std::string_view system_folders[] = {"/usr",   "/bin",   "/sbin",   "/lib",
+                                               "/lib32", "/lib64", "/libx32", "/nix/store"};
+constexpr std::string_view devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                        "/dev/random", "/dev/urandom", "/dev/tty"};
+
+constexpr std::pair<std::string_view, std::string_view> device_links[] = {{"/dev/fd", "/proc/self/fd"},
+                                                                          {"/dev/stdin", "/proc/self/fd/0"},
+                                                                          {"/dev/stdout", "/proc/self/fd/1"},
+                                                                          {"/dev/stderr", "/proc/self/fd/2"},
+                                                                          {"/dev/ptmx", "pts/ptmx"}};
+
+// /proc is read-only as a whole. These leak the host's keys, boot secrets, addresses or processes.
+constexpr std::string_view proc_masks[] = {"/proc/keys",  "/proc/cmdline",    "/proc/kallsyms",
+                                           "/proc/kcore", "/proc/timer_list", "/proc/sched_debug"};
+
+// Without a /proc of its own, the command gets only what describes no host process.
+constexpr std::string_view harmless_proc_entries[] = {"/proc/cpuinfo",
+                                                      "/proc/meminfo",
+                                                      "/proc/stat",
+                                                      "/proc/loadavg",
+                                                      "/proc/uptime",
+                                                      "/proc/version",
+                                                      "/proc/filesystems",
+                                                      "/proc/sys/vm",
+                                                      "/proc/sys/fs",
+                                                      "/proc/sys/kernel/osrelease",
+                                                      "/proc/sys/kernel/pid_max"};
+
+void plan_system_folders(Draft& draft) {
+    for (const std::string_view name : system_folders) {
+        const Resolved folder = resolve(draft.files, name);
+        if (!folder.is_folder()) continue;
+        if (!draft.is_shown(folder.path)) draft.show(folder, "the system folders");
+        draft.link(Path(name), folder.path);  // a merged /usr
+    }
+    // Runtimes and numeric libraries size their thread pools and caches from this.
+    const Resolved cpus = resolve(draft.files, "/sys/devices/system/cpu");
+    if (cpus.is_folder()) draft.show(cpus, "the system folders").access.execute = false;
+}
+
+void plan_kernel_files(Draft& draft) {
+    auto& mounts = draft.plan.mounts;
+    for (const std::string_view name : devices) {
+        const Path path(name);
+        if (draft.files.info(path).kind != FileKind::other) continue;
+        mounts.push_back({.kind = MountKind::device, .target = path, .source = path, .is_folder = false});
+    }
+    if (!draft.plan.has_namespaces()) {
+        for (const std::string_view name : harmless_proc_entries) {
+            draft.plan.landlock.rules.push_back({.path = Path(name), .optional = true});
+        }
+        return;
+    }
+    for (const auto& [name, target] : device_links) {
+        mounts.push_back({.kind = MountKind::symlink, .target = Path(name), .content = std::string(target)});
+    }
+    mounts.push_back({.kind = MountKind::devpts, .target = Path("/dev/pts")});
+    mounts.push_back({.kind = MountKind::proc, .target = Path("/proc")});
+    for (const std::string_view name : proc_masks) {
+        mounts.push_back({.kind = MountKind::mask, .target = Path(name), .optional = true});
+    }
+}
+
+void plan_scratch(Draft& draft) {
+    Plan& plan = draft.plan;
+    const auto add = [&](const Path& target) {
+        plan.mounts.push_back(
+            {.kind = MountKind::scratch, .target = target, .access = draft.writable_access()});
+    };
+    if (plan.host_scratch) {
+        add(*plan.host_scratch / "tmp");
+    } else {
+        add(Path("/tmp"));
+        add(Path("/dev/shm"));
+        draft.link(Path("/var/tmp"), Path("/tmp"));
+    }
+
+    const std::string& name = draft.policy.filesystem.home;
+    if (name.empty()) {
+        add(draft.home_inside);
+        return;
+    }
+    Resolved home = resolve(draft.files, (draft.host.own.data / "homes" / name).str());
+    home.info = {FileKind::directory, draft.host.caller};
+    plan.own_folders.push_back(home.path);
+    Mount& mount = draft.show(home, "--home " + name);
+    mount.target = draft.home_inside;
+    mount.access = draft.writable_access();
+    mount.act_as = draft.acting_owner(home.info);
+}
+
+}  // namespace
+
+void plan_system(Draft& draft) {
+    plan_system_folders(draft);
+    plan_kernel_files(draft);
+    plan_scratch(draft);
+}
+
+}  // namespace agentbox

@@ -1,0 +1,162 @@
+// Which folder is the workspace, how it is shown, and where the command starts.
+
+#include <array>
+#include <span>
+
+#include "plan/draft.hpp"
+#include "plan/git.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+Resolved find_folder(const Draft& draft) {
+    const std::string& written = draft.policy.workspace.path;
+    const Host& host = draft.host;
+    if (!host.current_folder && !written.starts_with('/') && !written.starts_with('~')) {
+        fail("the current folder no longer exists; change to another, or name one with --workspace");
+    }
+    const Path base = host.current_folder.value_or(Path());
+    Resolved folder =
+        resolve(draft.files, written.starts_with('~') ? host.expand(written, base).str() : written, base);
+    if (!folder.is_folder())
+        fail("the workspace {} is not a folder that can be reached; check --workspace", folder.path);
+    return folder;
+}
+
+/// The mode after the rules for folders that are no project.
+WorkspaceMode permitted_mode(Draft& draft, const Path& folder) {
+    const WorkspaceMode mode = draft.policy.workspace.mode;
+    if (mode == WorkspaceMode::empty) return mode;
+    const auto holds_folder = [&](const char* top) { return Path(top).contains(folder); };
+    const bool is_kernel =
+        any_of(std::array{"/proc", "/sys", "/dev"}, holds_folder) && !holds_folder("/dev/shm");
+    if (is_kernel || draft.sensitive.is_own_state(folder)) {
+        fail("{} cannot be a workspace; change to a project folder, or use --workspace-mode empty", folder);
+    }
+    const auto objection = draft.sensitive.objection(folder);
+    if (!objection || (draft.policy.filesystem.allow_sensitive && !folder.is_root())) return mode;
+    const std::string_view remedy = folder.is_root()
+                                        ? "change to a project folder or name one with --workspace"
+                                        : "change to a project folder or add --allow-sensitive";
+    if (mode == WorkspaceMode::read_write || !draft.sensitive.covers_a_home(folder)) {
+        fail("the workspace {} {}; {}", folder, *objection, remedy);
+    }
+    draft.plan.notices.push_back(
+        fmt::format("{} {}, so the workspace is empty; {}", folder, *objection, remedy));
+    return WorkspaceMode::empty;
+}
+
+bool overlay_can_be_right(const Draft& draft, const Resolved& folder) {
+    const auto is_submount = [&](const Path& point) {
+        return folder.path.contains(point) && point != folder.path;
+    };
+    if (!draft.host.overlay_works || any_of(draft.host.mount_points, is_submount)) return false;
+    // Copying up keeps a file's owner and group, and the sandbox has only one of each. A folder shared
+    // through another group shows at its top, so a sample is enough.
+    const Owner self = draft.acting_owner(folder.info).value_or(draft.host.caller);
+    const auto is_editable_on_host_only = [&](const FileInfo& info) {
+        if (info.owner.uid == self.uid) return info.owner.gid != self.gid;
+        return (info.mode & (S_IWGRP | S_IWOTH)) != 0 && (info.mode & S_ISVTX) == 0 &&
+               info.kind != FileKind::symlink;
+    };
+    constexpr size_t sample_size = 8;
+    const auto sample =
+        std::span(draft.workspace_entries).first(std::min(sample_size, draft.workspace_entries.size()));
+    return !is_editable_on_host_only(folder.info) && !any_of(sample, [&](const DirEntry& entry) {
+        return entry.kind != FileKind::socket &&
+               is_editable_on_host_only(draft.files.info(folder.path / entry.name));
+    });
+}
+
+Path choose_inside_path(const Draft& draft) {
+    const Plan& plan = draft.plan;
+    const Path& host_path = plan.workspace.host_path;
+    if (!plan.has_namespaces()) return draft.workspace.value_or(*plan.host_scratch / "workspace");
+    const bool takes_scratch_place = host_path == Path("/tmp") || host_path == Path("/dev/shm");
+    if (!draft.workspace || Path(inside::own).contains(host_path) ||
+        (takes_scratch_place && plan.workspace.mode != WorkspaceMode::read_write)) {
+        return Path(inside::workspace);
+    }
+    return host_path;
+}
+
+Path choose_start_folder(const Draft& draft) {
+    const WorkspacePlan& workspace = draft.plan.workspace;
+    const bool at_alias = draft.has_workspace_alias() && workspace.mode != WorkspaceMode::read_write;
+    const Path top = at_alias ? Path(inside::workspace) : workspace.inside_path;
+    const std::string& chosen = draft.policy.workspace.chdir;
+    if (chosen == "~" || chosen.starts_with("~/")) return Path(draft.home_inside.str() + chosen.substr(1));
+    if (!chosen.empty()) return top / chosen;
+    const auto& current = draft.host.current_folder;
+    return draft.workspace && current && draft.workspace->contains(*current)
+               ? current->rebased(*draft.workspace, top)
+               : top;
+}
+
+void show_linked_git_folder(Draft& draft) {
+    const Path& project = *draft.workspace;
+    const auto is_git_file = [](const DirEntry& entry) {
+        return entry.name == ".git" && entry.kind == FileKind::file;
+    };
+    if (!any_of(draft.workspace_entries, is_git_file)) return;
+    const auto linked = find_linked_git_folder(draft.host, project);
+    if (!linked || draft.sensitive.objection(linked->common) || draft.sensitive.is_own_state(linked->common))
+        return;
+    if (linked->common.contains(project) && draft.plan.workspace.mode != WorkspaceMode::read_write) {
+        // A worktree inside its bare repository. Two overlays must not share files.
+        draft.show(resolve(draft.files, linked->common.str()), "the workspace's git folder").act_as =
+            draft.acting_owner(draft.files.info(linked->common));
+    } else {
+        draft.show_as_workspace(resolve(draft.files, linked->common.str()), "the workspace's git folder");
+    }
+    draft.linked_git_folder = linked->common;
+    draft.link(project / linked->written, linked->own);
+    if (draft.has_workspace_alias()) draft.link(Path(inside::workspace) / linked->written, linked->own);
+}
+
+}  // namespace
+
+void choose_workspace(Draft& draft) {
+    WorkspacePlan& workspace = draft.plan.workspace;
+    const Resolved folder = find_folder(draft);
+    workspace.host_path = folder.path;
+    workspace.mode = permitted_mode(draft, folder.path);
+    if (workspace.mode != WorkspaceMode::empty) {
+        draft.workspace = folder.path;
+        draft.workspace_entries = draft.files.list(folder.path);
+    }
+    const bool needs_mounts = workspace.mode == WorkspaceMode::cow || workspace.mode == WorkspaceMode::copy;
+    if (needs_mounts && !draft.plan.has_namespaces()) {
+        fail(
+            "a {} workspace needs mounts, and process isolation has none; use --profile low, or "
+            "--workspace-mode ro, "
+            "rw or empty",
+            name_of(workspace.mode));
+    }
+    if (workspace.mode == WorkspaceMode::cow && !overlay_can_be_right(draft, folder))
+        workspace.mode = WorkspaceMode::copy;
+    workspace.inside_path = choose_inside_path(draft);
+    draft.plan.start_folder = choose_start_folder(draft);
+}
+
+void plan_workspace(Draft& draft) {
+    const Path& inside_path = draft.plan.workspace.inside_path;
+    if (!draft.workspace) {
+        draft.plan.mounts.push_back(
+            {.kind = MountKind::scratch, .target = inside_path, .access = draft.writable_access()});
+        return;
+    }
+    draft.show_as_workspace(resolve(draft.files, ".", *draft.workspace), "the workspace").target =
+        inside_path;
+    show_linked_git_folder(draft);
+    // The caller may have come by a symlink, and tools record the path as the shell gave it.
+    const std::string logical = draft.host.variable("PWD");
+    if (logical.starts_with('/') && Path(logical) != *draft.workspace &&
+        resolve(draft.files, logical).path == *draft.workspace) {
+        draft.link(Path(logical), inside_path);
+    }
+}
+
+}  // namespace agentbox

@@ -1,0 +1,128 @@
+#include "supervisor/output.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "sys/files.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr size_t block_size = size_t{64} << 10;
+constexpr size_t most_captured = size_t{64} << 20;
+
+}  // namespace
+
+OutputRelay::OutputRelay(Fd source, std::string& capture, OutputBudget& budget)
+    : source_(std::move(source)), budget_(budget), capture_(&capture) {
+    set_nonblocking(source_.get());
+}
+
+OutputRelay::OutputRelay(Fd source, int destination, OutputBudget& budget)
+    : source_(std::move(source)), budget_(budget), sink_(Sink::other), destination_(destination) {
+    set_nonblocking(source_.get());
+    // O_NONBLOCK on the caller's descriptor would affect everyone who shares it. Each kind has another way.
+    struct stat status {};
+    fstat(destination, &status);
+    if (S_ISFIFO(status.st_mode)) sink_ = Sink::pipe;
+    if (S_ISSOCK(status.st_mode)) sink_ = Sink::socket;
+    if (S_ISCHR(status.st_mode) && isatty(destination) != 0) {
+        reopened_ = open_at(AT_FDCWD, descriptor_path(destination), O_WRONLY | O_NONBLOCK | O_NOCTTY);
+        if (reopened_) destination_ = reopened_.get();
+    }
+}
+
+void OutputRelay::watch(Wakeups& wakeups) {
+    if (waits_for_room_) {
+        wakeups.on_writable(destination_, [this] { pump(); });
+    } else {
+        wakeups.on_readable(source_.get(), [this] { pump(); });
+    }
+}
+
+void OutputRelay::drain() {
+    is_draining_ = true;
+    pump();
+}
+
+void OutputRelay::pump() {
+    waits_for_room_ = false;
+    flush();
+    while (source_ && !waits_for_room_ && move_once() && is_draining_) {
+    }
+}
+
+/// Returns whether anything moved.
+bool OutputRelay::move_once() {
+    const uint64_t room = budget_.limit ? *budget_.limit - budget_.used : UINT64_MAX;
+    int waiting = 0;
+    if (sink_ == Sink::pipe && room > 0 && ioctl(source_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
+        const ssize_t moved = splice(source_.get(), nullptr, destination_, nullptr,
+                                     std::min<uint64_t>(room, waiting), SPLICE_F_NONBLOCK);
+        if (moved < 0 && errno != EAGAIN) stop(errno);
+        waits_for_room_ = moved < 0 && source_;
+        budget_.used += std::max<ssize_t>(moved, 0);
+        return moved > 0;
+    }
+
+    // With no room left, one more byte is the proof that the limit is broken. A pipe takes one byte
+    // without blocking once it is writable.
+    std::array<char, block_size> block;
+    const ssize_t count = read(source_.get(), block.data(),
+                               sink_ == Sink::pipe ? 1 : std::clamp<uint64_t>(room, 1, block.size()));
+    if (count <= 0) {
+        if (count == 0 || errno != EAGAIN || is_draining_) source_.reset();
+        return false;
+    }
+    if (room == 0) {
+        budget_.is_exceeded = budget_.is_truncated = true;
+        if (is_draining_) source_.reset();
+        return false;
+    }
+    budget_.used += count;
+    if (sink_ == Sink::capture) {
+        capture({block.data(), static_cast<size_t>(count)});
+    } else {
+        pending_.assign(block.data(), count);
+        flush();
+    }
+    return true;
+}
+
+void OutputRelay::flush() {
+    while (!pending_.empty()) {
+        pollfd writable{destination_, POLLOUT, 0};
+        ssize_t written = -1;
+        errno = EAGAIN;
+        if (sink_ == Sink::socket) {
+            written = send(destination_, pending_.data(), pending_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        } else if (poll(&writable, 1, 0) > 0) {
+            written = write(destination_, pending_.data(), pending_.size());
+        }
+        if (written < 0 && errno != EAGAIN) return stop(errno);
+        waits_for_room_ = written < 0;
+        if (waits_for_room_) return;
+        pending_.erase(0, written);
+    }
+}
+
+void OutputRelay::capture(std::string_view bytes) {
+    const size_t kept = std::min<size_t>(bytes.size(), most_captured - budget_.captured);
+    // Untouched pages cost nothing, whereas growing step by step would hold two copies.
+    if (capture_->size() > block_size) capture_->reserve(most_captured);
+    capture_->append(bytes.substr(0, kept));
+    budget_.captured += kept;
+    if (kept < bytes.size()) budget_.is_truncated = true;
+}
+
+/// Closing our end gives the command the SIGPIPE that it would have had.
+void OutputRelay::stop(int error) {
+    if (error != EPIPE && error != ECONNRESET && error != EIO) write_error_ = error;
+    source_.reset();
+    pending_.clear();
+    waits_for_room_ = false;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sys/event_loop.hpp"
+#include "sys/fd.hpp"
+
+namespace agentbox {
+
+/// What all of a run's output streams share.
+struct OutputBudget {
+    std::optional<uint64_t> limit;
+    uint64_t used = 0;
+    uint64_t captured = 0;
+    bool is_exceeded = false;
+    bool is_truncated = false;
+};
+
+/// Carries one stream out of the sandbox. The command never holds the caller's descriptor, through which
+/// it could reopen, truncate or chmod the file behind it. A slow reader holds up the command, not us.
+class OutputRelay {
+public:
+    /// To one of our own descriptors.
+    OutputRelay(Fd source, int destination, OutputBudget& budget);
+    OutputRelay(Fd source, std::string& capture, OutputBudget& budget);
+
+    void watch(Wakeups& wakeups);
+    /// Moves what it can without blocking.
+    void pump();
+    /// No more will be written: from now on, an empty source is the end.
+    void drain();
+    bool is_done() const { return !source_ && pending_.empty(); }
+    /// The errno that ended writing, other than a reader's leaving.
+    int write_error() const { return write_error_; }
+
+private:
+    enum class Sink { capture, pipe, socket, other };
+
+    bool move_once();
+    void flush();
+    void capture(std::string_view bytes);
+    void stop(int error);
+
+    Fd source_;
+    OutputBudget& budget_;
+    Sink sink_ = Sink::capture;
+    int destination_ = -1;
+    Fd reopened_;
+    std::string* capture_ = nullptr;
+    std::string pending_;
+    bool waits_for_room_ = false;
+    bool is_draining_ = false;
+    int write_error_ = 0;
+};
+
+}  // namespace agentbox

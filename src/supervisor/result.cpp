@@ -1,0 +1,126 @@
+#include "supervisor/result.hpp"
+
+#include <boost/json.hpp>
+
+#include "sys/error.hpp"
+#include "sys/files.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+namespace json = boost::json;
+
+constexpr int schema_version = 1;
+constexpr std::string_view reason_names[] = {"exited",   "signaled", "timeout",    "memory",
+                                             "cpu_time", "output",   "setup_error"};
+
+json::value text(std::string_view bytes) {
+    return json::string(valid_utf8(bytes));
+}
+
+json::value text_or_null(const std::optional<std::string>& bytes) {
+    return bytes ? text(*bytes) : json::value();
+}
+
+template <typename Entries, typename Convert>
+json::array list(const Entries& entries, Convert convert) {
+    json::array array;
+    for (const auto& entry : entries) array.push_back(convert(entry));
+    return array;
+}
+
+json::object all_but_output(const Result& result) {
+    const Usage& usage = result.usage;
+    const Layers& layers = result.layers;
+    return {
+        {"schema", schema_version},
+        {"id", result.id},
+        {"profile", text_or_null(result.profile)},
+        {"isolation", text_or_null(result.isolation)},
+        {"workspace_mode", text_or_null(result.workspace_mode)},
+        {"reason", reason_names[static_cast<size_t>(result.reason)]},
+        {"exit_code", result.exit_code},
+        {"signal", result.signal ? json::value(*result.signal) : json::value()},
+        {"error", text_or_null(result.error)},
+        {"truncated", result.truncated},
+        {"usage", json::object{{"wall_ms", std::round(usage.wall_ms * 1000) / 1000},
+                               {"cpu_ms", usage.cpu_ms},
+                               {"peak_memory_bytes", usage.peak_memory_bytes},
+                               {"output_bytes", usage.output_bytes}}},
+        {"layers", json::object{{"namespaces", layers.namespaces},
+                                {"landlock", layers.landlock},
+                                {"seccomp", layers.seccomp},
+                                {"limits", layers.cgroup ? "cgroup2" : "supervisor"}}},
+        {"degraded", list(result.degraded, text)},
+        {"denials", list(result.denials.entries,
+                         [](const Denial& denial) {
+                             return json::object{{"kind", denial.kind},
+                                                 {"target", text(denial.target)},
+                                                 {"count", denial.count},
+                                                 {"hint", text(denial.hint)}};
+                         })},
+        {"changes", list(result.changes.entries,
+                         [](const ChangedPath& change) {
+                             return json::object{{"path", text(change.path)}, {"change", change.change}};
+                         })},
+        {"findings", list(result.findings.entries,
+                          [](const Finding& finding) {
+                              return json::object{{"kind", finding.kind}, {"detail", text(finding.detail)}};
+                          })},
+        {"omitted", json::object{{"denials", result.denials.omitted},
+                                 {"changes", result.changes.omitted},
+                                 {"findings", result.findings.omitted}}},
+    };
+}
+
+class Writer {
+public:
+    explicit Writer(int descriptor) : descriptor_(descriptor) {}
+
+    void put(std::string_view bytes) {
+        buffer_ += bytes;
+        if (buffer_.size() >= piece_size) flush();
+    }
+
+    /// The inside of a JSON string. Escaping can make it six times as long, hence the pieces.
+    void put_escaped(std::string_view bytes) {
+        while (!bytes.empty()) {
+            size_t size = std::min(piece_size, bytes.size());
+            const auto continues_character = [&] {
+                return size < bytes.size() && (bytes[size] & 0xc0) == 0x80;
+            };
+            for (int extra = 0; extra < 3 && continues_character(); ++extra) ++size;
+            const std::string quoted = json::serialize(text(bytes.substr(0, size)));
+            put(std::string_view(quoted).substr(1, quoted.size() - 2));
+            bytes.remove_prefix(size);
+        }
+    }
+
+    void flush() {
+        if (!try_write_all(descriptor_, buffer_)) throw SystemError("write the result", errno);
+        buffer_.clear();
+    }
+
+private:
+    static constexpr size_t piece_size = size_t{64} << 10;
+    int descriptor_;
+    std::string buffer_;
+};
+
+}  // namespace
+
+void write_json(const Result& result, int descriptor) {
+    std::string head = json::serialize(all_but_output(result));
+    head.pop_back();  // the closing brace
+    Writer writer(descriptor);
+    writer.put(head);
+    writer.put(R"(,"stdout":")");
+    writer.put_escaped(result.captured_stdout);
+    writer.put(R"(","stderr":")");
+    writer.put_escaped(result.captured_stderr);
+    writer.put("\"}\n");
+    writer.flush();
+}
+
+}  // namespace agentbox

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "supervisor/streams.hpp"
+
+namespace agentbox {
+
+/// A result with a new id, for a run that has not started.
+Result new_result();
+
+/// Runs one command in a fresh sandbox, and fills `result`. Throws if the command never ran.
+void run_sandboxed(const Policy& policy, Host host, const std::vector<std::string>& command,
+                   StreamChoice streams, Result& result);
+
+}  // namespace agentbox

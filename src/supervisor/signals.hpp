@@ -1,0 +1,28 @@
+#pragma once
+
+#include <csignal>
+#include <optional>
+
+#include "sys/fd.hpp"
+
+namespace agentbox {
+
+/// While it exists, all signals are blocked, and those that concern the command arrive through a descriptor.
+class SignalInbox {
+public:
+    SignalInbox();
+    SignalInbox(const SignalInbox&) = delete;
+    ~SignalInbox();
+
+    int descriptor() const { return descriptor_.get(); }
+    std::optional<int> next() const;
+
+private:
+    sigset_t callers_mask_{};
+    Fd descriptor_;
+};
+
+/// Stops this process as Ctrl-Z would, and with it the rest of its job if asked. Returns when continued.
+void suspend_self(bool whole_job);
+
+}  // namespace agentbox

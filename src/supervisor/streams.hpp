@@ -1,0 +1,52 @@
+#pragma once
+
+#include <list>
+
+#include "plan/plan.hpp"
+#include "supervisor/input.hpp"
+#include "supervisor/output.hpp"
+#include "supervisor/result.hpp"
+#include "supervisor/terminal.hpp"
+
+namespace agentbox {
+
+struct StreamChoice {
+    bool capture = false;  ///< output goes into the result
+    bool pass_stdin = true;
+};
+
+/// The command's stdin, stdout, stderr and terminal, each of the same kind as the caller's where it can be.
+class Streams {
+public:
+    Streams(const Plan& plan, StreamChoice choice, Result& result);
+
+    /// Fills in the streams of `spawn`, and returns the descriptors to send with it.
+    std::vector<int> describe(protocol::Spawn& spawn) const;
+    void close_inner_ends() { inner_ends_.clear(); }
+    void connect_terminal(Fd master);
+
+    void watch_input(Wakeups& wakeups);
+    void watch_output(Wakeups& wakeups);
+    /// Passes on what is waiting, without blocking.
+    void flush_output();
+    void drain();
+    bool is_drained() const;
+
+    Terminal* terminal() { return terminal_ ? &*terminal_ : nullptr; }
+    const OutputBudget& budget() const { return budget_; }
+    int write_error() const;
+
+private:
+    void add_output(int stream, const Plan& plan, StreamChoice choice, Result& result);
+
+    OutputBudget budget_;
+    std::array<protocol::Stream, 3> kinds_{};
+    std::array<int, 3> passed_{};
+    std::vector<Fd> inner_ends_;
+    std::optional<InputFeed> input_;
+    std::list<OutputRelay> relays_;
+    std::optional<Terminal> terminal_;
+    int screen_ = -1;
+};
+
+}  // namespace agentbox

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "isolation/protocol.hpp"
+#include "sys/event_loop.hpp"
+#include "sys/fd.hpp"
+
+namespace agentbox {
+
+/// The caller's terminal, and the keyboard's way to the command's own pseudo-terminal.
+///
+/// Interactive use puts the caller's terminal in raw mode, so that the inner one does all the editing.
+/// In a pipeline, where a pager may want the keyboard, it stays as it is and we pass on whole lines,
+/// until the command itself asks for single keys.
+class Terminal {
+public:
+    /// `descriptor` is one of ours.
+    Terminal(int descriptor, bool is_stdin, bool is_interactive);
+    Terminal(const Terminal&) = delete;
+    ~Terminal() { release(); }
+
+    void describe(protocol::Spawn& spawn) const;
+    void connect(Fd master);
+    void watch(Wakeups& wakeups);
+    void copy_size() const;
+    /// Gives the terminal back as it was. `watch` takes it again.
+    void release();
+
+    bool is_raw() const { return is_raw_; }
+    /// Whether Ctrl-Z was pressed just now. Each press counts once.
+    bool take_suspend_key();
+
+private:
+    bool is_foreground() const;
+    bool wants_single_keys() const;
+    void make_raw();
+    void read_keys();
+    void write_keys();
+
+    int outer_;
+    bool is_stdin_;
+    bool is_interactive_;
+    termios original_{};
+    Fd master_;
+    std::string pending_keys_;
+    bool is_raw_ = false;
+    bool has_hung_up_ = false;
+    std::optional<Clock::time_point> suspend_key_at_;
+};
+
+}  // namespace agentbox

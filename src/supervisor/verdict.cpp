@@ -1,0 +1,71 @@
+#include "supervisor/verdict.hpp"
+
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+template <typename Unit>
+void name_limit(std::string_view what, const Limit<Unit>& limit, std::string_view flag) {
+    notice(
+        fmt::format("{} of {} reached; raise it with {}", what, limit ? to_text(*limit) : "the host", flag));
+}
+
+void report_limit(Reason reason, const Limits& limits) {
+    if (reason == Reason::timeout) name_limit("timeout", limits.timeout, "--timeout");
+    if (reason == Reason::memory) name_limit("memory limit", limits.memory, "--memory");
+    if (reason == Reason::cpu_time) name_limit("CPU time limit", limits.cpu_time, "--cpu-time");
+    if (reason == Reason::output) name_limit("output limit", limits.output, "--max-output");
+}
+
+std::string explain(const protocol::ExecFailed& failure, const std::string& program) {
+    if (!failure.program_exists) {
+        return fmt::format(
+            "{}: command not found in the sandbox; if it is on the host, show its folder with --ro", program);
+    }
+    std::string_view hint;
+    if (failure.error == ENOENT) hint = "; its interpreter or loader is missing in the sandbox";
+    if (failure.error == EACCES)
+        hint = "; it needs its execute bit, and to lie where --noexec does not apply";
+    return fmt::format("cannot execute {}: {}{}", program, std::strerror(failure.error), hint);
+}
+
+void set_signaled(Result& result, int signal) {
+    result.reason = Reason::signaled;
+    result.signal = signal;
+    result.exit_code = exit_code::signal_base + signal;
+}
+
+}  // namespace
+
+void give_verdict(const Ending& ending, const Consumption& consumption, const Plan& plan,
+                  const std::string& program, Result& result) {
+    const Limits& limits = plan.limits.wanted;
+    result.reason = Reason::exited;
+    if (const auto& failure = ending.exec_failure) {
+        const bool is_missing = !failure->program_exists || failure->error == ENOENT;
+        result.exit_code = is_missing ? exit_code::not_found : exit_code::not_executable;
+        notice(result.error.emplace(explain(*failure, program)));
+    } else if (ending.wait_status && WIFEXITED(*ending.wait_status)) {
+        result.exit_code = WEXITSTATUS(*ending.wait_status);
+    } else if (ending.wait_status) {
+        set_signaled(result, WTERMSIG(*ending.wait_status));
+    } else {
+        set_signaled(result, ending.aborted_by.value_or(SIGKILL));
+        if (!ending.limit && !ending.aborted_by)
+            notice(result.error.emplace("the sandbox's init was killed"));
+    }
+
+    if (consumption.reached_pids) name_limit("process limit", limits.pids, "--pids");
+    if (consumption.reached_disk) name_limit("disk limit", limits.disk, "--disk");
+    if (!ending.limit) return;
+    result.reason = *ending.limit;
+    result.exit_code = result.reason == Reason::timeout ? exit_code::timeout : exit_code::killed;
+    report_limit(result.reason, limits);
+}
+
+}  // namespace agentbox
