@@ -3,12 +3,58 @@
 #include "policy/bindings.hpp"
 
 namespace agentbox {
+namespace {
+
+/// The first colon divides, so only DEST may hold one.
+Export parse_export(const std::string& item, const Origin& origin) {
+    const size_t colon = item.find(':');
+    if (colon == std::string::npos || colon == 0 || colon + 1 == item.size())
+        fail("'{}' is not of the form PATH:DEST, such as dist:./dist", item);
+    std::string path = item.substr(0, colon);
+    const bool is_from_file = origin.folder.empty();
+    if (is_from_file && !path.starts_with('/') && path != "~" && !path.starts_with("~/"))
+        path = "/workspace/" + path;
+    return {path, origin.anchor(item.substr(colon + 1))};
+}
+
+std::string format_export(const Export& wanted) {
+    return wanted.path + ":" + wanted.destination;
+}
+
+}  // namespace
 
 std::vector<Option> changes_options() {
-    using enum ValueType;
+    const auto keep = [](const std::string&) { return Setting{"workspace.on_exit", std::string("keep")}; };
+    const auto apply = [](const std::string&) { return Setting{"workspace.on_exit", std::string("apply")}; };
     return {
-        {"workspace.on_exit", {{"--keep"}, {"--apply"}}, "", bind::refused(text)},
-        {"workspace.export", {{"--export", "PATH:DEST"}}, "", bind::refused(list)},
+        {"workspace.on_exit",
+         {{"--keep", "", keep}, {"--apply", "", apply}},
+         "keep the changes for `agentbox changes`, or apply them on exit code 0",
+         bind::choice(FIELD(changes.on_exit), {"discard", "keep", "apply"})},
+        {"workspace.export",
+         {{"--export", "PATH:DEST"}},
+         "copy a file or folder out when the command ends",
+         bind::list_of(FIELD(changes.exports), parse_export, format_export)},
+        {"changes.hold_findings",
+         {},
+         "hold back the files that the output scan reports",
+         bind::boolean(FIELD(changes.hold_findings))},
+        {"changes.max_size",
+         {},
+         "size of one run's changes, and of each export",
+         bind::limit(FIELD(changes.max_size), parse_size)},
+        {"changes.max_files",
+         {},
+         "paths in one run's changes, and in each export",
+         bind::limit(FIELD(changes.max_files), parse_count)},
+        {"changes.max_age",
+         {},
+         "how long kept changes last",
+         bind::limit(FIELD(changes.max_age), parse_duration)},
+        {"changes.max_total",
+         {},
+         "size of all kept changes; the oldest make room",
+         bind::limit(FIELD(changes.max_total), parse_size)},
     };
 }
 

@@ -1,10 +1,193 @@
+// Lists the command's writes when it has ended, and keeps, applies or exports them.
+
 #include "supervisor/feature.hpp"
+#include "sys/text.hpp"
+#include "workspace/baseline.hpp"
+#include "workspace/export.hpp"
+#include "workspace/relative_path.hpp"
+#include "workspace/store.hpp"
 
 namespace agentbox {
+namespace {
 
-std::unique_ptr<Feature> make_changes_feature(const Policy& /*policy*/, const Host& /*host*/,
-                                              const std::vector<std::string>& /*command*/) {
-    return nullptr;  // keeping is refused, so writes vanish with the scratch space
+std::string count_of_changes(size_t count) {
+    return fmt::format("{} change{}", count, count == 1 ? "" : "s");
+}
+
+/// The command has run, so this is no refusal; but a script must not go on as if its output had arrived.
+void report_undelivered(Result& result, const std::string& message) {
+    notice(message);
+    if (!result.error) result.error = message;
+    if (result.exit_code == 0) result.exit_code = exit_code::undelivered;
+}
+
+void add_findings(Result& result, const Changes& changes, const std::string& folder) {
+    for (const auto& [path, change] : changes) {
+        for (const Concern concern : change.concerns)
+            result.findings.add({std::string(name_of(concern)), relative::join(folder, path)});
+    }
+}
+
+class ChangesFeature final : public Feature {
+public:
+    ChangesFeature(const Policy& policy, const Host& host, const std::vector<std::string>& command)
+        : policy_(policy),
+          host_(host),
+          command_(command),
+          keeps_(policy.changes.on_exit != OnExit::discard) {}
+
+    void prepare(const Plan& plan) override {
+        workspace_ = plan.workspace;
+        const WorkspaceMode mode = workspace_.mode;
+        const bool has_project = mode == WorkspaceMode::cow || mode == WorkspaceMode::copy;
+        if (keeps_ && !has_project) {
+            fail("--keep and --apply need a cow or copy workspace, and this one is {}; {}", name_of(mode),
+                 mode == WorkspaceMode::empty ? "run in a project folder, or use --export"
+                                              : "add --workspace-mode cow, or drop the flag");
+        }
+        if (keeps_) (void)ChangeStore(host_.own);  // better to refuse now than to lose the command's work
+        exports_.clear();
+        for (const Export& wanted : policy_.changes.exports)
+            exports_.push_back(plan_export(wanted, plan, policy_, host_));
+        baseline_.reset();
+        if (plan.has_namespaces() && (has_project || mode == WorkspaceMode::empty))
+            baseline_.emplace(plan, keeps_);
+    }
+
+    void attach(Handles& handles) override { handles_ = &handles; }
+
+    void finish(Result& result) override {
+        if (result.reason == Reason::setup_error) return;
+        const bool succeeded = result.reason == Reason::exited && result.exit_code == 0;
+        // Keeping comes first, so that an export into the workspace is not taken for an edit on the host.
+        size_t kept = 0;
+        try {
+            if (baseline_ && (keeps_ || result.is_reported || isatty(STDERR_FILENO) != 0))
+                kept = collect(result);
+        } catch (const Error& error) {
+            if (keeps_) {
+                report_undelivered(result, fmt::format("no changes were kept: {}", error.what()));
+            } else {
+                notice(fmt::format("the list of changes is incomplete: {}", error.what()));
+            }
+        }
+        for (const PlannedExport& planned : exports_) export_one(planned, result);
+        if (kept == 0) return;
+        if (policy_.changes.on_exit == OnExit::apply && succeeded) {
+            apply(result);
+        } else {
+            notice(fmt::format(
+                "kept {}{}; see `agentbox changes diff {}`", count_of_changes(kept),
+                policy_.changes.on_exit == OnExit::apply ? " unapplied, as the command failed" : "",
+                result.id));
+        }
+    }
+
+private:
+    /// Returns how many changes were kept.
+    size_t collect(Result& result) {
+        const Tree writes(handles_->workspace_writes.get(), Tree::Modes::override);
+        auto [changes, is_complete] =
+            baseline_->compare_with(writes, policy_.changes.max_files.value_or(UINT64_MAX));
+        for (const auto& [path, change] : changes) result.changes.add({path, std::string(verb_of(change))});
+        if (!is_complete) {
+            ++result.changes.omitted;
+            if (keeps_)
+                fail("there are more than changes.max_files allows; raise that, or write fewer files");
+        }
+        const auto open_changed = [&](const std::string& path) {
+            Fd file = writes.open_file(path);
+            check(file.get(), "read the sandbox's file", path);
+            return file;
+        };
+        const ChangesPolicy limits = with_one_run_fitting_the_store(policy_.changes);
+        if (!changes.empty() && (keeps_ || result.is_reported)) {
+            review(changes, open_changed,
+                   describe_destination(baseline_->host_tree(), workspace_.host_path, workspace_, policy_,
+                                        host_),
+                   limits);
+            add_findings(result, changes, "");
+        }
+        if (!keeps_) {
+            if (isatty(STDERR_FILENO) != 0) mention_discarded(changes);
+            return 0;
+        }
+        const RunSummary summary{result.id, workspace_.host_path,
+                                 fmt::format("{}", fmt::join(command_, " "))};
+        for (const std::string& id :
+             ChangeStore(host_.own).keep(summary, changes, open_changed, *baseline_->host_tree(), limits))
+            notice(fmt::format("dropped the changes kept as {} to stay within changes.max_total", id));
+        for (const auto& [path, change] : changes) {
+            if (!change.is_left_out()) continue;
+            report_undelivered(
+                result, fmt::format("not everything was kept; see `agentbox changes list {}`", result.id));
+            break;
+        }
+        return changes.size();
+    }
+
+    void mention_discarded(const Changes& changes) const {
+        std::vector<std::string_view> missed;
+        for (const auto& [path, change] : changes) {
+            const auto exports_it = [&name = path](const PlannedExport& planned) {
+                return planned.area == Area::workspace && relative::contains(planned.source, name);
+            };
+            if (is_probably_wanted(path, change) && !any_of(exports_, exports_it)) missed.emplace_back(path);
+        }
+        if (missed.empty()) return;
+        constexpr size_t longest_shown = 60;
+        notice(fmt::format("discarded {} ({}{}); {}", count_of_changes(missed.size()),
+                           missed.front().substr(0, longest_shown), missed.size() > 1 ? ", ..." : "",
+                           baseline_->host_tree() != nullptr
+                               ? "add --keep to review and apply changes"
+                               : "add --export, or --keep in a project folder"));
+    }
+
+    void export_one(const PlannedExport& planned, Result& result) const {
+        const Fd& top = planned.area == Area::workspace ? handles_->workspace
+                        : planned.area == Area::tmp     ? handles_->tmp
+                                                        : handles_->home;
+        // The modes of the host's own files stay as they are.
+        const bool is_on_host = planned.area == Area::workspace && !baseline_;
+        try {
+            const Tree area(top.get(), is_on_host ? Tree::Modes::respect : Tree::Modes::override);
+            const ExportOutcome outcome = run_export(planned, area, workspace_, policy_, host_);
+            add_findings(result, outcome.changes, outcome.folder.str());
+            for (const std::string& line : describe_holds(outcome.selection.held))
+                notice(planned.written + ": " + line);
+            if (!outcome.is_whole) fail("not everything was copied");
+        } catch (const Error& error) {
+            report_undelivered(result, fmt::format("{}: {}", planned.written, error.what()));
+        }
+    }
+
+    void apply(Result& result) const {
+        try {
+            const ApplyOutcome outcome =
+                ChangeStore(host_.own).open(result.id, KeptRun::Use::write).apply({});
+            for (const std::string& line : describe_outcome(outcome, result.id)) notice(line);
+            if (!outcome.conflicts.empty())
+                fail("nothing was applied; the changes are kept for `agentbox changes apply {}`", result.id);
+        } catch (const Error& error) {
+            report_undelivered(result, error.what());
+        }
+    }
+
+    const Policy& policy_;
+    const Host& host_;
+    const std::vector<std::string>& command_;
+    bool keeps_;
+    WorkspacePlan workspace_;
+    std::optional<Baseline> baseline_;
+    std::vector<PlannedExport> exports_;
+    Handles* handles_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> make_changes_feature(const Policy& policy, const Host& host,
+                                              const std::vector<std::string>& command) {
+    return std::make_unique<ChangesFeature>(policy, host, command);
 }
 
 }  // namespace agentbox

@@ -1,0 +1,1 @@
+agentbox_module(workspace plan libz.a libcrypto.a)

@@ -1,0 +1,37 @@
+#include "workspace/baseline.hpp"
+
+namespace agentbox {
+namespace {
+
+/// Whose rights over the workspace a root caller's sandbox has.
+std::optional<Owner> stand_in_of(const Plan& plan) {
+    if (geteuid() != 0) return std::nullopt;
+    for (const Mount& mount : plan.mounts) {
+        if (mount.target == plan.workspace.inside_path && mount.act_as) return mount.act_as;
+    }
+    return plan.identity.outside;
+}
+
+}  // namespace
+
+Baseline::Baseline(const Plan& plan, bool finds_conflicts)
+    : layout_(plan.workspace.mode == WorkspaceMode::cow ? Comparison::Layout::upper_layer
+                                                        : Comparison::Layout::whole_tree),
+      covered_(covered_in_workspace(plan)),
+      started_(finds_conflicts ? mark_start_of_run() : std::chrono::system_clock::now()) {
+    if (plan.workspace.mode == WorkspaceMode::empty) return;
+    const std::string& path = plan.workspace.host_path.str();
+    folder_ = open_without_symlinks(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+    host_.emplace(check(folder_.get(), "open the workspace", path));
+    // A copy does not show who made a difference; without this, the host's edits would pass for the
+    // command's.
+    if (plan.workspace.mode == WorkspaceMode::copy)
+        snapshot_ = take_snapshot(*host_, covered_, stand_in_of(plan));
+}
+
+Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) const {
+    return compare(
+        {writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, started_, most_changes});
+}
+
+}  // namespace agentbox

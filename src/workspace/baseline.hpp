@@ -1,0 +1,27 @@
+#pragma once
+
+#include "workspace/places.hpp"
+
+namespace agentbox {
+
+/// A `cow`, `copy` or `empty` workspace as it was just before the run.
+class Baseline {
+public:
+    /// Under `cow` it reads nothing of the project. `finds_conflicts` costs up to a clock tick.
+    Baseline(const Plan& plan, bool finds_conflicts);
+
+    /// `writes` is the overlay's upper layer, or the whole copy.
+    Differences compare_with(const Tree& writes, uint64_t most_changes) const;
+    /// Null for an empty workspace.
+    const Tree* host_tree() const { return host_ ? &*host_ : nullptr; }
+
+private:
+    Comparison::Layout layout_;
+    Excluded covered_;
+    FileTime started_;
+    Fd folder_;
+    std::optional<Tree> host_;
+    std::optional<Snapshot> snapshot_;
+};
+
+}  // namespace agentbox

@@ -1,0 +1,45 @@
+#include "workspace/change.hpp"
+
+namespace agentbox {
+
+bool Node::has_shape_of(const Node& other) const {
+    return kind == other.kind && mode == other.mode && size == other.size && target == other.target &&
+           device == other.device;
+}
+
+bool Node::looks_like(const Node& other) const {
+    return has_shape_of(other) && (!is_file() || modified == other.modified);
+}
+
+std::string_view name_of(NodeKind kind) {
+    return node_kind_names.at(static_cast<size_t>(kind));
+}
+
+std::string_view name_of(Concern concern) {
+    return concern_names.at(static_cast<size_t>(concern));
+}
+
+std::string_view explain(Concern concern) {
+    switch (concern) {
+        case Concern::too_deep: return "it is nested too deeply";
+        case Concern::too_large: return "it does not fit in changes.max_size";
+        case Concern::setuid: return "it has a setuid or setgid bit";
+        case Concern::special_file: return "it is a device, FIFO or socket";
+        case Concern::escaping_symlink:
+            return "it is a symlink that may lead outside, or to a protected file";
+        case Concern::host_executed: return "programs on the host may run it unasked";
+        case Concern::secret: return "it seems to hold a secret";
+        case Concern::encoded: return "it holds a long encoded payload";
+        case Concern::executable: return "it is a new executable";
+        case Concern::script: return "it is a new script";
+        case Concern::unscanned: return "it is too long to scan";
+    }
+    return {};
+}
+
+std::string_view verb_of(const Change& change) {
+    if (!change.before.exists()) return "added";
+    return change.after.exists() ? "modified" : "deleted";
+}
+
+}  // namespace agentbox

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "sys/error.hpp"
+#include "workspace/tree.hpp"
+
+namespace agentbox {
+
+/// Relative paths that are never listed, read or written, nor is anything below them: masks and mounts.
+using Excluded = std::set<std::string>;
+
+/// The host's tree as it was before being copied, without the files' bytes.
+struct Snapshot {
+    std::unordered_map<std::string, Entry> entries;
+    std::set<std::string> closed;  ///< to whoever made the copy, which therefore lacks them
+};
+/// `copier` is given where that is not the caller, but a root caller's stand-in.
+Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier);
+
+/// The present, such that every later change to a file is stamped later. Waits up to a clock tick.
+FileTime mark_start_of_run();
+
+struct EntryInTree {
+    const Tree& tree;
+    const std::string& path;
+    const Entry& entry;
+};
+/// The same in kind, mode and content. Times prove nothing, since the command can set them.
+bool is_same(const EntryInTree& sandbox, const EntryInTree& host);
+
+struct Comparison {
+    enum class Layout {
+        upper_layer,  ///< only what was touched, with whiteouts and opaque folders
+        whole_tree,
+    };
+
+    const Tree& sandbox;
+    Layout layout;
+    const Tree* host;          ///< null for a workspace that began empty
+    const Snapshot* snapshot;  ///< for a whole tree that was copied from `host`
+    const Excluded& excluded;
+    FileTime started;
+    uint64_t most_changes;
+};
+
+struct Differences {
+    Changes changes;
+    bool is_complete = true;  ///< false if there are more than `most_changes`
+};
+
+/// What the command changed. For an upper layer, it reads of the host only what that layer names.
+Differences compare(const Comparison& comparison);
+
+}  // namespace agentbox

@@ -1,0 +1,198 @@
+#include "workspace/export.hpp"
+
+#include "plan/resolve.hpp"
+#include "plan/sensitive.hpp"
+#include "sys/text.hpp"
+#include "workspace/apply.hpp"
+#include "workspace/relative_path.hpp"
+
+namespace agentbox {
+namespace {
+
+void plan_source(PlannedExport& planned, const std::string& written, const Plan& plan) {
+    const bool is_from_home = written == "~" || written.starts_with("~/");
+    const Path path = is_from_home ? Path(inside::home + written.substr(1)) : plan.start_folder / written;
+    // The workspace comes first, since its host path may lie in /tmp.
+    const std::pair<Path, Area> areas[] = {{plan.workspace.inside_path, Area::workspace},
+                                           {Path(inside::workspace), Area::workspace},
+                                           {Path(inside::home), Area::home},
+                                           {Path("/tmp"), Area::tmp}};
+    for (const auto& [top, area] : areas) {
+        if (!top.contains(path)) continue;
+        planned.area = area;
+        planned.source = path.below(top);
+        planned.covered = area == Area::workspace ? covered_in_workspace(plan) : covered_below(plan, top);
+        if (any_of(planned.covered,
+                   [&](const auto& cover) { return relative::contains(cover, planned.source); }))
+            fail("{} is masked, or is a mount of the host's; have the command write somewhere else", path);
+        return;
+    }
+    fail("{} is not in the workspace, /tmp or HOME; have the command write there", path);
+}
+
+void plan_destination(PlannedExport& planned, const std::string& written, const Plan& plan,
+                      const Host& host) {
+    const Path path = host.expand(written, plan.workspace.host_path);
+    const Resolved found = resolve(*host.files, path.str());
+    // A project's symlinks are as untrusted as the command.
+    std::vector<Path> untrusted = plan.writable;
+    if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
+    for (const Path& link : found.links) {
+        if (link.name() == path.name() ||
+            any_of(untrusted, [&](const Path& top) { return top.contains(link); }))
+            fail("{} is a symlink; if you mean {}, name that", link, found.path);
+    }
+    if (any_of(plan.workspace.masked, [&](const Path& masked) { return masked.contains(found.path); }))
+        fail("{} is masked; choose another destination", found.path);
+    Path existing = found.is_folder() ? found.path : found.path.parent();
+    while (host.files->info(existing).kind == FileKind::missing && !existing.is_root())
+        existing = existing.parent();
+    if (host.files->info(existing).kind != FileKind::directory)
+        fail("{} is not a folder; choose another destination", existing);
+    if (faccessat(AT_FDCWD, existing.c_str(), W_OK | X_OK, AT_EACCESS) < 0)
+        throw SystemError("write to", errno, existing.str());
+    planned.destination = found.path;
+    planned.goes_into_destination = written.ends_with('/');
+}
+
+/// A symlink that the command has planted on the way since, through a writable grant, is an error.
+Fd open_or_make_folder(const Path& path) {
+    Fd folder = open_without_symlinks(AT_FDCWD, path.str(), O_PATH | O_DIRECTORY);
+    if (!folder && errno == ENOENT) {
+        const Fd parent = open_or_make_folder(path.parent());
+        const std::string name(path.name());
+        const bool is_new = mkdirat(parent.get(), name.c_str(), ACCESSPERMS) == 0;
+        if (!is_new && errno != EEXIST) throw SystemError("create the folder", errno, path.str());
+        folder = open_without_symlinks(parent.get(), name, O_PATH | O_DIRECTORY);
+        if (folder && is_new && geteuid() == 0)
+            set_owner(folder, Tree(parent.get()).inspect("").owner, path.str());
+    }
+    check(folder.get(), "open the folder", path.str());
+    return folder;
+}
+
+/// The files to export, under their paths in the destination.
+class Gathered final : public ContentSource {
+public:
+    Gathered(const PlannedExport& planned, const Tree& area, const Destination& destination,
+             uint64_t most_files)
+        : planned_(planned), area_(area), destination_(destination), room_(most_files) {}
+
+    void add_contents(const std::string& source, const std::string& folder) {
+        const auto names = area_.list(source);
+        if (!names) throw SystemError("list the folder", EACCES, source);
+        for (const std::string& name : *names)
+            add(relative::join(source, name), relative::join(folder, name));
+    }
+
+    void add(const std::string& source, const std::string& path) {
+        if (planned_.covered.contains(source) || destination_.masked.contains(path)) return;
+        if (room_-- == 0) fail("it has more paths than changes.max_files allows; raise that, or export less");
+        const Entry ours = area_.inspect(source);
+        const Entry theirs = destination_.tree->inspect(path);
+        if (theirs.exists() && theirs.is_folder() != ours.is_folder())
+            fail("{} is a {} on the host and a {} in the sandbox; move it away", destination_.path / path,
+                 name_of(theirs.kind), name_of(ours.kind));
+        Change change{theirs, ours};
+        if (is_too_deep(source) || is_too_deep(path)) {
+            change.concerns.insert(Concern::too_deep);
+        } else if (ours.is_folder()) {
+            add_contents(source, path);
+            if (theirs.exists()) return;
+        } else if (is_same({area_, source, ours}, {*destination_.tree, path, theirs})) {
+            return;
+        }
+        change.after.stored_at = 0;  // each in a file of its own
+        changes.emplace(path, change);
+        sources_.emplace(path, source);
+    }
+
+    Fd open(const std::string& path) const {
+        Fd file = area_.open_file(sources_.at(path));
+        check(file.get(), "read", sources_.at(path));
+        return file;
+    }
+
+    std::optional<Content> content_of(const std::string& path, const Node& node) override {
+        if (!node.stored_at) return std::nullopt;
+        current_ = open(path);
+        return Content{current_.get(), 0, node.size};
+    }
+
+    Changes changes;
+
+private:
+    const PlannedExport& planned_;
+    const Tree& area_;
+    const Destination& destination_;
+    uint64_t room_;
+    std::map<std::string, std::string> sources_;
+    Fd current_;
+};
+
+/// In a home folder, a command could choose among many names that a login runs.
+void require_fit_for_folder(const Path& folder, const Policy& policy, const Host& host) {
+    const std::optional<std::string> objection = SensitivePaths(host).objection(folder);
+    if (objection && !policy.filesystem.allow_sensitive)
+        fail("{} {}; export the folder to one of its own, or add --allow-sensitive", folder, *objection);
+}
+
+}  // namespace
+
+PlannedExport plan_export(const Export& wanted, const Plan& plan, const Policy& policy, const Host& host) {
+    PlannedExport planned{"--export " + wanted.path + ":" + wanted.destination};
+    try {
+        if (!plan.has_namespaces())
+            fail("{} isolation has no files of its own; use --rw, or --isolation namespace",
+                 name_of(policy.isolation));
+        plan_source(planned, wanted.path, plan);
+        plan_destination(planned, wanted.destination, plan, host);
+    } catch (const Error& error) {
+        fail("{}: {}", planned.written, error.what());
+    }
+    return planned;
+}
+
+ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const WorkspacePlan& workspace,
+                         const Policy& policy, const Host& host) {
+    const Entry source = area.inspect(planned.source);
+    if (!source.exists()) fail("the command left nothing there, or only by way of a symlink");
+    const bool is_folder = source.is_folder();
+    Path target = planned.destination;
+    if (planned.goes_into_destination || (!is_folder && host.files->info(target).kind == FileKind::directory))
+        target = target / relative::name(planned.source);
+    if (any_of(workspace.masked, [&](const Path& masked) { return masked.contains(target); }))
+        fail("{} is masked; choose another destination", target);
+    if (is_folder) require_fit_for_folder(target, policy, host);
+
+    ExportOutcome outcome{.folder = is_folder ? target : target.parent()};
+    const Fd top = open_or_make_folder(outcome.folder);
+    const Tree tree(top.get());
+    const Destination destination = describe_destination(&tree, outcome.folder, workspace, policy, host);
+    Gathered gathered(planned, area, destination, policy.changes.max_files.value_or(UINT64_MAX));
+    if (is_folder) {
+        gathered.add_contents(planned.source, "");
+    } else {
+        gathered.add(planned.source, std::string(target.name()));
+    }
+    review(
+        gathered.changes, [&](const std::string& path) { return gathered.open(path); }, destination,
+        policy.changes);
+    if (!is_folder) {
+        // The user chose this name, but could not know what kind of file would bear it.
+        for (auto& [path, change] : gathered.changes) {
+            change.concerns.erase(Concern::host_executed);
+            change.held = must_hold(change, policy.changes);
+        }
+    }
+
+    outcome.selection = select(gathered.changes);
+    Journal journal(tree);
+    const std::vector<Conflict> conflicts = apply_changes(outcome.selection.chosen, gathered, tree, journal);
+    if (!conflicts.empty()) fail("{}", describe_conflicts(conflicts).front());
+    outcome.is_whole = is_folder ? !outcome.selection.lacks_content() : outcome.selection.held.empty();
+    outcome.changes = std::move(gathered.changes);
+    return outcome;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,17 @@
+#pragma once
+
+// What `agentbox changes` reports, as text for a person or one line of JSON.
+
+#include "workspace/store.hpp"
+
+namespace agentbox {
+
+std::string runs_as_text(const std::vector<RunSummary>& runs);
+std::string runs_as_json(const std::vector<RunSummary>& runs);
+
+std::string changes_as_text(const KeptRun& run);
+std::string changes_as_json(const KeptRun& run);
+
+std::string outcome_as_json(const ApplyOutcome& outcome, const std::string& id);
+
+}  // namespace agentbox

@@ -1,0 +1,22 @@
+#pragma once
+
+// What the plan and the host say about the two ends of a change.
+
+#include "plan/plan.hpp"
+#include "workspace/review.hpp"
+
+namespace agentbox {
+
+/// What masks and other mounts cover below `top`, a folder inside. The command saw something else there.
+Excluded covered_below(const Plan& plan, const Path& top);
+/// The same for the workspace.
+Excluded covered_in_workspace(const Plan& plan);
+
+/// What is known about `folder` on the host, which `tree` reads.
+Destination describe_destination(const Tree* tree, const Path& folder, const WorkspacePlan& workspace,
+                                 const Policy& policy, const Host& host);
+
+/// Whether a user would miss this change, as opposed to a cache that a tool keeps on the side.
+bool is_probably_wanted(const std::string& path, const Change& change);
+
+}  // namespace agentbox

@@ -1,0 +1,171 @@
+#include "workspace/review.hpp"
+
+#include <deque>
+
+#include "plan/host_executed.hpp"
+#include "sys/text.hpp"
+#include "workspace/content.hpp"
+#include "workspace/relative_path.hpp"
+#include "workspace/scan.hpp"
+
+namespace agentbox {
+namespace {
+
+std::string read_for_scan(const Fd& file, const Node& node) {
+    if (!file) return {};
+    const Content content{file.get(), 0, node.size};
+    std::string start = content.read(sniffed_bytes);
+    return is_binary(start) || start.size() == node.size ? start : content.read(most_scanned_bytes);
+}
+
+class Reviewer {
+public:
+    Reviewer(const Changes& changes, const Destination& destination)
+        : changes_(changes), destination_(destination) {}
+
+    void add_hazards(const std::string& path, Change& change) const {
+        const Node& after = change.after;
+        if (after.is_file() && (after.mode & (S_ISUID | S_ISGID)) != 0)
+            change.concerns.insert(Concern::setuid);
+        if (after.is_special()) change.concerns.insert(Concern::special_file);
+        if (after.is_symlink() && !is_harmless_link(path, after.target))
+            change.concerns.insert(Concern::escaping_symlink);
+        if (is_executed(path) || redirects_executed(path, change) || is_in_disguised_git_folder(path))
+            change.concerns.insert(Concern::host_executed);
+    }
+
+    void add_findings(const std::string& path, Change& change, const Fd& file) const {
+        std::string before;
+        try {
+            if (change.before.is_file())
+                before = read_for_scan(destination_.tree->open_file(path), change.before);
+        } catch (const SystemError&) {
+            before.clear();  // it is being rewritten on the host, so everything counts as new
+        }
+        const std::string after = read_for_scan(file, change.after);
+        change.concerns.merge(scan(relative::name(path), {change.before, before}, {change.after, after}));
+    }
+
+private:
+    /// Since the user may apply only some changes, a link must be harmless with the host's links too.
+    enum class View { all_applied, host_links_stay };
+
+    Node node_at(const std::string& path, View view = View::all_applied) const {
+        const auto change = changes_.find(path);
+        if (change == changes_.end()) return destination_.tree ? destination_.tree->inspect(path) : Entry();
+        const bool stays = view == View::host_links_stay && change->second.before.is_symlink();
+        return stays ? change->second.before : change->second.after;
+    }
+
+    bool is_executed(const std::string& path) const {
+        return is_host_executed(relative::join(destination_.place_in_project, path)) ||
+               any_of(destination_.also_executed,
+                      [&](const std::string& executed) { return relative::contains(executed, path); });
+    }
+
+    /// A symlink in place of a folder above an executed path would swap what is executed.
+    bool redirects_executed(const std::string& path, const Change& change) const {
+        return change.after.is_symlink() &&
+               any_of(destination_.also_executed,
+                      [&](const std::string& executed) { return relative::contains(path, executed); });
+    }
+
+    /// Git takes any folder with these entries for a repository, and obeys its configuration there.
+    bool is_in_disguised_git_folder(const std::string& path) const {
+        constexpr std::string_view marks[] = {"HEAD", "objects", "refs"};
+        std::string folder;
+        for (const std::string_view name : split(path, '/')) {
+            if (name == ".git") return false;  // is_host_executed knows these
+            const std::string here = relative::join(folder, name);
+            const auto has = [&](std::string_view entry) {
+                return node_at(relative::join(folder, entry)).exists();
+            };
+            const auto change = changes_.find(here);
+            const bool is_new_mark =
+                contains(marks, name) && change != changes_.end() && !change->second.before.exists();
+            if ((is_new_mark || contains(host_executed_git_names(), name)) && has("HEAD") &&
+                (has("commondir") || (has("objects") && has("refs"))))
+                return true;
+            folder = here;
+        }
+        return false;
+    }
+
+    bool is_harmless_link(const std::string& path, const std::string& target) const {
+        return !any_of(std::array{View::all_applied, View::host_links_stay}, [&](View view) {
+            const std::optional<std::string> end = resolve(relative::parent(path), target, view);
+            const auto masks_end = [&](const std::string& masked) {
+                return relative::contains(masked, *end);
+            };
+            return !end || is_executed(*end) || any_of(destination_.masked, masks_end);
+        });
+    }
+
+    /// Where a link in `folder` ends, or nothing if it leaves the destination or might come to.
+    std::optional<std::string> resolve(std::string current, const std::string& target, View view) const {
+        constexpr int most_steps = 256;
+        std::deque<std::string> ahead;
+        if (!follow(current, target, ahead)) return std::nullopt;
+        for (int steps = 0; !ahead.empty(); ++steps) {
+            const std::string next = relative::join(current, ahead.front());
+            if (steps == most_steps || is_too_deep(next) || ahead.front().size() > NAME_MAX)
+                return std::nullopt;
+            ahead.pop_front();
+            const Node node = node_at(next, view);
+            if (!node.is_symlink()) {
+                current = next;
+            } else if (!follow(current, node.target, ahead)) {
+                return std::nullopt;
+            }
+        }
+        return current;
+    }
+
+    /// Moves `folder` to where the target's names start, and puts those in front of `ahead`.
+    bool follow(std::string& folder, std::string_view target, std::deque<std::string>& ahead) const {
+        if (target.starts_with('/')) {
+            if (!relative::contains(destination_.path.str(), target)) return false;
+            target.remove_prefix(destination_.path.str().size());
+            folder.clear();
+        }
+        std::vector<std::string> names;
+        for (const std::string_view name : split(target, '/')) {
+            if (name == "..") {
+                // After a name, ".." leads wherever that name is later made to point.
+                if (folder.empty() || !names.empty()) return false;
+                folder = relative::parent(folder);
+            } else if (name != ".") {
+                names.emplace_back(name);
+            }
+        }
+        ahead.insert(ahead.begin(), names.begin(), names.end());
+        return true;
+    }
+
+    const Changes& changes_;
+    const Destination& destination_;
+};
+
+}  // namespace
+
+bool must_hold(const Change& change, const ChangesPolicy& policy) {
+    return !change.concerns.empty() && (policy.hold_findings || !is_from_scan(*change.concerns.begin()));
+}
+
+void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
+            const ChangesPolicy& policy) {
+    const Reviewer reviewer(changes, destination);
+    // Holes count in full, and so does each hard link: both cost the sandbox nothing, and the host all.
+    uint64_t room = policy.max_size ? policy.max_size->count : UINT64_MAX;
+    for (auto& [path, change] : changes) {
+        reviewer.add_hazards(path, change);
+        if (change.after.size > room) change.concerns.insert(Concern::too_large);
+        if (change.after.is_file() && !change.is_left_out()) {
+            room -= change.after.size;
+            reviewer.add_findings(path, change, open_changed(path));
+        }
+        change.held = must_hold(change, policy);
+    }
+}
+
+}  // namespace agentbox

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "policy/changes.hpp"
+#include "workspace/compare.hpp"
+
+namespace agentbox {
+
+/// Opens the sandbox's version of a changed file. Throws.
+using OpenChangedFile = std::function<Fd(const std::string& path)>;
+
+/// The host folder that changes are bound for.
+struct Destination {
+    const Tree* tree = nullptr;  ///< null if there is none
+    Path path;
+    /// Where it lies in its project, so that ".git" and "hooks" are seen together. Empty for a workspace.
+    std::string place_in_project;
+    Excluded masked;
+    /// Relative paths that the host executes because a setting or a symlink leads there.
+    std::vector<std::string> also_executed;
+};
+
+/// Gives each change its concerns, and marks those to hold back.
+void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
+            const ChangesPolicy& policy);
+
+/// Whether the gravest concern is one that holds.
+bool must_hold(const Change& change, const ChangesPolicy& policy);
+
+}  // namespace agentbox
