@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.22)
 project(agentbox VERSION 0.1.0 LANGUAGES CXX)
 
 option(AGENTBOX_WERROR "Treat warnings as errors" OFF)
-option(AGENTBOX_TESTS "Build the unit tests and probes" ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -23,6 +22,8 @@ add_compile_options(
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 
 add_subdirectory(src)
-if(AGENTBOX_TESTS)
+add_subdirectory(man)
+find_package(Catch2 2 QUIET)
+if(Catch2_FOUND)
   add_subdirectory(tests)
 endif()

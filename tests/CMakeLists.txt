@@ -1,5 +1,3 @@
-find_package(Catch2 2 REQUIRED)
-
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
 # Unoptimised, because Catch2's macros take three times as long to compile otherwise.

@@ -3,6 +3,6 @@ add_executable(agentbox ${sources})
 target_link_libraries(agentbox PRIVATE supervisor)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS AGENTBOX_VERSION="${PROJECT_VERSION}")
 # Static, so that it starts 3 ms sooner and works alone in any root; PIE, so that it still gets ASLR.
-target_link_options(agentbox PRIVATE -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack)
+target_link_options(agentbox PRIVATE -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,-z,pack-relative-relocs)
 set_target_properties(agentbox PROPERTIES LINK_SEARCH_START_STATIC ON LINK_SEARCH_END_STATIC ON)
 install(TARGETS agentbox)

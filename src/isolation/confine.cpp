@@ -35,6 +35,14 @@ void lower_limit(int resource, uint64_t value, std::string_view name) {
     check(setrlimit(resource, &limit), "set the limit on", name);
 }
 
+void choose_cpus(const std::vector<int>& chosen) {
+    if (chosen.empty()) return;
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (const int cpu : chosen) CPU_SET(cpu, &cpus);
+    check(sched_setaffinity(0, sizeof cpus, &cpus), "choose the CPUs");
+}
+
 }  // namespace
 
 void request_security_label(const SecurityModulePolicy& security) {
@@ -51,6 +59,7 @@ void request_security_label(const SecurityModulePolicy& security) {
 
 void confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
              const std::vector<PathRule>& extra_rules) {
+    choose_cpus(plan.limits.cpus);
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
     // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
     LandlockPlan landlock = plan.landlock;
@@ -75,12 +84,6 @@ void apply_process_limits(const Plan& plan) {
     if (wanted.disk && plan.host_scratch) lower_limit(RLIMIT_FSIZE, wanted.disk->count, "file size");
     // A write past the limit should fail, not kill.
     if (wanted.file_size || (wanted.disk && plan.host_scratch)) std::signal(SIGXFSZ, SIG_IGN);
-
-    if (limits.cpus.empty()) return;
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    for (const int cpu : limits.cpus) CPU_SET(cpu, &cpus);
-    check(sched_setaffinity(0, sizeof cpus, &cpus), "choose the CPUs");
 }
 
 }  // namespace agentbox

@@ -192,10 +192,4 @@ std::vector<Path> git_control_paths(const Host& host, const Path& git_folder, co
     return std::move(control.paths);
 }
 
-std::vector<Path> host_executed_paths(const Host& host, const Path& project) {
-    std::vector<Path> paths = git_control_paths(host, project / ".git", project);
-    for (Path& path : paths) path = resolve(*host.files, path.str()).path;
-    return paths;
-}
-
 }  // namespace agentbox

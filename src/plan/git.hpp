@@ -21,7 +21,4 @@ std::optional<LinkedGitFolder> find_linked_git_folder(const Host& host, const Pa
 /// program. `project` is its working tree.
 std::vector<Path> git_control_paths(const Host& host, const Path& git_folder, const Path& project);
 
-/// The same for a project's own .git, each with its symlinks resolved.
-std::vector<Path> host_executed_paths(const Host& host, const Path& project);
-
 }  // namespace agentbox

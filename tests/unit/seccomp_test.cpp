@@ -1,0 +1,147 @@
+// Runs the very programs that get loaded through a small BPF interpreter.
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+
+#include <catch2/catch.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "isolation/seccomp/filters.hpp"
+#include "sys/error.hpp"
+
+using namespace agentbox;
+
+namespace {
+
+constexpr uint32_t allowed = SECCOMP_RET_ALLOW;
+constexpr uint32_t refused = SECCOMP_RET_ERRNO | EPERM;
+constexpr uint32_t absent = SECCOMP_RET_ERRNO | ENOSYS;
+constexpr uint32_t asked = SECCOMP_RET_USER_NOTIF;
+constexpr uint64_t high_bits = uint64_t{1} << 40;
+
+uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& call) {
+    uint32_t accumulator = 0;
+    for (size_t at = 0;; ++at) {
+        const sock_filter& step = program.at(at);
+        const auto jump_if = [&](bool condition) { at += condition ? step.jt : step.jf; };
+        switch (step.code) {
+            case BPF_LD | BPF_W | BPF_ABS:
+                std::memcpy(&accumulator, reinterpret_cast<const char*>(&call) + step.k, sizeof accumulator);
+                break;
+            case BPF_ALU | BPF_AND: accumulator &= step.k; break;
+            case BPF_JMP: at += step.k; break;
+            case BPF_JMP | BPF_JEQ: jump_if(accumulator == step.k); break;
+            case BPF_JMP | BPF_JGT: jump_if(accumulator > step.k); break;
+            case BPF_JMP | BPF_JGE: jump_if(accumulator >= step.k); break;
+            case BPF_RET: return step.k;
+            default: fail("unknown instruction {}", step.code);
+        }
+    }
+}
+
+struct Judge {
+    explicit Judge(std::vector<Guard> guards, SyscallPolicy adjustments = {})
+        : filters({std::move(adjustments), std::move(guards)}) {}
+
+    uint32_t operator()(const char* name, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0,
+                        uint64_t d = 0) const {
+        const int number = seccomp_syscall_resolve_name(name);
+        REQUIRE(number >= 0);
+        return evaluate(filters.main, {number, seccomp_arch_native(), 0, {a, b, c, d}});
+    }
+
+    Filters filters;
+};
+
+}  // namespace
+
+TEST_CASE("dangerous calls are refused, unknown ones are absent, and ordinary ones pass") {
+    const Judge verdict({Guard::arguments});
+    for (const char* name :
+         {"unshare", "setns", "mount", "open_tree", "ptrace", "process_vm_writev", "bpf", "keyctl",
+          "io_uring_setup", "userfaultfd", "perf_event_open", "open_by_handle_at", "kexec_load"}) {
+        CHECK(verdict(name) == refused);
+    }
+    CHECK(verdict("clone3") == absent);
+    for (int number = 460; number < 1024; ++number)
+        REQUIRE(evaluate(verdict.filters.main, {number, seccomp_arch_native()}) == absent);
+    for (const char* name : {"read", "openat", "execve", "futex", "memfd_create", "landlock_restrict_self"})
+        CHECK(verdict(name) == allowed);
+}
+
+TEST_CASE("a foreign ABI ends the process") {
+    const Judge verdict({Guard::arguments});
+    CHECK(evaluate(verdict.filters.main, {3, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
+#ifdef __x86_64__
+    CHECK(evaluate(verdict.filters.main, {0x40000000, AUDIT_ARCH_X86_64}) == SECCOMP_RET_KILL_PROCESS);
+#endif
+}
+
+TEST_CASE("arguments are judged as the kernel reads them, whatever the high bits hold") {
+    const Judge verdict({Guard::arguments});
+    for (const uint64_t noise : {uint64_t{0}, high_bits}) {
+        CHECK(verdict("ioctl", 0, TIOCSTI | noise) == refused);
+        CHECK(verdict("ioctl", 0, TIOCLINUX | noise) == refused);
+        CHECK(verdict("socket", AF_INET | noise, SOCK_RAW | SOCK_CLOEXEC | noise) == refused);
+        CHECK(verdict("socket", AF_INET, SOCK_PACKET | noise) == refused);
+        CHECK(verdict("socket", AF_INET6, SOCK_STREAM, IPPROTO_SCTP | noise) == refused);
+        CHECK(verdict("socket", AF_NETLINK, SOCK_RAW, 12 | noise) == refused);
+        CHECK(verdict("prlimit64", 1 | noise) == refused);
+        for (const uint64_t flag :
+             {CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWCGROUP}) {
+            CHECK(verdict("clone", flag | SIGCHLD | noise) == refused);
+        }
+    }
+    for (uint64_t family = 0; family < 64; ++family) {
+        const bool is_kept =
+            family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
+        CHECK(verdict("socket", family, SOCK_DGRAM) == (is_kept ? allowed : refused));
+    }
+    CHECK(verdict("ioctl", 0, TIOCGWINSZ) == allowed);
+    CHECK(verdict("clone", CLONE_VM | CLONE_THREAD) == allowed);
+    CHECK(verdict("personality", 0xffffffff) == allowed);
+}
+
+TEST_CASE("no call can make a setuid file") {
+    const Judge verdict({Guard::no_setuid});
+    CHECK(verdict("fchmod", 0, 04755) == refused);
+    CHECK(verdict("fchmodat", 0, 0, 04755) == refused);
+    CHECK(verdict("mknodat", 0, 0, 0104755) == refused);
+    CHECK(verdict("openat", 0, 0, O_CREAT, 04755) == refused);
+    CHECK(verdict("openat", 0, 0, O_TMPFILE, 04755) == refused);
+    CHECK(verdict("openat2") == absent);
+    CHECK(verdict("openat", 0, 0, O_DIRECTORY, 04755) == allowed);  // the mode is then a stale register
+    CHECK(verdict("fchmod", 0, 02755) == allowed);
+}
+
+TEST_CASE("a refusal comes before a question, and all guards together fit in one filter") {
+    std::vector<Guard> all;
+    for (size_t guard = guard_count; guard-- > 0;) all.push_back(static_cast<Guard>(guard));
+    const Judge verdict(all);
+    CHECK(verdict.filters.main.size() < BPF_MAXINSNS);
+    CHECK(verdict("clone", CLONE_NEWUSER) == refused);
+    CHECK(verdict("clone", SIGCHLD) == asked);
+    CHECK(verdict("fchmod", 0, 04755) == refused);
+    CHECK(verdict("fchmod", 0, 0755) == asked);
+    CHECK(verdict("openat", 0, 0, O_RDONLY | O_TRUNC) == refused);
+    CHECK(verdict("openat", 0, 0, O_RDONLY) == allowed);
+    CHECK(verdict("prlimit64", 0) == allowed);
+    CHECK(verdict("prlimit64", 9) == asked);
+}
+
+TEST_CASE("syscalls.allow widens the allowlist and no other promise") {
+    const Judge verdict({Guard::arguments, Guard::no_memfd},
+                        {{"ptrace", "socket", "memfd_create"}, {"getpid"}});
+    CHECK(verdict("ptrace") == allowed);
+    CHECK(verdict("socket", AF_VSOCK) == allowed);
+    CHECK(verdict("memfd_create") == absent);
+    CHECK(verdict("bpf") == refused);
+    CHECK(evaluate(verdict.filters.denials,
+                   {seccomp_syscall_resolve_name("getpid"), seccomp_arch_native()}) == refused);
+}
