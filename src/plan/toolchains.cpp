@@ -55,24 +55,45 @@ public:
         }
     }
 
+    /// rustup's proxies find their toolchains through a variable that does not come along.
+    void add_rustup_home(const std::string& folder) {
+        if (folder.starts_with('/') && add(Path(folder))) link_into_home(".rustup", Path(folder));
+    }
+
 private:
     void add_programs(const Path& known_as, const Resolved& folder) {
         if (draft_.is_shown(folder.path)) {
             draft_.link(known_as, folder.path);
             return;
         }
-        for (const Manager& manager : managers) {
-            if (!(draft_.host.home / manager.on_path).contains(known_as) &&
-                !(home_ / manager.on_path).contains(folder.path)) {
-                continue;
-            }
-            for (const std::string_view part : manager.needs) {
-                if (!part.empty()) add(draft_.host.home / part);
-            }
-            return;
+        if (!add_manager(known_as) && !add_manager(folder.path)) {
+            const Path prefix = folder.path.parent();
+            const bool is_shims = folder.path.name() == "shims" &&
+                                  draft_.files.info(prefix / "versions").kind == FileKind::directory;
+            const bool shown_whole =
+                is_shims ? add(prefix) : folder.path.name().ends_with("bin") && add_prefix(prefix);
+            if (!shown_whole && add(folder.path)) draft_.link_from_home(known_as, folder.path);
         }
-        if (!folder.path.name().ends_with("bin") || !add_prefix(folder.path.parent())) add(folder.path);
         if (draft_.is_shown(folder.path)) draft_.link(known_as, folder.path);
+    }
+
+    /// The manager may be another account's, as under sudo or a changed HOME. Returns whether there is one.
+    bool add_manager(const Path& folder) {
+        const std::string text = folder.str() + '/';
+        for (const Manager& manager : managers) {
+            const size_t at = text.find(fmt::format("/{}/", manager.on_path));
+            if (at == std::string::npos) continue;
+            const Path home(text.substr(0, at));
+            for (const std::string_view part : manager.needs) {
+                if (!part.empty() && add(home / part)) link_into_home(part, home / part);
+            }
+            return true;
+        }
+        return false;
+    }
+
+    void link_into_home(std::string_view name, const Path& known_as) {
+        draft_.link(draft_.home_inside / name, resolve(draft_.files, known_as.str()).path);
     }
 
     /// Returns whether the whole prefix was shown.
@@ -108,13 +129,13 @@ private:
         if (!draft_.is_shown(found.path)) {
             Mount& mount = draft_.show(found, "a toolchain on PATH");
             // A root caller's tools may be closed to others, by a umask of 077.
-            if (home_.contains(found.path) && (found.info.mode & S_IROTH) == 0) {
+            if (found.info.owner.uid == draft_.host.caller.uid && (found.info.mode & S_IROTH) == 0 &&
+                home_.contains(found.path)) {
                 mount.act_as = draft_.acting_owner(found.info);
             }
             hide_credentials(found.path);
         }
         draft_.link(known_as, found.path);
-        draft_.link_from_home(known_as, found.path);
         return true;
     }
 
@@ -152,6 +173,7 @@ private:
 
 void plan_toolchains(Draft& draft) {
     Toolchains toolchains(draft);
+    toolchains.add_rustup_home(draft.host.variable("RUSTUP_HOME"));
     const std::string path = draft.host.variable("PATH");
     for (const std::string_view entry : split(path, ':')) {
         if (entry.starts_with('/')) toolchains.add_path_entry(Path(entry));
