@@ -3,26 +3,220 @@
 #include "policy/bindings.hpp"
 
 namespace agentbox {
+namespace {
+
+constexpr auto npos = std::string::npos;
+
+template <typename Field>
+Binding rules(Field field) {
+    return bind::list_of(
+        field,
+        [](const std::string& item, const Origin& origin) { return NetworkRule::parse(item, origin.place); },
+        [](const NetworkRule& rule) { return rule.text; });
+}
+
+template <typename Field>
+Binding paths(Field field) {
+    return bind::list_of(
+        field, [](const std::string& item, const Origin& origin) { return origin.anchor(item); },
+        [](const std::string& path) { return path; });
+}
+
+PinnedName parse_pin(const std::string& item, const Origin& /*origin*/) {
+    const size_t equals = item.find('=');
+    const auto address = equals == npos ? std::nullopt : IpAddress::parse(item.substr(equals + 1));
+    if (!address) fail("'{}' is not of the form HOST=ADDRESS, as in db.example.com=10.0.0.5", item);
+    const HostPattern names = HostPattern::parse(item.substr(0, equals));
+    if (names.range) fail("'{}' pins what is an address already; put a name before the '='", item);
+    return {names, *address};
+}
+
+std::string format_pin(const PinnedName& pin) {
+    return fmt::format("{}{}={}", pin.names.is_wildcard ? "*." : "", pin.names.host.str(), pin.address.str());
+}
+
+Endpoint parse_name_server(const std::string& item, const Origin& /*origin*/) {
+    constexpr uint16_t dns_port = 53;
+    if (const auto address = IpAddress::parse(item)) return {HostName(*address), dns_port};
+    const auto server = Authority::parse(item);
+    if (!server || !server->host.address() || server->user_info)
+        fail("'{}' is not of the form ADDRESS[:PORT], as in 10.0.0.2", item);
+    return {server->host, server->port.value_or(dns_port)};
+}
+
+uint16_t require_port(const std::string& item, const Origin& /*origin*/) {
+    const auto port = parse_port(item);
+    if (!port) fail("'{}' is not a port; write a number from 1 to 65535", item);
+    return *port;
+}
+
+PublishedPort parse_published(const std::string& item, const Origin& origin) {
+    const size_t colon = item.find(':');
+    const uint16_t on_host = require_port(item.substr(0, colon), origin);
+    return {on_host, colon == npos ? on_host : require_port(item.substr(colon + 1), origin)};
+}
+
+std::string format_published(const PublishedPort& port) {
+    return fmt::format("{}:{}", port.on_host, port.inside);
+}
+
+/// In the order of SecretSource::Kind.
+constexpr std::array<const char*, 3> source_keys{"env", "file", "command"};
+
+/// The text is not repeated, because a slip such as `--secret $TOKEN@host` puts the secret here.
+void require_variable_name(const std::string& name) {
+    const auto is_odd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; };
+    if (name.empty() || any_of(name, is_odd))
+        fail("a secret goes by the name of a variable, such as API_TOKEN; give the name, not the value");
+}
+
+SecretSource parse_source(const Record& record, const Origin& origin) {
+    SecretSource source{.text = record.at("name")};
+    int given = 0;
+    for (size_t i = 0; i < source_keys.size(); ++i) {
+        if (!record.contains(source_keys.at(i))) continue;
+        source = {static_cast<SecretSource::Kind>(i), record.at(source_keys.at(i))};
+        ++given;
+    }
+    if (given > 1) fail("a credential has one source; keep one of env, file and command");
+    if (source.kind == SecretSource::Kind::variable) require_variable_name(source.text);
+    if (source.kind == SecretSource::Kind::file) source.text = origin.anchor(source.text);
+    if (record.contains("revoke")) source.revoke = record.at("revoke");
+    if (record.contains("lifetime") && record.at("lifetime") != "none") {
+        if (source.kind == SecretSource::Kind::variable)
+            fail("a variable cannot be fetched anew; remove lifetime, or use file or command");
+        source.lifetime = parse_duration(record.at("lifetime"));
+    }
+    return source;
+}
+
+Credential parse_credential(const Record& record, const Origin& origin) {
+    for (const auto& [key, value] : record) {
+        bind::index_of_choice(
+            key, {"name", "host", "env", "file", "command", "lifetime", "revoke", "allow", "header"});
+        if (trim(value).empty()) fail("{} is empty; fill it in", key);
+    }
+    if (!record.contains("name") || !record.contains("host"))
+        fail("a credential needs a name and a host, as in --secret API_TOKEN@api.example.com");
+    require_variable_name(record.at("name"));
+
+    NetworkRule scope = NetworkRule::parse(record.at("host"), origin.place);
+    const bool is_range = scope.hosts.range && scope.hosts.range->bits != AddressRange::single;
+    if (scope.hosts.is_wildcard || is_range || scope.looks_at_requests())
+        fail("'{}' is not a single host; write HOST[:PORT], and one credential for each host", scope.text);
+    scope.web_only = true;
+    const std::string header = record.contains("header") ? record.at("header") : "";
+    if (header.find_first_of(": \t") != npos)
+        fail("'{}' is not a header's name; write it like Authorization", header);
+    const bool allows =
+        !record.contains("allow") || bind::index_of_choice(record.at("allow"), {"false", "true"}) == 1;
+    return {record.at("name"), std::move(scope), allows, parse_source(record, origin), header};
+}
+
+void add_credentials(Policy& policy, const Value& value, const Origin& origin) {
+    constexpr size_t most = 256;
+    std::vector<Credential>& credentials = policy.network.credentials;
+    for (const Record& record : std::get<std::vector<Record>>(value)) {
+        Credential added = parse_credential(record, origin);
+        for (const Credential& earlier : credentials) {
+            if (earlier.name == added.name && earlier.source != added.source)
+                fail("{} has another source at {}; give both the same one", added.name, earlier.scope.origin);
+        }
+        if (credentials.size() == most) fail("there can be at most {} credentials", most);
+        credentials.push_back(std::move(added));
+    }
+}
+
+Value show_credentials(const Policy& policy) {
+    std::vector<Record> records;
+    for (const Credential& credential : policy.network.credentials) {
+        const SecretSource& source = credential.source;
+        Record record{{"name", credential.name},
+                      {"host", credential.scope.text},
+                      {source_keys.at(static_cast<size_t>(source.kind)), source.text}};
+        if (source.lifetime) record["lifetime"] = to_text(*source.lifetime);
+        if (!source.revoke.empty()) record["revoke"] = source.revoke;
+        if (!credential.header.empty()) record["header"] = credential.header;
+        if (!credential.allows_host) record["allow"] = "false";
+        records.push_back(std::move(record));
+    }
+    return records;
+}
+
+Setting translate_secret(const std::string& argument) {
+    const size_t at = argument.find('@');
+    Record record{{"name", argument.substr(0, at)}};
+    if (at != npos) record["host"] = argument.substr(at + 1);
+    return {"credentials", std::vector<Record>{record}};
+}
+
+}  // namespace
 
 std::vector<Option> network_options() {
-    using enum ValueType;
+    const auto port_text = [](uint16_t port) { return std::to_string(port); };
+    const auto endpoint_text = [](const Endpoint& endpoint) { return endpoint.str(); };
     return {
         {"network.mode",
          {{"--net", "MODE"}},
-         "none or allowlist",
-         bind::choice(FIELD(network.mode), {"none", "allowlist"})},
-        {"network.allow", {{"--allow-net", "RULE"}}, "", bind::refused(list)},
-        {"network.deny", {{"--deny-net", "RULE"}}, "", bind::refused(list)},
-        {"network.resolve", {{"--resolve", "HOST=ADDRESS"}}, "", bind::refused(list)},
-        {"network.host_ports", {{"--host-port", "PORT"}}, "", bind::refused(numbers)},
-        {"network.publish", {{"--publish", "HOSTPORT[:PORT]"}}, "", bind::refused(numbers)},
-        {"network.sockets", {{"--socket", "PATH"}}, "", bind::refused(list)},
-        {"network.ca_files", {{"--ca-file", "FILE"}}, "", bind::refused(list)},
-        {"credentials", {{"--secret", "NAME@HOST[:PORT]"}}, "", bind::refused(records)},
-        {"limits.net_rate", {}, "", bind::refused(quantity)},
-        {"limits.net_bytes", {}, "", bind::refused(quantity)},
-        {"limits.requests_per_minute", {}, "", bind::refused(quantity)},
-        {"limits.requests", {}, "", bind::refused(quantity)},
+         "none, allowlist, or public (ports 80 and 443 of any public address)",
+         bind::choice(FIELD(network.mode), {"none", "allowlist", "public"})},
+        {"network.allow",
+         {{"--allow-net", "RULE"}},
+         "allow host, *.host, host:port, IP[/bits]:port or [METHOD ]URL-prefix",
+         rules(FIELD(network.allow))},
+        {"network.deny",
+         {{"--deny-net", "RULE"}},
+         "deny, whatever else allows it",
+         rules(FIELD(network.deny))},
+        {"network.resolve",
+         {{"--resolve", "HOST=ADDRESS"}},
+         "pin a name to an address, which may be private",
+         bind::list_of(FIELD(network.pins), parse_pin, format_pin)},
+        {"network.name_servers",
+         {},
+         "DNS servers to ask instead of the host's",
+         bind::list_of(FIELD(network.name_servers), parse_name_server, endpoint_text)},
+        {"network.host_ports",
+         {{"--host-port", "PORT"}},
+         "reach this port of the host's loopback",
+         bind::list_of(FIELD(network.host_ports), require_port, port_text, ValueType::numbers)},
+        {"network.publish",
+         {{"--publish", "HOSTPORT[:PORT]"}},
+         "offer a port of the sandbox on the host's loopback",
+         bind::list_of(FIELD(network.published), parse_published, format_published, ValueType::numbers)},
+        {"network.sockets",
+         {{"--socket", "PATH"}},
+         "reach one unix socket of the host",
+         paths(FIELD(network.sockets))},
+        {"network.ca_files",
+         {{"--ca-file", "FILE"}},
+         "more root certificates for verifying servers",
+         paths(FIELD(network.ca_files))},
+        {"credentials",
+         {{"--secret", "NAME@HOST[:PORT]", translate_secret}},
+         "let the command use your variable NAME at HOST without seeing it",
+         {ValueType::records, add_credentials, show_credentials}},
+        {"limits.net_rate",
+         {},
+         "network bytes a second, both ways together",
+         bind::limit(FIELD(network.limits.rate), parse_size)},
+        {"limits.net_bytes",
+         {},
+         "network bytes in all, both ways together",
+         bind::limit(FIELD(network.limits.bytes), parse_size)},
+        {"limits.requests_per_minute",
+         {},
+         "requests in any 60 seconds",
+         bind::limit(FIELD(network.limits.requests_per_minute), parse_count)},
+        {"limits.requests", {}, "requests in all", bind::limit(FIELD(network.limits.requests), parse_count)},
+        {"limits.connections",
+         {},
+         "network connections at once",
+         bind::limit(FIELD(network.limits.connections), parse_count)},
+        {"limits.net_idle",
+         {},
+         "time after which a silent connection is closed",
+         bind::limit(FIELD(network.limits.idle), parse_duration)},
     };
 }
 

@@ -1,0 +1,138 @@
+#include "gate/dialer.hpp"
+
+#include "gate/http.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+Task<> ask_for_tunnel(Stream& stream, const OuterProxy& proxy, const Endpoint& target) {
+    Head request;
+    request.method = "CONNECT";
+    request.target = target.str();
+    request.set("Host", target.str());
+    if (!proxy.basic_token.empty()) request.set("Proxy-Authorization", "Basic " + proxy.basic_token);
+    const std::string text = serialize(request);
+    co_await stream.write(text);
+    MessageReader response(stream, MessageReader::Kind::response_without_body);
+    const bool answered = co_await response.read_head();
+    if (!answered) throw Disconnected();
+    if (response.head().status / 100 != 2) {
+        throw Failure(Status::bad_gateway, fmt::format("the caller's proxy answered {} when asked for {}",
+                                                       response.head().status, target.str()));
+    }
+}
+
+}  // namespace
+
+const OuterProxy* Dialer::route(const Endpoint& target, Scheme scheme) {
+    setup_.denials.enforce(setup_.judge.judge_connection(target));
+    setup_.denials.enforce(budget_.judge_bytes(target.str()));
+    // A proxy would resolve a pinned name in its own way.
+    return setup_.judge.pinned_address(target.host) ? nullptr : setup_.outer_proxies.choose(target, scheme);
+}
+
+Task<LookupResult> Dialer::resolve(Loop& loop, const HostName& host) {
+    constexpr size_t most_cached = 1024;
+    LookupResult result;
+    if (const auto pinned = setup_.judge.pinned_address(host)) {
+        result.addresses.push_back(*pinned);
+    } else if (const auto& numeric = host.address()) {
+        result.addresses.push_back(*numeric);
+    } else if (host.is_loopback()) {
+        result.addresses = loopback_addresses();
+    } else if (const auto known = cache_.find(host.str());
+               known != cache_.end() && Clock::now() < known->second.expires) {
+        result = known->second.result;
+    } else {
+        const std::function<void()> work = [&] {
+            result = look_up(host, setup_.policy.name_servers, abandoned_);
+        };
+        co_await loop.offload(work);
+        if (cache_.size() == most_cached) cache_.clear();
+        cache_[host.str()] = {result, Clock::now() + (result.addresses.empty() ? 5s : 30s)};
+    }
+    co_return result;
+}
+
+Objection Dialer::judge(const Endpoint& target, const IpAddress& address) const {
+    return setup_.judge.judge_address(
+        target, address, reserved_range_of(address) ? std::vector<IpAddress>() : own_addresses());
+}
+
+Task<StreamPtr> Dialer::dial(Session& session, const std::vector<IpAddress>& addresses, const Endpoint& peer,
+                             const Endpoint& target) {
+    int first_error = 0;
+    for (const IpAddress& each : addresses) {
+        const SocketAddress address(each, peer.port);
+        Fd descriptor(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+        int error = errno;
+        if (descriptor) {
+            auto connection = std::make_unique<Socket>(session, std::move(descriptor));
+            connection->meter(budget_, setup_.denials, target.str());
+            error = co_await connection->connect(address);
+            if (error == 0) co_return connection;
+        }
+        if (first_error == 0) first_error = error;
+    }
+    throw Failure(Status::bad_gateway, SystemError("connect to", first_error, peer.str()).what());
+}
+
+Task<StreamPtr> Dialer::dial_directly(Session& session, const Endpoint& target) {
+    const LookupResult found = co_await resolve(session.loop, target.host);
+    if (found.addresses.empty())
+        throw Failure(Status::bad_gateway,
+                      fmt::format("cannot look up {}: {}", target.host.str(), found.error));
+    std::vector<IpAddress> allowed;
+    std::copy_if(found.addresses.begin(), found.addresses.end(), std::back_inserter(allowed),
+                 [&](const IpAddress& address) { return !judge(target, address); });
+    if (allowed.empty()) setup_.denials.enforce(judge(target, found.addresses.front()));
+    co_return co_await dial(session, allowed, target, target);
+}
+
+Task<StreamPtr> Dialer::dial_proxy(Session& session, const OuterProxy& proxy, const Endpoint& target) {
+    // The proxy picks the address, so all that the name has must pass. Behind many proxies outside
+    // names do not resolve at all; then only a rule for the name vouches for it.
+    const LookupResult found = co_await resolve(session.loop, target.host);
+    for (const IpAddress& address : found.addresses) setup_.denials.enforce(judge(target, address));
+    if (found.addresses.empty() && !setup_.judge.has_rule_for(target)) {
+        setup_.denials.enforce(Refusal{target.str(),
+                                       "its address cannot be looked up, so it may be a private one",
+                                       "--allow-net " + target.host.str()});
+    }
+
+    const LookupResult own = co_await resolve(session.loop, proxy.endpoint.host);
+    if (own.addresses.empty())
+        throw Failure(Status::bad_gateway, "cannot look up the caller's proxy: " + own.error);
+    StreamPtr stream = co_await dial(session, own.addresses, proxy.endpoint, target);
+    if (proxy.uses_tls) stream = co_await tls_.connect(std::move(stream), proxy.endpoint.host);
+    co_return stream;
+}
+
+Task<StreamPtr> Dialer::open_tunnel(Session& session, const Endpoint& target) {
+    const OuterProxy* proxy = route(target, Scheme::https);
+    if (proxy == nullptr) co_return co_await dial_directly(session, target);
+    StreamPtr stream = co_await dial_proxy(session, *proxy, target);
+    co_await ask_for_tunnel(*stream, *proxy, target);
+    co_return stream;
+}
+
+Task<Upstream> Dialer::open_web(Session& session, const Endpoint& target, Scheme scheme) {
+    Upstream upstream;
+    if (scheme == Scheme::https) {
+        StreamPtr tunnel = co_await open_tunnel(session, target);
+        upstream.stream = co_await tls_.connect(std::move(tunnel), target.host);
+        co_return upstream;
+    }
+    // Proxies commonly refuse a tunnel to port 80.
+    upstream.forwarder = route(target, scheme);
+    if (upstream.forwarder == nullptr) {
+        upstream.stream = co_await dial_directly(session, target);
+    } else {
+        upstream.stream = co_await dial_proxy(session, *upstream.forwarder, target);
+    }
+    co_return upstream;
+}
+
+}  // namespace agentbox::gate

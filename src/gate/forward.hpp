@@ -1,0 +1,15 @@
+#pragma once
+
+// The doors that lead to one fixed place, and look at nothing that passes.
+
+#include "gate/context.hpp"
+#include "sys/socket_source.hpp"
+
+namespace agentbox::gate {
+
+/// From the sandbox to a unix socket of the host. `path` holds no symlink.
+Task<> forward_to_socket(Context& gate, Session& session, Socket& client, const Path& path);
+/// From the host to a port of the sandbox's loopback.
+Task<> forward_inside(Context& gate, Session& session, Socket& client, SocketSource& inside, uint16_t port);
+
+}  // namespace agentbox::gate

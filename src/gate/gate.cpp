@@ -1,0 +1,237 @@
+#include "gate/gate.hpp"
+
+#include <sys/resource.h>
+
+#include "gate/server.hpp"
+#include "plan/sensitive.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+/// Above the ephemeral range, and so out of the way of the command's own servers.
+constexpr uint16_t proxy_port = 61080;
+constexpr uint16_t dns_port = 53;
+constexpr const char* proxy_address = "127.0.0.1";
+constexpr const char* resolver_address = "127.0.0.53";
+
+void announce_proxy(const EnvironmentPolicy& environment, Provisions& provisions) {
+    // Forced, so that -e HTTPS_PROXY cannot bring in the caller's proxy and its password.
+    const auto announce = [&](const std::string& name, const std::string& value) {
+        for (const std::string& spelling : {name, lower_case(name)}) {
+            if (!environment.set.contains(spelling)) provisions.forced_environment[spelling] = value;
+        }
+    };
+    // ALL_PROXY does not name SOCKS5, because httpx then fails unless an extra package is there.
+    for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"})
+        announce(name, fmt::format("http://{}:{}", proxy_address, proxy_port));
+    // The sandbox's own names and addresses, its host name among them.
+    announce("NO_PROXY", "localhost,.localhost,agentbox,127.0.0.1,127.0.0.0/8,0.0.0.0,::1");
+    provisions.environment["AGENTBOX_SOCKS_PROXY"] =
+        fmt::format("socks5h://{}:{}", proxy_address, proxy_port);
+}
+
+std::string chosen_value(const std::string& name, const EnvironmentPolicy& environment, const Host& host) {
+    if (environment.set.contains(name)) return environment.set.at(name);
+    return contains(environment.pass, name) ? host.variable(name) : "";
+}
+
+bool listens_at(const Provisions& provisions, const std::string& address, uint16_t port) {
+    return any_of(provisions.listeners, [&](const Listener& each) {
+        return each.kind == Listener::Kind::tcp && each.address == address && each.port == port;
+    });
+}
+
+}  // namespace
+
+Gate::Gate(const Policy& policy, const Host& host)
+    : policy_(policy),
+      host_(host),
+      workspace_(host.expand(policy.workspace.path, host.current_folder.value_or(Path()))),
+      setup_(std::make_unique<Setup>(policy.network, host)) {}
+
+Gate::~Gate() {
+    stop();
+}
+
+/// The real place of a path from the policy.
+Path Gate::locate(const std::string& written) const {
+    const Path path = host_.expand(written, workspace_);
+    const auto real = real_path(path);
+    if (!real) throw SystemError("find", errno, path.str());
+    // The workspace's contents are not trusted, and its symlinks could name any file or socket.
+    const Path real_workspace = real_path(workspace_).value_or(workspace_);
+    if (!workspace_.contains(host_.home) && (workspace_.contains(path) || real_workspace.contains(path)) &&
+        !real_workspace.contains(*real)) {
+        fail("{} is a symlink out of the workspace; if you mean {}, name that", path, *real);
+    }
+    return *real;
+}
+
+void Gate::provide(Provisions& provisions) {
+    announce_proxy(policy_.environment, provisions);
+    provisions.files[Path("/etc/resolv.conf")] = fmt::format("nameserver {}\n", resolver_address);
+    provide_doors(provisions);
+    provide_sockets(provisions);
+    provide_secrets(provisions);
+    provide_certificates(provisions);
+    publish_ports(provisions);
+    provisions.needs_socket_source |= setup_->judge.allows_anything() || !policy_.network.published.empty();
+    if (!setup_->judge.allows_anything()) return;
+
+    setup_->outer_proxies = OuterProxies(host_);
+    // A proxy's error page may quote the request, login included.
+    if (const auto& proxy = setup_->outer_proxies.for_http(); proxy && !proxy->basic_token.empty())
+        setup_->secrets.conceal({proxy->basic_token, "agentbox_withheld"});
+}
+
+void Gate::provide_doors(Provisions& provisions) {
+    provisions.listeners.push_back({Listener::Kind::tcp, proxy_address, proxy_port});
+    doors_.push_back({Door::Kind::proxy});
+    provisions.listeners.push_back({Listener::Kind::udp, resolver_address, dns_port});
+    doors_.push_back({Door::Kind::resolver});
+
+    // No client asks a proxy or a resolver about loopback, so such a rule gets a door at that very place.
+    for (const NetworkRule& rule : setup_->judge.allow_rules()) {
+        const auto& range = rule.hosts.range;
+        if (!range || range->bits != AddressRange::single || !range->base.is_loopback()) continue;
+        for (const uint16_t port : rule.allowed_ports()) {
+            if (port == proxy_port) fail("port {} is the gate's own inside the sandbox; use another", port);
+            if (listens_at(provisions, range->base.str(), port)) continue;
+            provisions.listeners.push_back({Listener::Kind::tcp, range->base.str(), port});
+            doors_.push_back({Door::Kind::direct, {rule.hosts.host, port}});
+        }
+    }
+}
+
+void Gate::provide_sockets(Provisions& provisions) {
+    for (const std::string& written : policy_.network.sockets) {
+        const Path named = host_.expand(written, workspace_);
+        const Path real = locate(written);
+        if (host_.files->info(real).kind != FileKind::socket)
+            fail("{} is not a socket; for a file use --ro or --rw", named);
+        if (host_.own.runtime.contains(real))
+            fail("{} is agentbox's own, and no sandbox may reach it", named);
+        const auto objection = SensitivePaths(host_).objection(real);
+        if (objection && !policy_.filesystem.allow_sensitive)
+            fail("{} {}; if you mean that, add --allow-sensitive", named, *objection);
+        if (any_of(provisions.listeners, [&](const Listener& each) { return each.address == named.str(); }))
+            continue;
+        provisions.listeners.push_back({Listener::Kind::unix_stream, named.str()});
+        doors_.push_back({.kind = Door::Kind::unix_socket, .path = real});
+    }
+}
+
+void Gate::provide_secrets(Provisions& provisions) {
+    for (const Credential& credential : policy_.network.credentials) {
+        const SecretSource& source = credential.source;
+        const std::string placeholder = setup_->secrets.placeholder_of(credential.name);
+        provisions.forced_environment[credential.name] = placeholder;
+        if (source.kind == SecretSource::Kind::variable && contains(policy_.environment.pass, source.text))
+            provisions.forced_environment.emplace(source.text, placeholder);
+        if (source.kind != SecretSource::Kind::file) continue;
+        // As named, because a secret that is rotated is often a symlink that gets replaced.
+        const Path named = host_.expand(source.text, workspace_);
+        const Path real = locate(source.text);
+        setup_->secrets.locate_file(credential.name, named);
+        provisions.secret_files.push_back(real);
+        if (source.lifetime) reread_files_.insert(reread_files_.end(), {named, real});
+    }
+}
+
+void Gate::provide_certificates(Provisions& provisions) {
+    const bool opens_tls = setup_->judge.may_open_tls();
+    if (!opens_tls && policy_.network.ca_files.empty()) return;
+    Roots roots = system_roots(host_);
+    for (const std::string& file : policy_.network.ca_files) {
+        const Roots more = read_roots(locate(file));
+        roots.insert(roots.end(), more.begin(), more.end());
+    }
+    setup_->roots = roots;
+    if (opens_tls) {
+        const RunAuthority& authority = setup_->authority.emplace();
+        roots.push_back(authority.certificate());
+        provisions.environment["AGENTBOX_CA_SPKI"] = authority.key_hash();
+    }
+    provide_trust(roots, chosen_value("JAVA_TOOL_OPTIONS", policy_.environment, host_), provisions);
+}
+
+void Gate::publish_ports(const Provisions& provisions) {
+    std::set<std::pair<uint16_t, uint16_t>> done;
+    for (const PublishedPort& port : policy_.network.published) {
+        if (!done.emplace(port.on_host, port.inside).second) continue;
+        // Otherwise any process of the host could use the gate, and the secrets with it.
+        if (listens_at(provisions, proxy_address, port.inside) || listens_at(provisions, "::1", port.inside))
+            fail("cannot publish port {}: inside the sandbox it leads out again; use another", port.inside);
+        Fd listener(check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+        if (!listen_at(listener.get(), SocketAddress(loopback_addresses().front(), port.on_host))) {
+            fail("{}; choose another with --publish HOSTPORT:{}",
+                 SystemError("listen on the host's port", errno, std::to_string(port.on_host)).what(),
+                 port.inside);
+        }
+        listeners_.push_back(std::move(listener));
+        doors_.push_back({Door::Kind::published, {{}, port.inside}});
+    }
+}
+
+void Gate::prepare(const Plan& plan) {
+    if (policy_.network.credentials.empty()) return;
+    for (const Path& file : reread_files_) {
+        if (any_of(plan.writable, [&](const Path& folder) { return folder.contains(file); }))
+            fail("the sandbox could replace {} before it is read anew; move it out of the writable folders",
+                 file);
+    }
+    std::vector<Path> untrusted = plan.writable;
+    if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
+    setup_->secrets.fetch_all(HostShell(host_, untrusted));
+    for (const std::string& entry : plan.environment) {
+        if (const auto name = setup_->secrets.find_in(entry)) {
+            fail("the variable {} would bring the secret {} into the sandbox; do not pass it",
+                 entry.substr(0, entry.find('=')), *name);
+        }
+    }
+}
+
+void Gate::attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside) {
+    listeners_.insert(listeners_.begin(), std::make_move_iterator(listeners.begin()),
+                      std::make_move_iterator(listeners.end()));
+    inside_ = std::move(inside);
+}
+
+void Gate::watch(Wakeups& wakeups) {
+    // The first client waits in the listener's queue meanwhile, so there is no race to lose.
+    for (const Fd& listener : listeners_) wakeups.on_readable(listener.get(), [this] { start(); });
+}
+
+void Gate::start() {
+    if (server_) return;
+    // The sandbox exists by now, so it does not inherit this.
+    rlimit descriptors{};
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    server_ = std::make_unique<Server>(*setup_, inside_.get());
+    for (size_t i = 0; i < listeners_.size(); ++i) server_->add_door(doors_.at(i), std::move(listeners_[i]));
+    listeners_.clear();
+    thread_ = std::thread([this] { server_->run(); });
+}
+
+void Gate::stop() {
+    if (!thread_.joinable()) return;
+    server_->stop();
+    thread_.join();
+}
+
+const Denials& Gate::finish() {
+    // A command may have knocked and ended before the supervisor looked.
+    Wakeups last_look;
+    watch(last_look);
+    last_look.at(Clock::now(), [] {});
+    last_look.wait();
+    stop();
+    setup_->secrets.revoke_all();
+    return setup_->denials;
+}
+
+}  // namespace agentbox::gate

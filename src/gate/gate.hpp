@@ -1,0 +1,64 @@
+#pragma once
+
+// The gate is the sandbox's only way to a network. It holds sockets that listen inside, and dials
+// from the host's side.
+//
+//   HTTP proxy, SOCKS5 (proxy_door) --+
+//   by name (dns, made_up_names) -----+--> tunnel --> relay ---------------------------+
+//                                     |      |  TLS opened, or plain HTTP              +--> dialer
+//                                     +----> web --> exchange (secrets, scrubber) -----+
+//
+// policy/net_decision.hpp makes every decision. All of it runs on one thread, which starts on first use.
+
+#include <span>
+#include <thread>
+
+#include "gate/denials.hpp"
+#include "plan/plan.hpp"
+#include "sys/event_loop.hpp"
+#include "sys/socket_source.hpp"
+
+namespace agentbox::gate {
+
+struct Door;
+struct Setup;
+class Server;
+
+/// The steps come in this order, on the supervisor's thread. The first two throw to refuse the run.
+class Gate {
+public:
+    Gate(const Policy& policy, const Host& host);
+    ~Gate();
+
+    void provide(Provisions& provisions);
+    /// Fetches the secrets. May come more than once.
+    void prepare(const Plan& plan);
+    /// `listeners` are those that `provide` asked for.
+    void attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside);
+    void watch(Wakeups& wakeups);
+    /// Stops, and revokes the secrets.
+    const Denials& finish();
+
+private:
+    Path locate(const std::string& written) const;
+    void provide_doors(Provisions& provisions);
+    void provide_sockets(Provisions& provisions);
+    void provide_secrets(Provisions& provisions);
+    void provide_certificates(Provisions& provisions);
+    void publish_ports(const Provisions& provisions);
+    void start();
+    void stop();
+
+    const Policy& policy_;
+    const Host& host_;
+    Path workspace_;
+    std::unique_ptr<Setup> setup_;
+    std::vector<Door> doors_;  ///< those inside, then the published ones
+    std::vector<Fd> listeners_;
+    std::vector<Path> reread_files_;
+    std::shared_ptr<SocketSource> inside_;
+    std::unique_ptr<Server> server_;
+    std::thread thread_;
+};
+
+}  // namespace agentbox::gate

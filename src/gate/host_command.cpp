@@ -1,0 +1,134 @@
+#include "gate/host_command.hpp"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <climits>
+#include <csignal>
+
+#include "sys/error.hpp"
+#include "sys/event_loop.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+constexpr std::chrono::seconds patience{30};
+constexpr size_t most_output = 64 * 1024;
+
+std::string trusted_search_path(std::string_view search_path, const std::vector<Path>& untrusted) {
+    std::vector<std::string_view> kept;
+    for (const std::string_view entry : split(search_path, ':')) {
+        const Path written(entry);
+        const auto real = real_path(written);
+        const auto holds_it = [&](const Path& folder) {
+            return folder.contains(written) || folder.contains(*real);
+        };
+        if (entry.starts_with('/') && real && !any_of(untrusted, holds_it)) kept.push_back(entry);
+    }
+    return kept.empty() ? "/usr/bin:/bin" : fmt::to_string(fmt::join(kept, ":"));
+}
+
+/// Reads until the process ends, not until the pipe does: it may leave a daemon that holds the pipe.
+std::string collect_output(pid_t child, Fd pipe) {
+    const Fd process(check(syscall(SYS_pidfd_open, child, 0), "watch a command"));
+    set_nonblocking(pipe.get());
+    const auto deadline = Clock::now() + patience;
+    std::string output;
+    for (bool has_ended = false; !has_ended;) {
+        Wakeups wakeups;
+        wakeups.on_readable(process.get(), [&] { has_ended = true; });
+        wakeups.on_readable(pipe.get(), [] {});
+        wakeups.at(deadline, [] { fail("took more than {} seconds", patience.count()); });
+        wakeups.wait();
+        std::array<char, 4096> block;
+        for (ssize_t count = 0; pipe && (count = read(pipe.get(), block.data(), block.size())) >= 0;) {
+            if (count == 0) pipe.reset();
+            output.append(block.data(), count);
+            if (output.size() > most_output) fail("printed more than {} bytes", most_output);
+        }
+    }
+    return output;
+}
+
+int reap(pid_t child) {
+    int status = 0;
+    check(retry_on_eintr([&] { return waitpid(child, &status, 0); }), "wait for a command");
+    return status;
+}
+
+}  // namespace
+
+std::optional<Path> real_path(const Path& path) {
+    std::array<char, PATH_MAX> resolved;
+    if (realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;
+    return Path(resolved.data());
+}
+
+HostShell::HostShell(const Host& host, const std::vector<Path>& untrusted) {
+    for (const auto& [name, value] : host.environment)
+        environment_.push_back(name + '=' + (name == "PATH" ? trusted_search_path(value, untrusted) : value));
+}
+
+pid_t HostShell::spawn(const std::string& line, int input, int output) const {
+    std::vector<char*> environment;
+    environment.reserve(environment_.size() + 1);
+    for (const std::string& entry : environment_) environment.push_back(const_cast<char*>(entry.c_str()));
+    environment.push_back(nullptr);
+    const std::array<const char*, 4> arguments{"sh", "-c", line.c_str(), nullptr};
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+    // The supervisor blocks every signal, which a child would inherit. A session of its own lets us
+    // end all that the command started, and keeps a Ctrl-C from stopping a revocation.
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+
+    pid_t child = 0;
+    const int error = posix_spawn(&child, "/bin/sh", &actions, &attributes,
+                                  const_cast<char* const*>(arguments.data()), environment.data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) throw SystemError("start", error, "/bin/sh");
+    return child;
+}
+
+std::string HostShell::run(const std::string& line, std::string_view input) const {
+    const Fd input_file(check(memfd_create("input", MFD_CLOEXEC), "prepare its input"));
+    if (!try_write_all(input_file.get(), input) || lseek(input_file.get(), 0, SEEK_SET) < 0)
+        throw SystemError("prepare its input", errno);
+    Pipe pipe = make_pipe();
+    const pid_t child = spawn(line, input_file.get(), pipe.write.get());
+    pipe.write.reset();
+
+    std::string output;
+    try {
+        output = collect_output(child, std::move(pipe.read));
+    } catch (const Error&) {
+        kill(-child, SIGKILL);
+        reap(child);
+        throw;
+    }
+    const int status = reap(child);
+    if (WIFSIGNALED(status)) fail("was ended by signal {}", WTERMSIG(status));
+    if (WEXITSTATUS(status) != 0) fail("exited with code {}", WEXITSTATUS(status));
+    return output;
+}
+
+}  // namespace agentbox::gate

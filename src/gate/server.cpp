@@ -1,0 +1,153 @@
+#include "gate/server.hpp"
+
+#include "gate/forward.hpp"
+#include "gate/proxy_door.hpp"
+#include "gate/tunnel.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::gate {
+
+using namespace std::chrono_literals;
+
+void Server::add_door(const Door& door, Fd listener) {
+    fixed_doors_.push_back(start_listening(door, std::move(listener)));
+}
+
+Server::Listening Server::start_listening(const Door& door, Fd listener) {
+    set_nonblocking(listener.get());
+    auto listening = std::make_shared<Pollable>(loop_, std::move(listener));
+    loop_.spawn(door.kind == Door::Kind::resolver ? answer_queries(listening) : accept_at(door, listening));
+    return listening;
+}
+
+void Server::run() {
+    if (const auto idle = gate_.setup.policy.limits.idle) loop_.spawn(cut_idle_sessions(*idle));
+    loop_.run_until_interrupted();
+    // What the command wrote just before it ended may still be on its way.
+    loop_.run_while([this] { return !sessions_.empty(); }, 500ms);
+
+    is_closing_ = true;
+    sweep_alarm_.wake_all();
+    gate_.dialer.abandon();
+    for (const Listening& door : fixed_doors_) door->close();
+    for (const auto& [address, doors] : name_doors_) {
+        for (const auto& [port, door] : doors) door->close();
+    }
+    for (Session& session : sessions_) session.cut();
+    loop_.run_to_the_end();
+}
+
+Task<> Server::accept_at(Door door, Listening listener) {
+    const Limit<uint64_t> most = gate_.setup.policy.limits.connections;
+    while (listener->get() >= 0) {
+        Fd connection(accept4(listener->get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (!connection && errno == EAGAIN) {
+            co_await listener->wait(Direction::read);
+        } else if (!connection) {
+            if (errno == EMFILE) gate_.setup.denials.warn("the gate is out of descriptors; raise ulimit -Hn");
+            co_await loop_.sleep(Budget::pause);
+        } else if (most && sessions_.size() >= *most) {
+            gate_.setup.denials.record(
+                limit_reached("a further connection", "connections", to_text(*most), to_text(2 * *most)));
+            co_await loop_.yield();
+        } else {
+            loop_.spawn(serve(door, sessions_.emplace(sessions_.end(), loop_), std::move(connection)));
+            co_await loop_.yield();
+        }
+    }
+}
+
+Task<> Server::serve(Door door, SessionPlace session, Fd connection) {
+    try {
+        co_await dispatch(door, *session, std::make_unique<Socket>(*session, std::move(connection)));
+    } catch (const Failure& failure) {
+        if (!is_closing_) gate_.report(failure);
+    } catch (const std::exception& error) {
+        gate_.setup.denials.warn(fmt::format("the gate dropped a connection: {}", error.what()));
+    }
+    sessions_.erase(session);
+}
+
+Task<> Server::dispatch(const Door& door, Session& session, SocketPtr client) {
+    if (door.kind == Door::Kind::proxy) {
+        co_await serve_proxy(gate_, session, std::move(client));
+    } else if (door.kind == Door::Kind::unix_socket) {
+        co_await forward_to_socket(gate_, session, *client, door.path);
+    } else if (door.kind == Door::Kind::published) {
+        co_await forward_inside(gate_, session, *client, *inside_, door.target.port);
+    } else {
+        Tunnel tunnel(gate_, session, door.target);
+        co_await tunnel.open_and_carry(std::move(client));
+    }
+}
+
+Task<> Server::answer_queries(Listening socket) {
+    std::string packet(1024, '\0');
+    while (socket->get() >= 0) {
+        sockaddr_storage sender{};
+        auto* from = reinterpret_cast<sockaddr*>(&sender);
+        socklen_t from_size = sizeof sender;
+        const ssize_t size = recvfrom(socket->get(), packet.data(), packet.size(), 0, from, &from_size);
+        if (size < 0) {
+            co_await socket->wait(Direction::read);
+            continue;
+        }
+        if (const auto query = DnsQuery::parse(std::string_view(packet).substr(0, size))) {
+            const std::string reply = answer(*query);
+            sendto(socket->get(), reply.data(), reply.size(), 0, from, from_size);
+        }
+        co_await loop_.yield();
+    }
+}
+
+std::string Server::answer(const DnsQuery& query) {
+    const std::optional<HostName>& name = query.name();
+    if (!name || name->address()) return query.no_such_name();
+    const bool is_own = name->str().ends_with(".localhost") || name->is_loopback();  // RFC 6761
+    if (const Objection refusal = is_own ? std::nullopt : gate_.setup.judge.judge_name(*name)) {
+        if (!query.is_incidental()) gate_.setup.denials.record(*refusal);
+        return query.no_such_name();
+    }
+    if (!query.wants_ipv4()) return query.answer(std::nullopt);
+    return query.answer(is_own ? loopback_addresses().front() : open_doors_for(*name));
+}
+
+IpAddress Server::open_doors_for(const HostName& name) {
+    const MadeUpNames::Assignment assignment = gate_.names.assign(name);
+    if (assignment.retired) {
+        const std::string retired = assignment.retired->str();
+        for (const auto& [port, door] : name_doors_[retired]) door->close();
+        name_doors_.erase(retired);
+    }
+    // The usual ports get a door even where they are not allowed, so that the denial has its hint.
+    constexpr uint16_t ssh_port = 22;
+    std::vector<uint16_t> ports = gate_.setup.judge.ports_of(name);
+    const size_t allowed_count = ports.size();
+    ports.insert(ports.end(), {ssh_port, http_port, https_port});
+    auto& doors = name_doors_[assignment.address.str()];
+    for (size_t i = 0; i < ports.size(); ++i) {
+        if (doors.contains(ports[i])) continue;
+        const Endpoint target{name, ports[i]};
+        Fd listener = inside_->make_socket(AF_INET, SOCK_STREAM);
+        if (listener && listen_at(listener.get(), SocketAddress(assignment.address, target.port))) {
+            doors[target.port] = start_listening({Door::Kind::direct, target}, std::move(listener));
+        } else if (i < allowed_count && errno == EADDRINUSE) {
+            gate_.setup.denials.warn(
+                fmt::format("{} is reachable only through the proxy, as the command listens on that port at "
+                            "every address",
+                            target.str()));
+        }
+    }
+    return assignment.address;
+}
+
+Task<> Server::cut_idle_sessions(Duration idle) {
+    while (!is_closing_) {
+        co_await sweep_alarm_.wait_until(Clock::now() + std::clamp<Duration>(idle / 4, 10ms, 10s));
+        for (Session& session : sessions_) {
+            if (Clock::now() - session.last_active() >= idle) session.cut();
+        }
+    }
+}
+
+}  // namespace agentbox::gate

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "gate/context.hpp"
+
+namespace agentbox::gate {
+
+/// A connection to one target, whichever door it came through.
+class Tunnel {
+public:
+    Tunnel(Context& gate, Session& session, Endpoint target)
+        : gate_(gate), session_(session), target_(std::move(target)) {}
+
+    /// Judges the target and, unless each request must be judged first, connects. Gives the failure,
+    /// for the door to tell in its own way.
+    Task<std::optional<Failure>> open();
+    /// The same for a client that cannot be answered until it has shown what it speaks.
+    Task<> open_and_carry(SocketPtr client);
+    /// After `open`: carries the client's bytes in the way that the rules demand.
+    Task<> carry(SocketPtr client);
+
+private:
+    Task<> carry_tls(SocketPtr client);
+    Task<> carry_unseen(Socket& client);
+
+    Context& gate_;
+    Session& session_;
+    Endpoint target_;
+    Handling handling_;
+    StreamPtr server_;
+};
+
+}  // namespace agentbox::gate

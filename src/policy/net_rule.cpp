@@ -1,0 +1,103 @@
+#include "policy/net_rule.hpp"
+
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+void read_host_and_port(NetworkRule& rule, std::string_view text) {
+    // An IPv6 address has colons of its own: a port follows it only after a bracket or a prefix length.
+    const size_t colon = text.rfind(':');
+    const bool has_port = colon != npos && (colon == text.find(':') || text.find_first_of("]/") < colon);
+    rule.hosts = HostPattern::parse(text.substr(0, has_port ? colon : npos));
+    if (!has_port) return;
+    rule.port = parse_port(text.substr(colon + 1));
+    if (!rule.port) fail("'{}' does not end in a port; write a number from 1 to 65535", text);
+}
+
+void read_url(NetworkRule& rule, std::string_view text) {
+    const size_t blank = text.find(' ');
+    if (blank < text.find("://")) {
+        rule.method = text.substr(0, blank);
+        if (rule.method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != npos)
+            fail("'{}' is not a method; write one in capitals, as in 'GET https://host/path'", rule.method);
+        text = trim(text.substr(blank));
+    }
+    const size_t separator = text.find("://");
+    const std::string scheme = lower_case(text.substr(0, separator));
+    if (scheme != "http" && scheme != "https")
+        fail("'{}' is neither an http nor an https URL; for another protocol write HOST:PORT", text);
+    rule.scheme = scheme == "http" ? Scheme::http : Scheme::https;
+    if (text.find_first_of("?#") != npos)
+        fail("a rule cannot hold a query or a fragment; end it at the path");
+
+    const std::string_view rest = text.substr(separator + 3);
+    const size_t slash = rest.find('/');
+    read_host_and_port(rule, rest.substr(0, slash));
+    const auto prefix = UrlPath::parse(slash == npos ? "/" : rest.substr(slash));
+    if (!prefix || contains(prefix->strict, "") || rest.find('*', slash) != npos) {
+        fail("the path of '{}' is not a plain prefix; write it percent-encoded, with no '*', '..' or '//'",
+             text);
+    }
+    rule.prefix = *prefix;
+}
+
+bool has_user_info(std::string_view text) {
+    const size_t separator = text.find("://");
+    if (separator != npos) text.remove_prefix(separator + 3);
+    return text.find('@') < text.find('/');
+}
+
+}  // namespace
+
+HostPattern HostPattern::parse(std::string_view text) {
+    if (text == "*") fail("'*' is not a host; for every public host use --net public");
+    std::string bare(text);
+    if (bare.starts_with('[') && bare.find(']') != npos) bare.erase(bare.find(']'), 1).erase(0, 1);
+    if (const auto range = AddressRange::parse(bare)) return {HostName(range->base), false, range};
+
+    const bool is_wildcard = text.starts_with("*.");
+    const auto host = HostName::parse(text.substr(is_wildcard ? 2 : 0));
+    if (!host) {
+        fail(
+            "'{}' is not a host; write host, *.host, host:port, IP[/bits]:port or [METHOD "
+            "]https://host/path, "
+            "with a name that is not ASCII in its xn-- form",
+            text);
+    }
+    if (host->address()) fail("'{}' is an unusual spelling of an address; write {}", text, host->str());
+    const auto fixed = host->fixed_address();
+    if (fixed && !is_wildcard) return {*host, false, AddressRange{*fixed}};
+    return {*host, is_wildcard};
+}
+
+bool HostPattern::matches(const HostName& name) const {
+    if (!range) return is_wildcard ? name.is_below(host) : name == host;
+    const auto address = name.fixed_address();
+    return address && (range->contains(*address) || range->contains(address->translated()));
+}
+
+NetworkRule NetworkRule::parse(std::string_view text, std::string origin) {
+    text = trim(text);
+    // The text is not repeated, because it may hold a password.
+    if (has_user_info(text)) fail("a rule cannot hold a user name or password; pass those with --secret");
+    NetworkRule rule{std::string(text), std::move(origin)};
+    if (text.find("://") != npos) {
+        read_url(rule, text);
+    } else {
+        read_host_and_port(rule, text);
+        rule.web_only = !rule.port;
+    }
+    return rule;
+}
+
+std::vector<uint16_t> NetworkRule::allowed_ports() const {
+    if (port) return {*port};
+    if (scheme) return {default_port(*scheme)};
+    return {http_port, https_port};
+}
+
+}  // namespace agentbox
