@@ -3,42 +3,45 @@
 #include "sys/error.hpp"
 
 namespace agentbox {
-namespace {
 
-std::string relative(const Path& path) {
-    return path.is_root() ? "." : std::string(path.below(Path()));
+int Furnisher::parent_of(const Path& path) {
+    const Path parent = path.parent();
+    if (parent.is_root()) {
+        last_parent_folder_.reset();
+        return root_;
+    }
+    if (last_parent_folder_ && parent == last_parent_) return last_parent_folder_.get();
+    Fd folder = open_without_symlinks(root_, std::string(parent.below(Path())), O_PATH | O_DIRECTORY);
+    if (!folder && errno == ENOENT) {
+        const std::string name(parent.name());
+        const int above = parent_of(parent);
+        if (above >= 0 && mkdirat(above, name.c_str(), 0755) == 0)
+            folder = open_without_symlinks(above, name, O_PATH | O_DIRECTORY);
+    }
+    last_parent_ = parent;
+    last_parent_folder_ = std::move(folder);
+    return last_parent_folder_.get();
 }
 
-}  // namespace
-
-Fd make_folders(int root, const Path& path, mode_t mode) {
-    Fd folder = open_without_symlinks(root, relative(path), O_PATH | O_DIRECTORY);
-    if (folder || errno != ENOENT) return folder;
-    const Fd parent = make_folders(root, path.parent(), mode);
+int Furnisher::make_place(const Path& path, bool is_folder, mode_t folder_mode) {
+    const int parent = check(parent_of(path), "make a place for", path.str());
     const std::string name(path.name());
-    if (!parent || (mkdirat(parent.get(), name.c_str(), mode) < 0 && errno != EEXIST)) return {};
-    return open_without_symlinks(parent.get(), name, O_PATH | O_DIRECTORY);
+    const int result = is_folder ? mkdirat(parent, name.c_str(), folder_mode)
+                                 : mknodat(parent, name.c_str(), S_IFREG | 0444, 0);
+    if (errno != EEXIST) check(result, "make a place for", path.str());
+    return parent;
 }
 
-Fd make_mount_point(int root, const Path& path, bool is_folder) {
-    if (is_folder) return make_folders(root, path);
-    const Fd parent = make_folders(root, path.parent());
-    const std::string name(path.name());
-    if (!parent || (mknodat(parent.get(), name.c_str(), S_IFREG | 0444, 0) < 0 && errno != EEXIST)) return {};
-    return open_without_symlinks(parent.get(), name, O_PATH);
-}
-
-void make_file(int root, const Path& path, std::string_view content) {
-    const Fd parent = make_folders(root, path.parent());
-    const Fd file =
-        parent ? open_at(parent.get(), std::string(path.name()), O_WRONLY | O_CREAT | O_EXCL, 0444) : Fd();
+void Furnisher::make_file(const Path& path, std::string_view content) {
+    const int parent = check(parent_of(path), "create", path.str());
+    const Fd file = open_at(parent, std::string(path.name()), O_WRONLY | O_CREAT | O_EXCL, 0444);
     if (!file || !try_write_all(file.get(), content)) throw SystemError("create", errno, path.str());
 }
 
-void make_symlink(int root, const Mount& link) {
-    const Fd parent = make_folders(root, link.target.parent());
+void Furnisher::make_symlink(const Mount& link) {
+    const int parent = parent_of(link.target);
     const bool made =
-        parent && symlinkat(link.content.c_str(), parent.get(), std::string(link.target.name()).c_str()) == 0;
+        parent >= 0 && symlinkat(link.content.c_str(), parent, std::string(link.target.name()).c_str()) == 0;
     if (!made && !link.optional) throw SystemError("create", errno, link.target.str());
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-// Makes folders, files and symlinks below a descriptor, following no symlink on the way.
-
 #include "isolation/protocol.hpp"
 #include "plan/plan.hpp"
 
@@ -10,12 +8,24 @@ namespace agentbox {
 /// Descriptors on their way to the supervisor.
 using Offer = std::vector<std::pair<protocol::Role, Fd>>;
 
-/// Opens `path` below `root`, creating it and its parents as needed. Empty on failure.
-Fd make_folders(int root, const Path& path, mode_t mode = 0755);
-/// The same for a file, or for whatever is already there. Not open for I/O.
-Fd make_mount_point(int root, const Path& path, bool is_folder);
-void make_file(int root, const Path& path, std::string_view content);
-/// An optional link gives way to whatever has its place.
-void make_symlink(int root, const Mount& link);
+/// Makes folders, files and symlinks below a descriptor, with their parents, following no symlink.
+class Furnisher {
+public:
+    explicit Furnisher(int root) : root_(root) {}
+
+    /// The folder that holds `path`, valid until the next call. Negative on failure.
+    int parent_of(const Path& path);
+    /// An empty folder or file, unless something is there already. Returns its parent.
+    int make_place(const Path& path, bool is_folder, mode_t folder_mode = 0755);
+    void make_file(const Path& path, std::string_view content);
+    /// An optional link gives way to whatever has its place.
+    void make_symlink(const Mount& link);
+
+private:
+    int root_;
+    // The plan is sorted, so neighbours share a parent, and no mount lands on it between them.
+    Path last_parent_;
+    Fd last_parent_folder_;
+};
 
 }  // namespace agentbox

@@ -15,12 +15,11 @@ HostScratch::~HostScratch() {
 
 void HostScratch::furnish(const Plan& plan) const {
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
+    Furnisher furnisher(root.get());
     for (const Mount& item : plan.mounts) {
-        if (item.kind == MountKind::scratch) {
-            check(make_folders(root.get(), item.target, S_IRWXU).get(), "create", item.target.str());
-        }
-        if (item.kind == MountKind::file) make_file(root.get(), item.target, item.content);
-        if (item.kind == MountKind::symlink) make_symlink(root.get(), item);
+        if (item.kind == MountKind::scratch) furnisher.make_place(item.target, true, S_IRWXU);
+        if (item.kind == MountKind::file) furnisher.make_file(item.target, item.content);
+        if (item.kind == MountKind::symlink) furnisher.make_symlink(item);
     }
 }
 

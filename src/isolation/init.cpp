@@ -131,10 +131,8 @@ private:
 
     Offer set_up_namespaces() {
         const Identity& identity = plan_.identity;
+        NewNetwork network;
         if (!identity.is_stand_in) map_own_ids(identity);
-        // The slowest namespace to make. Here it overlaps with the supervisor's work.
-        check(unshare(CLONE_NEWNET), "create a network namespace");
-        bring_up_loopback();
         const std::string_view host_name = "agentbox";
         check(sethostname(host_name.data(), host_name.size()), "set the host name");
 
@@ -150,6 +148,7 @@ private:
 
         Offer offer;
         root.build(offer);
+        network.enter();
         for (const Listener& listener : plan_.listeners)
             offer.emplace_back(Role::listener, open_listener(listener, root.descriptor()));
         root.enter();

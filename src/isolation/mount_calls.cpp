@@ -52,6 +52,11 @@ void attach(int tree, int place, const Path& name) {
           name.str());
 }
 
+void attach_in(int tree, int parent, const Path& target) {
+    check(move_mount(tree, "", parent, std::string(target.name()).c_str(), MOVE_MOUNT_F_EMPTY_PATH), "mount",
+          target.str());
+}
+
 void make_read_only(int mount, const Path& name) {
     mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
     check(mount_setattr(mount, "", AT_EMPTY_PATH, &change, sizeof change), "make read-only", name.str());

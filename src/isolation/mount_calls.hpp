@@ -23,6 +23,8 @@ Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namesp
 /// The detached tree for a mount's `source` on the host.
 Fd clone_source(const Mount& mount, int idmap_namespace = -1);
 void attach(int tree, int place, const Path& name);
+/// Onto the last component of `target` in `parent`, which is not followed if it is a symlink.
+void attach_in(int tree, int parent, const Path& target);
 void make_read_only(int mount, const Path& name);
 
 }  // namespace agentbox

@@ -1,7 +1,9 @@
 #include "isolation/network.hpp"
 
 #include <arpa/inet.h>
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <sched.h>
 #include <sys/un.h>
 
 #include "isolation/channel.hpp"
@@ -22,7 +24,7 @@ Fd bound_socket(int family, int type, const Address& address, std::string_view n
 
 Fd open_unix_listener(const Path& path, int root) {
     // bind takes no descriptor, and only a short path.
-    check(fchdir(make_folders(root, path.parent()).get()), listen_step, path.str());
+    check(fchdir(Furnisher(root).parent_of(path)), listen_step, path.str());
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path.name().size() >= sizeof address.sun_path)
         throw SystemError(listen_step, ENAMETOOLONG, path.str());
@@ -32,13 +34,38 @@ Fd open_unix_listener(const Path& path, int root) {
 
 }  // namespace
 
-void bring_up_loopback() {
-    constexpr std::string_view step = "bring up loopback";
-    const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), step));
-    ifreq request{};
-    std::string_view("lo").copy(request.ifr_name, IFNAMSIZ);
-    request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-    check(ioctl(socket.get(), SIOCSIFFLAGS, &request), step);
+NewNetwork::NewNetwork() {
+    const auto work = [](void* self) -> void* {
+        static_cast<NewNetwork*>(self)->make();
+        return nullptr;
+    };
+    pthread_t thread{};
+    if (pthread_create(&thread, nullptr, work, this) == 0) {
+        thread_ = thread;
+    } else {
+        make();
+    }
+}
+
+void NewNetwork::make() noexcept {
+    ifreq loopback{};
+    std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
+    loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+    const Fd socket(unshare(CLONE_NEWNET) == 0 ? ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1);
+    if (socket && ioctl(socket.get(), SIOCSIFFLAGS, &loopback) == 0)
+        namespace_ = Fd(ioctl(socket.get(), SIOCGSKNS));
+    error_ = errno;
+}
+
+void NewNetwork::wait() {
+    if (thread_) pthread_join(*std::exchange(thread_, {}), nullptr);
+}
+
+void NewNetwork::enter() {
+    constexpr std::string_view step = "create a network namespace";
+    wait();
+    if (!namespace_) throw SystemError(step, error_);
+    check(setns(namespace_.get(), CLONE_NEWNET), step);
 }
 
 Fd open_listener(const Listener& listener, int root) {

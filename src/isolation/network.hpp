@@ -2,6 +2,8 @@
 
 // The sandbox's network: loopback, and sockets in it that the supervisor holds.
 
+#include <pthread.h>
+
 #include <mutex>
 
 #include "isolation/furnish.hpp"
@@ -9,7 +11,26 @@
 
 namespace agentbox {
 
-void bring_up_loopback();
+/// A network namespace with loopback up. It takes as long to make as all the mounts, so a thread makes it
+/// meanwhile.
+class NewNetwork {
+public:
+    NewNetwork();
+    NewNetwork(const NewNetwork&) = delete;
+    ~NewNetwork() { wait(); }
+
+    /// Waits for the thread to end, and moves this one into the namespace.
+    void enter();
+
+private:
+    void make() noexcept;
+    void wait();
+
+    std::optional<pthread_t> thread_;
+    Fd namespace_;
+    int error_ = 0;
+};
+
 /// `root` is the sandbox's root, still writable.
 Fd open_listener(const Listener& listener, int root);
 

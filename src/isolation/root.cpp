@@ -58,6 +58,7 @@ void Root::build(Offer& offer) {
     offer_folder(Role::scratch, scratch_.get());
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
     attach(root_.get(), new_scratch_folder(S_IRWXU).get(), Path());
+    furnisher_.emplace(root_.get());
     for (size_t i = 0; i < plan_.mounts.size(); ++i) run(plan_.mounts[i], std::move(sources_[i]));
 }
 
@@ -73,8 +74,8 @@ void Root::enter() {
 void Root::run(const Mount& mount, Fd source) {
     Fd tree;
     switch (mount.kind) {
-        case MountKind::file: return make_file(root_.get(), mount.target, mount.content);
-        case MountKind::symlink: return make_symlink(root_.get(), mount);
+        case MountKind::file: return furnisher_->make_file(mount.target, mount.content);
+        case MountKind::symlink: return furnisher_->make_symlink(mount);
         case MountKind::mask:
         case MountKind::protect:
         case MountKind::pin: return cover(mount);
@@ -94,10 +95,12 @@ void Root::run(const Mount& mount, Fd source) {
                                   MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
             break;
     }
-    const Fd place = mount.make_target ? make_mount_point(root_.get(), mount.target, mount.is_folder)
-                                       : open_inside(mount.target);
-    check(place.get(), "make a place for", mount.target.str());
-    attach(tree.get(), place.get(), mount.target);
+    if (mount.make_target) {
+        attach_in(tree.get(), furnisher_->make_place(mount.target, mount.is_folder), mount.target);
+    } else {
+        attach_in(tree.get(), check(furnisher_->parent_of(mount.target), "find", mount.target.str()),
+                  mount.target);
+    }
     if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace, tree.get());
     if (mount.target == Path(inside::home)) offer_folder(Role::home, tree.get());
 }
@@ -122,15 +125,17 @@ Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     // Short relative names keep the host's path, with its commas and colons, out of the options.
     const Fd layers = new_scratch_folder(S_IRWXU);
     check(fchdir(layers.get()), "enter a scratch folder");
-    attach(lower.get(), make_folders(layers.get(), Path("lower")).get(), mount.source);
+    Furnisher furnisher(layers.get());
+    attach_in(lower.get(), furnisher.make_place(Path("lower"), true), Path("lower"));
     // The overlay's top folder takes its mode from the upper layer.
-    const Fd upper = make_folders(layers.get(), Path("upper"),
-                                  (status_of(lower.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
-    check(make_folders(layers.get(), Path("work")).get(), "create a scratch folder");
+    furnisher.make_place(Path("upper"), true,
+                         (status_of(lower.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
+    furnisher.make_place(Path("work"), true);
     Fd overlay = new_filesystem(
         "overlay", {{"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}, {"userxattr"}},
         attributes_for(mount.access));
-    if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace_writes, upper.get());
+    if (mount.target == plan_.workspace.inside_path)
+        offer_folder(Role::workspace_writes, layers.get(), "upper");
     return overlay;
 }
 
@@ -155,8 +160,10 @@ void Root::cover(const Mount& mount) {
     Fd tree;
     if (mount.kind == MountKind::mask) {
         const bool is_folder = S_ISDIR(status_of(place.get(), mount.target).st_mode);
-        const Fd blank =
-            make_mount_point(scratch_.get(), Path(is_folder ? "empty-folder" : "empty-file"), is_folder);
+        Fd& blank = is_folder ? blank_folder_ : blank_file_;
+        if (!blank)
+            blank = is_folder ? new_scratch_folder(0555)
+                              : open_at(scratch_.get(), "blank", O_RDONLY | O_CREAT, 0444);
         tree = clone_tree(blank.get(), attributes_for({}), mount.target);
     } else {
         // A mount point can be neither renamed nor removed.
@@ -170,8 +177,8 @@ Fd Root::open_inside(const Path& path) const {
     return open_without_symlinks(root_.get(), std::string(path.below(Path())), O_PATH | O_NOFOLLOW);
 }
 
-void Root::offer_folder(Role role, int folder) {
-    Fd readable = open_at(folder, ".", O_RDONLY | O_DIRECTORY);
+void Root::offer_folder(Role role, int folder, const char* name) {
+    Fd readable = open_at(folder, name, O_RDONLY | O_DIRECTORY);
     check(readable.get(), "read",
           role == Role::workspace ? plan_.workspace.host_path.str() : "a scratch folder");
     offer_->emplace_back(role, std::move(readable));

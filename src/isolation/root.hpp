@@ -24,13 +24,16 @@ private:
     Fd make_copy(const Mount& mount, const Fd& original);
     void cover(const Mount& mount);
     Fd open_inside(const Path& path) const;
-    void offer_folder(protocol::Role role, int folder);
+    void offer_folder(protocol::Role role, int folder, const char* name = ".");
 
     const Plan& plan_;
     std::vector<Fd> sources_;  ///< beside plan_.mounts
     Offer* offer_ = nullptr;
     Fd scratch_;
     Fd root_;
+    std::optional<Furnisher> furnisher_;
+    Fd blank_file_;
+    Fd blank_folder_;
     int scratch_folders_ = 0;
 };
 

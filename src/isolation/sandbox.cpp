@@ -79,6 +79,13 @@ void Sandbox::kill_and_wait() {
     if (plan_.host_scratch) remove_tree(AT_FDCWD, plan_.host_scratch->str());
 }
 
+void Sandbox::leave_to_exit() {
+    // A container's first process often reaps nothing, and would collect one zombie a run.
+    constexpr ino_t machines_pid_namespace = 0xEFFFFFFC;
+    struct stat status {};
+    if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == machines_pid_namespace) is_reaped_ = true;
+}
+
 void Sandbox::hang_up() {
     shutdown(channel_->descriptor(), SHUT_WR);
 }

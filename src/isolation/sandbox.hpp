@@ -30,6 +30,9 @@ public:
     void accept(const protocol::Ready& ready, std::vector<Fd> descriptors);
     /// Tells init to kill everything, report its totals and leave.
     void hang_up();
+    /// Init has reported that it is alone and leaving. Spares us the wait while the kernel takes its mounts
+    /// apart.
+    void leave_to_exit();
     /// When this returns, no process is left.
     void kill_and_wait();
 

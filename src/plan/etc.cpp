@@ -9,24 +9,26 @@ namespace {
 
 // What programs need in order to start. Nothing here is a place for credentials: pip.conf, npmrc,
 // gitconfig, environment, profile.d and Maven's settings.xml are left out for that reason.
+// Each entry that a host has costs a mount at every start, so what a tool can do without is left out too.
+// clang-format off
 constexpr std::string_view harmless_entries[] = {
-    // The loader and the distribution
-    "alternatives", "ld.so.cache", "ld-musl-*.path", "os-release", "debian_version", "lsb-release",
-    // Time, locale and tables
-    "localtime", "timezone", "locale.alias", "mime.types", "protocols", "services", "terminfo", "fonts",
+    // The loader, the distribution, the time zone and tables
+    "alternatives", "ld.so.cache", "ld-musl-*.path", "os-release", "localtime", "mime.types", "protocols",
+    "services", "fonts",
     // Public certificates
-    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem",
-    "pki/tls/openssl.cnf", "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
-    // Languages and tools
-    "java*", "python3*", "perl", "php", "R", "texmf", "maven/m2.conf", "maven/logging", "fpc*.cfg",
-    "gnucobol", "chromium.d", "ImageMagick-*", "groff", "manpath.config", "vim", "inputrc"};
+    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+    "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
+    // Languages and tools that do not start without their part
+    "java*", "maven/m2.conf", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d", "ImageMagick-*"};
+// clang-format on
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
 constexpr std::string_view account_files[] = {"passwd", "group", "nsswitch.conf", "hosts"};
 
-void show_entry(Draft& draft, const std::string& name) {
+void show_entry(Draft& draft, const std::string& name, FileKind known_kind = FileKind::symlink) {
     const Path etc("/etc");
-    const Resolved entry = resolve(draft.files, name, etc);
+    const Resolved entry = known_kind == FileKind::symlink ? resolve(draft.files, name, etc)
+                                                           : Resolved{etc / name, {known_kind}};
     if (entry.info.kind != FileKind::file && !entry.is_folder()) return;
     if (draft.sensitive.objection(entry.path)) return;
     if (draft.is_shown(entry.path)) {
@@ -57,12 +59,14 @@ void make_up_names(Draft& draft) {
 void plan_etc(Draft& draft) {
     const std::vector<DirEntry> present = draft.files.list(Path("/etc"));
     for (const std::string_view pattern : harmless_entries) {
-        if (pattern.find('*') == std::string_view::npos) {
-            show_entry(draft, std::string(pattern));
-            continue;
-        }
+        const std::string_view top = pattern.substr(0, pattern.find('/'));
         for (const DirEntry& entry : present) {
-            if (name_matches(pattern, entry.name)) show_entry(draft, entry.name);
+            if (entry.name[0] != top[0] || !name_matches(top, entry.name)) continue;
+            if (top == pattern) {
+                show_entry(draft, entry.name, entry.kind);
+            } else {
+                show_entry(draft, std::string(pattern));
+            }
         }
     }
     if (draft.plan.has_namespaces()) {

@@ -17,8 +17,11 @@ constexpr std::pair<std::string_view, std::string_view> device_links[] = {{"/dev
                                                                           {"/dev/ptmx", "pts/ptmx"}};
 
 // /proc is read-only as a whole. These leak the host's keys, boot secrets, addresses or processes.
-constexpr std::string_view proc_masks[] = {"/proc/keys",  "/proc/cmdline",    "/proc/kallsyms",
-                                           "/proc/kcore", "/proc/timer_list", "/proc/sched_debug"};
+constexpr std::string_view proc_masks[] = {"/proc/keys", "/proc/cmdline", "/proc/kallsyms"};
+// Only host uid 0 can open these.
+constexpr std::string_view proc_masks_for_root[] = {
+    "/proc/kcore",      "/proc/timer_list", "/proc/slabinfo",   "/proc/vmallocinfo",
+    "/proc/kpageflags", "/proc/kpagecount", "/proc/kpagecgroup"};
 
 // Without a /proc of its own, the command gets only what describes no host process.
 constexpr std::string_view harmless_proc_entries[] = {"/proc/cpuinfo",
@@ -63,9 +66,12 @@ void plan_kernel_files(Draft& draft) {
     }
     mounts.push_back({.kind = MountKind::devpts, .target = Path("/dev/pts")});
     mounts.push_back({.kind = MountKind::proc, .target = Path("/proc")});
-    for (const std::string_view name : proc_masks) {
+    const auto mask = [&](std::string_view name) {
         mounts.push_back({.kind = MountKind::mask, .target = Path(name), .optional = true});
-    }
+    };
+    std::for_each(std::begin(proc_masks), std::end(proc_masks), mask);
+    if (draft.plan.identity.outside.uid == 0)
+        std::for_each(std::begin(proc_masks_for_root), std::end(proc_masks_for_root), mask);
 }
 
 void plan_scratch(Draft& draft) {

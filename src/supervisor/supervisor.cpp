@@ -55,6 +55,7 @@ void Supervisor::run(const std::vector<std::string>& command) {
         wakeups.wait();
     }
     if (!totals_) sandbox_.kill_and_wait();
+    if (totals_ && cgroup_ == nullptr) sandbox_.leave_to_exit();  // a cgroup must be empty to be removed
     broker_.reset();
 
     if (setup_failure_ && setup_failure_->error == 0) throw Error(setup_failure_->step);

@@ -28,7 +28,9 @@ Path Path::operator/(std::string_view tail) const {
 }
 
 Path Path::parent() const {
-    return *this / "..";
+    Path parent;
+    parent.text_.assign(text_, 0, std::max<size_t>(text_.rfind('/'), 1));
+    return parent;
 }
 
 std::string_view Path::name() const {

@@ -13,7 +13,9 @@
 #include <cstring>
 
 #include "isolation/seccomp/filters.hpp"
+#include "isolation/seccomp/rules.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 using namespace agentbox;
 
@@ -69,10 +71,22 @@ TEST_CASE("dangerous calls are refused, unknown ones are absent, and ordinary on
         CHECK(verdict(name) == refused);
     }
     CHECK(verdict("clone3") == absent);
-    for (int number = 460; number < 1024; ++number)
-        REQUIRE(evaluate(verdict.filters.main, {number, seccomp_arch_native()}) == absent);
     for (const char* name : {"read", "openat", "execve", "futex", "memfd_create", "landlock_restrict_self"})
         CHECK(verdict(name) == allowed);
+}
+
+TEST_CASE("the search over ranges gives each call exactly the verdict of its rule") {
+    std::map<int, uint32_t> expected;
+    for (const seccomp::Rule& rule : seccomp::allowlist_rules()) {
+        for (const std::string_view name : split(rule.calls, ' ')) {
+            expected[seccomp_syscall_resolve_name(std::string(name).c_str())] = rule.action;
+        }
+    }
+    const seccomp::Program program = seccomp::compile_allowlist();
+    for (int number = 0; number < 1024; ++number) {
+        REQUIRE(evaluate(program, {number}) == (expected.contains(number) ? expected[number] : absent));
+    }
+    CHECK(evaluate(program, {-1}) == absent);
 }
 
 TEST_CASE("a foreign ABI ends the process") {

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <span>
 
 #include "isolation/seccomp/rules.hpp"
 #include "sys/error.hpp"
@@ -25,23 +26,46 @@ Program export_program(scmp_filter_ctx filter) {
     return program;
 }
 
+/// Negative for a call that this architecture lacks.
+int number_of(std::string_view name) {
+    const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
+    // An older libseccomp does not know fchmodat2; then it cannot be allowed either.
+    if (number == __NR_SCMP_ERROR && name != "fchmodat2") fail("libseccomp knows no system call {}", name);
+    return number;
+}
+
+/// The calls from `first` up to the next range.
+struct Range {
+    uint32_t first;
+    uint32_t action;
+};
+
+/// A binary search. libseccomp compares each number apart, which makes a program three times as long,
+/// and the kernel takes a microsecond an instruction to load it.
+Program search_ranges(std::span<const Range> ranges) {
+    if (ranges.size() == 1) return {BPF_STMT(BPF_RET | BPF_K, ranges.front().action)};
+    const size_t middle = ranges.size() / 2;
+    Program program = search_ranges(ranges.first(middle));
+    if (program.size() > UINT8_MAX)
+        fail("syscalls.allow breaks the allowlist into too many pieces; shorten it");
+    program.insert(program.begin(), BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ranges[middle].first,
+                                             static_cast<uint8_t>(program.size()), 0));
+    const Program upper = search_ranges(ranges.subspan(middle));
+    program.insert(program.end(), upper.begin(), upper.end());
+    return program;
+}
+
 }  // namespace
 
-Program compile(const std::vector<Rule>& rules, uint32_t otherwise, const std::vector<std::string>& except) {
+Program compile(const std::vector<Rule>& rules, const std::vector<std::string>& except) {
     constexpr unsigned api_with_notifications = 5;
-    constexpr uint32_t binary_tree = 2;
     seccomp_api_set(api_with_notifications);  // or it asks the kernel of the build machine
-    const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(otherwise), seccomp_release);
+    const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW), seccomp_release);
     if (!filter) fail("cannot start libseccomp");
     check_libseccomp(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
-    if (otherwise != SCMP_ACT_ALLOW)
-        check_libseccomp(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, binary_tree));
     for (const Rule& rule : rules) {
         for (const std::string_view name : split(rule.calls, ' ')) {
-            const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
-            // Older libseccomp does not know it; then it cannot be allowed either.
-            if (number == __NR_SCMP_ERROR && name != "fchmodat2")
-                fail("libseccomp knows no system call {}", name);
+            const int number = number_of(name);
             if (number < 0 || contains(except, name)) continue;
             check_libseccomp(
                 seccomp_rule_add_array(filter.get(), rule.action, number,
@@ -53,14 +77,22 @@ Program compile(const std::vector<Rule>& rules, uint32_t otherwise, const std::v
 }
 
 Program compile_allowlist(const std::vector<std::string>& also_allowed) {
-    std::vector<Rule> rules;
-    for (const std::string& name : also_allowed) rules.push_back({name, SCMP_ACT_ALLOW});
+    constexpr uint32_t absent = SCMP_ACT_ERRNO(ENOSYS);
+    std::map<int, uint32_t> actions;
     for (const Rule& rule : allowlist_rules()) {
-        for (const std::string_view name : split(rule.calls, ' ')) {
-            if (!contains(also_allowed, name)) rules.push_back({name, rule.action});
-        }
+        for (const std::string_view name : split(rule.calls, ' ')) actions[number_of(name)] = rule.action;
     }
-    return compile(rules, SCMP_ACT_ERRNO(ENOSYS));
+    for (const std::string& name : also_allowed) actions[number_of(name)] = SCMP_ACT_ALLOW;
+
+    std::vector<Range> ranges;
+    for (int number = 0; number <= actions.rbegin()->first + 1; ++number) {
+        const uint32_t action = actions.contains(number) ? actions[number] : absent;
+        if (ranges.empty() || ranges.back().action != action)
+            ranges.push_back({static_cast<uint32_t>(number), action});
+    }
+    Program program = search_ranges(ranges);
+    program.insert(program.begin(), BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)));
+    return program;
 }
 
 void require_known_calls(const std::vector<std::string>& names, std::string_view key) {

@@ -3,6 +3,7 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include <set>
 #include <span>
 
 #include "isolation/seccomp/rules.hpp"
@@ -16,6 +17,10 @@ constexpr std::initializer_list<sock_filter> precompiled[] = {
 #include "precompiled.inc"
 };
 static_assert(std::size(precompiled) == 1 + guard_count);
+
+seccomp::Program precompiled_guard(Guard guard) {
+    return precompiled[1 + static_cast<size_t>(guard)];
+}
 
 /// Joins programs so that each "allow" goes on to the next, and the first other verdict stands.
 /// One load is faster than several, and only one filter can have a listener.
@@ -45,21 +50,19 @@ Filters::Filters(const SeccompPlan& plan) : notifies(any_of(plan.guards, asks_su
     check_syscall_names(plan.adjustments);
     const std::vector<std::string>& allowed = plan.adjustments.allow;
     Chain chain;
+    // Allowing a call by name lifts the limits on its arguments. The other guards hold other promises.
+    chain.add(allowed.empty() ? precompiled_guard(Guard::arguments)
+                              : seccomp::compile(seccomp::guard_rules(Guard::arguments), allowed));
     chain.add(allowed.empty() ? seccomp::Program(precompiled[0]) : seccomp::compile_allowlist(allowed));
     // In the order of the enum, so that a refusal comes before any question.
-    for (size_t index = 0; index < guard_count; ++index) {
-        const auto guard = static_cast<Guard>(index);
-        if (!contains(plan.guards, guard)) continue;
-        // Allowing a call by name lifts the limits on its arguments. The other guards hold other promises.
-        const bool is_adjusted = guard == Guard::arguments && !allowed.empty();
-        chain.add(is_adjusted ? seccomp::compile(seccomp::guard_rules(guard), SCMP_ACT_ALLOW, allowed)
-                              : seccomp::Program(precompiled[1 + index]));
+    for (const Guard guard : std::set(plan.guards.begin(), plan.guards.end())) {
+        if (guard != Guard::arguments) chain.add(precompiled_guard(guard));
     }
     main = std::move(chain.program);
 
     std::vector<seccomp::Rule> denied;
     for (const std::string& name : plan.adjustments.deny) denied.push_back({name, SCMP_ACT_ERRNO(EPERM)});
-    if (!denied.empty()) denials = seccomp::compile(denied, SCMP_ACT_ALLOW);
+    if (!denied.empty()) denials = seccomp::compile(denied);
 }
 
 Fd load_filter(const std::vector<sock_filter>& program, bool with_listener) {

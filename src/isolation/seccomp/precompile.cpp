@@ -21,8 +21,7 @@ int main(int argc, char** argv) try {
     if (argc != 2) fail("usage: precompile_filters OUTPUT");
     std::string text = to_initialiser(seccomp::compile_allowlist());
     for (size_t guard = 0; guard < guard_count; ++guard) {
-        text +=
-            to_initialiser(seccomp::compile(seccomp::guard_rules(static_cast<Guard>(guard)), SCMP_ACT_ALLOW));
+        text += to_initialiser(seccomp::compile(seccomp::guard_rules(static_cast<Guard>(guard))));
     }
     const Fd output = open_at(AT_FDCWD, argv[1], O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);
     if (!output || !try_write_all(output.get(), text)) throw SystemError("write", errno, argv[1]);

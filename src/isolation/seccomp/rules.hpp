@@ -23,9 +23,9 @@ std::vector<Rule> guard_rules(Guard guard);
 
 using Program = std::vector<sock_filter>;
 
-/// Calls named in `except` are left out. A foreign ABI ends the process in every program.
-Program compile(const std::vector<Rule>& rules, uint32_t otherwise,
-                const std::vector<std::string>& except = {});
+/// Allows what no rule matches, and the calls named in `except`. A foreign ABI ends the process.
+Program compile(const std::vector<Rule>& rules, const std::vector<std::string>& except = {});
+/// Does not look at the ABI, so it must come behind a program from `compile`.
 Program compile_allowlist(const std::vector<std::string>& also_allowed = {});
 
 /// Throws with the nearest valid name. `key` is for the message.
