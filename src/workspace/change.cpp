@@ -11,6 +11,11 @@ bool Node::looks_like(const Node& other) const {
     return has_shape_of(other) && (!is_file() || modified == other.modified);
 }
 
+uint64_t weight_of(std::string_view path, const Node& node) {
+    constexpr size_t bytes_a_unit = 256;
+    return 1 + (path.size() + node.target.size()) / bytes_a_unit;
+}
+
 std::string_view name_of(NodeKind kind) {
     return node_kind_names.at(static_cast<size_t>(kind));
 }

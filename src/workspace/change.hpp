@@ -91,6 +91,10 @@ struct Change {
 /// By relative path. Each entry of an added or deleted folder has a change of its own.
 using Changes = std::map<std::string, Change>;
 
+/// How often an entry counts against `changes.max_files`. Long names count several times, so that the limit
+/// bounds our memory too.
+uint64_t weight_of(std::string_view path, const Node& node);
+
 std::string_view name_of(NodeKind kind);
 std::string_view name_of(Concern concern);
 /// Completes "held back PATH: ".

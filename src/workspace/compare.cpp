@@ -159,7 +159,8 @@ private:
     }
 
     void record(const std::string& path, const Change& change) {
-        if (found_.changes.size() < given_.most_changes) {
+        weight_ += weight_of(path, change.after);
+        if (weight_ <= given_.most_changes) {
             found_.changes.emplace(path, change);
         } else {
             found_.is_complete = false;
@@ -211,6 +212,7 @@ private:
     const Comparison& given_;
     bool is_upper_layer_;
     Differences found_;
+    uint64_t weight_ = 0;
 };
 
 }  // namespace

@@ -87,8 +87,10 @@ public:
 
     void add(const std::string& source, const std::string& path) {
         if (planned_.covered.contains(source) || destination_.masked.contains(path)) return;
-        if (room_-- == 0) fail("it has more paths than changes.max_files allows; raise that, or export less");
         const Entry ours = area_.inspect(source);
+        if (weight_of(source, ours) > room_)
+            fail("it has more paths than changes.max_files allows; raise that, or export less");
+        room_ -= weight_of(source, ours);
         const Entry theirs = destination_.tree->inspect(path);
         if (theirs.exists() && theirs.is_folder() != ours.is_folder())
             fail("{} is a {} on the host and a {} in the sandbox; move it away", destination_.path / path,

@@ -64,7 +64,7 @@ std::vector<std::string> describe_outcome(const ApplyOutcome& outcome, const std
     return lines;
 }
 
-void KeptRun::create(int folder, RunSummary summary, Changes changes, const OpenChangedFile& open_changed,
+void KeptRun::create(int folder, RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
                      const Tree& host, Limit<Bytes> max_size) {
     ContentWriter content(folder);
     for (auto& [path, change] : changes) {

@@ -23,8 +23,9 @@ public:
     /// Throws if it is damaged or of another version.
     KeptRun(Fd folder, Use use);
 
-    /// Fills the empty `folder`. Old versions are stored as far as `max_size` leaves room for them.
-    static void create(int folder, RunSummary summary, Changes changes, const OpenChangedFile& open_changed,
+    /// Fills the empty `folder`, and notes in `changes` where their bytes went. Old versions are stored as
+    /// far as `max_size` leaves room for them.
+    static void create(int folder, RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
                        const Tree& host, Limit<Bytes> max_size);
     static RunSummary read_summary(int folder);
 

@@ -23,7 +23,7 @@ public:
     Reviewer(const Changes& changes, const Destination& destination)
         : changes_(changes), destination_(destination) {}
 
-    void add_hazards(const std::string& path, Change& change) const {
+    void add_hazards(const std::string& path, Change& change) {
         const Node& after = change.after;
         if (after.is_file() && (after.mode & (S_ISUID | S_ISGID)) != 0)
             change.concerns.insert(Concern::setuid);
@@ -91,7 +91,7 @@ private:
         return false;
     }
 
-    bool is_harmless_link(const std::string& path, const std::string& target) const {
+    bool is_harmless_link(const std::string& path, const std::string& target) {
         return !any_of(std::array{View::all_applied, View::host_links_stay}, [&](View view) {
             const std::optional<std::string> end = resolve(relative::parent(path), target, view);
             const auto masks_end = [&](const std::string& masked) {
@@ -102,13 +102,14 @@ private:
     }
 
     /// Where a link in `folder` ends, or nothing if it leaves the destination or might come to.
-    std::optional<std::string> resolve(std::string current, const std::string& target, View view) const {
+    std::optional<std::string> resolve(std::string current, const std::string& target, View view) {
         constexpr int most_steps = 256;
         std::deque<std::string> ahead;
         if (!follow(current, target, ahead)) return std::nullopt;
         for (int steps = 0; !ahead.empty(); ++steps) {
             const std::string next = relative::join(current, ahead.front());
-            if (steps == most_steps || is_too_deep(next) || ahead.front().size() > NAME_MAX)
+            if (steps == most_steps || is_too_deep(next) || ahead.front().size() > NAME_MAX ||
+                --steps_left_ < 0)
                 return std::nullopt;
             ahead.pop_front();
             const Node node = node_at(next, view);
@@ -144,6 +145,7 @@ private:
 
     const Changes& changes_;
     const Destination& destination_;
+    int64_t steps_left_ = 4'000'000;  ///< for all links together, which could be shaped to keep us walking
 };
 
 }  // namespace
@@ -154,7 +156,7 @@ bool must_hold(const Change& change, const ChangesPolicy& policy) {
 
 void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
             const ChangesPolicy& policy) {
-    const Reviewer reviewer(changes, destination);
+    Reviewer reviewer(changes, destination);
     // Holes count in full, and so does each hard link: both cost the sandbox nothing, and the host all.
     uint64_t room = policy.max_size ? policy.max_size->count : UINT64_MAX;
     for (auto& [path, change] : changes) {

@@ -136,7 +136,7 @@ void ChangeStore::discard(const std::string& id) {
     remove(id);
 }
 
-std::vector<std::string> ChangeStore::keep(RunSummary summary, const Changes& changes,
+std::vector<std::string> ChangeStore::keep(RunSummary summary, Changes& changes,
                                            const OpenChangedFile& open_changed, const Tree& host,
                                            const ChangesPolicy& policy) {
     constexpr Duration longest_age = std::chrono::years(100);  // more would overflow a FileTime

@@ -25,9 +25,8 @@ public:
     void discard(const std::string& id);
 
     /// The run appears whole or not at all. Returns the ids of older runs that were dropped to make room.
-    std::vector<std::string> keep(RunSummary summary, const Changes& changes,
-                                  const OpenChangedFile& open_changed, const Tree& host,
-                                  const ChangesPolicy& policy);
+    std::vector<std::string> keep(RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
+                                  const Tree& host, const ChangesPolicy& policy);
 
 private:
     Fd open_folder(const std::string& name) const;

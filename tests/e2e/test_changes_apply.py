@@ -99,6 +99,20 @@ def test_an_edit_on_the_host_during_the_run_is_a_conflict(user_box, mode, host_e
     assert kept_ids(box) == [result["id"]]
 
 
+def test_a_rename_is_no_conflict_with_other_work_in_its_folder(user_box):
+    user_box.write("old", "text")
+    result = while_running(user_box, "mv old new", lambda: user_box.write("unrelated"), "--apply")
+    assert (result["exit_code"], sorted(tree(user_box.project))) == (0, ["new", "unrelated"])
+
+
+def test_a_commit_made_inside_arrives_whole(box):
+    require("git")
+    box.write(box.home / ".gitconfig", "[user]\nname = A\nemail = a@example.test\n")
+    box.host("git init -q; echo one > file; git add .; git commit -qm first")
+    assert outcome(box, "echo two > file; git commit -qam second; git gc -q", "--apply")["notices"] == ""
+    assert box.host("git fsck; git status --short; git log --format=%s") == "second\nfirst\n"
+
+
 def test_a_touched_but_equal_host_file_is_no_conflict(user_box):
     user_box.write("file", "old")
     keep(user_box, "echo new > file")

@@ -150,6 +150,12 @@ def test_more_files_than_the_limit_are_refused_with_its_key(user_box):
     assert len(tree(user_box.project)) == 4
 
 
+def test_long_paths_count_several_times_against_that_limit(user_box):
+    flags = ["--keep", "--set", "changes.max_files=3"]
+    assert user_box.run(*flags, "ln", "-s", "x/" * 500, "link").returncode == 123
+    assert user_box.run(*flags, "ln", "-s", "x/", "link").returncode == 0
+
+
 SUSPICIOUS = f"""
     cp /bin/true tool; echo '#!/bin/sh' > run; head -c 900 /dev/urandom | base64 > payload
     echo {TOKEN} > token; echo plain > plain

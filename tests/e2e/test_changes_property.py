@@ -6,14 +6,25 @@ AGENTBOX_SEEDS=500 runs more seeds; a failure names its own.
 import os
 import random
 import shlex
+from typing import NamedTuple
 
 from changes_support import both_modes, changes, keep, report, tree
 from harness import require
 
 SEEDS = range(int(os.environ.get("AGENTBOX_SEEDS", "12")))
 NAMES = ["a", "b", "c", "a.b", "d e", "-f", 'q"\\', "new\nline", "\u00e9\t", "\udcff"]
-FILE_MODES = ["644", "755", "600", "444", "0"]
-FOLDER_MODES = ["755", "700", "555", "0"]
+
+
+class Repertoire(NamedTuple):
+    file_modes: list[str]
+    folder_modes: list[str]
+    link_prefix: str
+
+
+ANYTHING = Repertoire(["644", "755", "600", "444", "0"], ["755", "700", "555", "0"], "")
+READABLE = Repertoire(["644", "755", "600", "444"], ["755", "700", "555"], "")
+# Git knows two modes, and cannot put a folder in place of a symlink that loops.
+FOR_GIT = Repertoire(["644", "755"], ["755"], "elsewhere/")
 
 
 def random_path(rng):
@@ -26,7 +37,7 @@ def random_content(rng):
     return shlex.quote(rng.choice([lines, lines, lines + "no newline", lines + "\\000\\377", ""]))
 
 
-def random_edit(rng, modes):
+def random_edit(rng, repertoire):
     path, other = shlex.quote(random_path(rng)), shlex.quote(random_path(rng))
     folder = shlex.quote(os.path.dirname(shlex.split(path)[0]))
     edits = [
@@ -38,29 +49,30 @@ def random_edit(rng, modes):
         f"rm -rf {path}",
         f"rm -rf {path} && mkdir {path}",
         f"rm -rf {path} && echo was something else > {path}",
-        f"rm -rf {path} && ln -s {shlex.quote(random_path(rng))} {path}",
+        f"rm -rf {path} && ln -s {repertoire.link_prefix}{other} {path}",
         f"test -f {path} && mv -T {path} {other}",
-        f"test ! -e {other} && cp -RP {path} {other} && rm -rf {path}",
+        # The overlay cannot rename a folder of the host's, so a copy is renamed.
+        f"test ! -e moving && cp -RP {path} moving && rm -rf {path} && mv -T moving {other}",
         f"test -f {path} && truncate -s {rng.choice([0, 5, 200_000])} {path}",
-        f"test -f {path} && : >> {path} && touch {path}",
-        f"test -f {path} && chmod {rng.choice(FILE_MODES[:modes])} {path}",
-        f"test -d {path} && chmod {rng.choice(FOLDER_MODES[:modes])} {path}",
+        f"test -f {path} && true >> {path} && touch {path}",
+        f"test -f {path} && chmod {rng.choice(repertoire.file_modes)} {path}",
+        f"test -d {path} && chmod {rng.choice(repertoire.folder_modes)} {path}",
     ]
     # An edit that does not fit the tree fails, on both sides alike.
     return f"{{ {rng.choice(edits)}; }} 2> /dev/null || true"
 
 
-def random_script(rng, length, modes):
-    return "\n".join(random_edit(rng, modes) for _ in range(length))
+def random_script(rng, length, repertoire):
+    return "\n".join(random_edit(rng, repertoire) for _ in range(length))
 
 
-def make_twins(box, seed, modes):
+def make_twins(box, seed, for_tree, for_edits):
     """Two equal trees and a script, which has been run bare in the second."""
     rng = random.Random(seed)
     project, bare = box.folder(f"{seed}/project"), box.folder(f"{seed}/bare")
-    box.host(random_script(rng, 40, min(modes, 2)), cwd=project)
+    box.host(random_script(rng, 40, for_tree), cwd=project)
     box.host(f"cp -a . {bare}", cwd=project)
-    script = random_script(rng, 40, modes)
+    script = random_script(rng, 40, for_edits)
     box.host(script, cwd=bare)
     return project, bare, script
 
@@ -79,7 +91,7 @@ def apply_all(box):
 def test_keep_then_apply_gives_the_tree_of_a_bare_run(user_box, mode):
     total = 0
     for seed in SEEDS:
-        project, bare, script = make_twins(user_box, seed, modes=5)
+        project, bare, script = make_twins(user_box, seed, READABLE, ANYTHING)
         before, after = tree(project), tree(bare)
         result = keep(user_box, script, "--workspace-mode", mode, cwd=project)
         different = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
@@ -103,7 +115,7 @@ def as_git_sees(top):
 def test_git_applies_the_diff_and_gets_the_files_of_a_bare_run(user_box):
     require("git")
     for seed in SEEDS:
-        project, bare, script = make_twins(user_box, seed, modes=2)
+        project, bare, script = make_twins(user_box, seed, FOR_GIT, FOR_GIT)
         keep(user_box, script, cwd=project)
         paths = [change["path"].replace("\ufffd", "\udcff") for change in report(user_box, "list", "last")["changes"]]
         patch = changes(user_box, "diff", "last", "--", *paths, text=False).stdout

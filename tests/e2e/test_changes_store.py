@@ -1,5 +1,6 @@
 """Kept changes are private, versioned, bounded, and out of every sandbox's reach."""
 
+import os
 import shutil
 
 import pytest
@@ -79,6 +80,13 @@ def test_the_oldest_changes_make_room_and_that_is_said(user_box):
     runs = [keep(user_box, "yes | head -c 400000 > file", "--set", "changes.max_total=1M") for _ in range(3)]
     assert kept_ids(user_box) == [runs[1]["id"], runs[2]["id"]]
     assert runs[0]["id"] in runs[2]["notices"]
+
+
+def test_what_a_killed_keep_left_is_never_listed_and_is_cleared_away(user_box):
+    leftover = user_box.write(store(user_box) / ".new-killed/content", "x").parent
+    assert kept_ids(user_box) == [] and leftover.exists()  # its maker may still be at work
+    os.utime(leftover, (0, 0))
+    assert kept_ids(user_box) == [] and not leftover.exists()
 
 
 def test_runs_kept_at_once_all_arrive(user_box):
