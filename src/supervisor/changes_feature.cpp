@@ -34,6 +34,7 @@ public:
         : policy_(policy),
           host_(host),
           command_(command),
+          limits_(with_one_run_fitting_the_store(policy.changes)),
           keeps_(policy.changes.on_exit != OnExit::discard) {}
 
     void prepare(const Plan& plan) override {
@@ -85,45 +86,44 @@ public:
 
 private:
     /// Returns how many changes were kept.
-    size_t collect(Result& result) {
+    size_t collect(Result& result) const {
         const Tree writes(handles_->workspace_writes.get(), Tree::Modes::override);
-        auto [changes, is_complete] =
-            baseline_->compare_with(writes, policy_.changes.max_files.value_or(UINT64_MAX));
+        auto [changes, is_complete] = baseline_->compare_with(writes, limits_.max_files.value_or(UINT64_MAX));
         for (const auto& [path, change] : changes) result.changes.add({path, std::string(verb_of(change))});
-        if (!is_complete) {
-            ++result.changes.omitted;
-            if (keeps_)
-                fail("there are more than changes.max_files allows; raise that, or write fewer files");
-        }
-        const auto open_changed = [&](const std::string& path) {
+        if (!is_complete) ++result.changes.omitted;
+        if (!is_complete && keeps_) fail("there are more than changes.max_files allows; raise that");
+
+        const OpenChangedFile open_changed = [&](const std::string& path) {
             Fd file = writes.open_file(path);
             check(file.get(), "read the sandbox's file", path);
             return file;
         };
-        const ChangesPolicy limits = with_one_run_fitting_the_store(policy_.changes);
         if (!changes.empty() && (keeps_ || result.is_reported)) {
-            review(changes, open_changed,
-                   describe_destination(baseline_->host_tree(), workspace_.host_path, workspace_, policy_,
-                                        host_),
-                   limits);
+            const Destination project = describe_destination(baseline_->host_tree(), workspace_.host_path,
+                                                             workspace_, policy_, host_);
+            review(changes, open_changed, project, limits_);
             add_findings(result, changes, "");
         }
-        if (!keeps_) {
-            if (isatty(STDERR_FILENO) != 0) mention_discarded(changes);
-            return 0;
+        if (keeps_) {
+            keep(changes, open_changed, result);
+        } else if (isatty(STDERR_FILENO) != 0) {
+            mention_discarded(changes);
         }
-        const RunSummary summary{result.id, workspace_.host_path,
-                                 fmt::format("{}", fmt::join(command_, " "))};
+        return keeps_ ? changes.size() : 0;
+    }
+
+    void keep(Changes& changes, const OpenChangedFile& open_changed, Result& result) const {
+        const RunSummary summary{result.id, workspace_.host_path, fmt::to_string(fmt::join(command_, " "))};
+        ChangeStore store(host_.own);
         for (const std::string& id :
-             ChangeStore(host_.own).keep(summary, changes, open_changed, *baseline_->host_tree(), limits))
+             store.keep(summary, changes, open_changed, *baseline_->host_tree(), limits_))
             notice(fmt::format("dropped the changes kept as {} to stay within changes.max_total", id));
-        for (const auto& [path, change] : changes) {
-            if (!change.is_left_out()) continue;
-            report_undelivered(
-                result, fmt::format("not everything was kept; see `agentbox changes list {}`", result.id));
-            break;
-        }
-        return changes.size();
+        const auto lost = std::find_if(changes.begin(), changes.end(), [](const Changes::value_type& entry) {
+            return entry.second.is_left_out();
+        });
+        if (lost == changes.end()) return;
+        report_undelivered(result, fmt::format("a path was not kept, as {}; see `agentbox changes list {}`",
+                                               explain(*lost->second.concerns.begin()), result.id));
     }
 
     void mention_discarded(const Changes& changes) const {
@@ -176,6 +176,7 @@ private:
     const Policy& policy_;
     const Host& host_;
     const std::vector<std::string>& command_;
+    ChangesPolicy limits_;
     bool keeps_;
     WorkspacePlan workspace_;
     std::optional<Baseline> baseline_;

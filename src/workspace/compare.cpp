@@ -96,11 +96,9 @@ private:
             record_deletions_in(path, change.host_changed);
         }
         const bool has_changes_below = found_.changes.size() > found_before;
-        if (change.makes_folder() && !has_changes_below && leads_to_excluded(path))
-            return;  // a mount point's
-        if (change.host_changed && is_untouched_copy(path, ours))
-            return;  // the difference is the host's doing
-        if (differs(path, ours, theirs)) record(path, change);
+        const bool is_made_for_mount = change.makes_folder() && !has_changes_below && leads_to_excluded(path);
+        const bool is_hosts_doing = change.host_changed && is_untouched_copy(path, ours);
+        if (!is_made_for_mount && !is_hosts_doing && differs(path, ours, theirs)) record(path, change);
     }
 
     /// What the entry's mode would have besides, had the command run on the host.
@@ -112,8 +110,8 @@ private:
     }
 
     bool differs(const std::string& path, const Entry& ours, const Entry& theirs) const {
-        if (theirs.is_unreachable)
-            return is_upper_layer_ || ours.modified >= given_.started;  // the best guess
+        // This can only be guessed. An apply looks again, and finds a conflict if the guess was wrong.
+        if (theirs.is_unreachable) return is_upper_layer_ || ours.modified >= given_.started;
         return !theirs.exists() || !is_same({given_.sandbox, path, ours}, {*given_.host, path, theirs});
     }
 
