@@ -30,6 +30,11 @@ bool lists(int folder, const char* file, std::string_view word) {
     return contains(split(trim(text), ' '), word);
 }
 
+bool enable_below(int cgroup, std::string_view controller) {
+    return is_enabled_below(cgroup, controller) ||
+           try_write_file(cgroup, "cgroup.subtree_control", fmt::format("+{}", controller));
+}
+
 std::unique_ptr<CgroupParent> open_if_ours(const Path& path) {
     Fd folder = open_at(AT_FDCWD, path.str(), O_RDONLY | O_DIRECTORY);
     const auto is_writable = [&](const char* name) {
@@ -54,10 +59,27 @@ std::optional<Path> wait_for_scope(const std::string& unit) {
 
 }  // namespace
 
+bool is_enabled_below(int cgroup, std::string_view controller) {
+    return lists(cgroup, "cgroup.subtree_control", controller);
+}
+
+bool enable_required_controllers(int cgroup) {
+    return enable_below(cgroup, "memory") && enable_below(cgroup, "pids");
+}
+
+bool enable_from_above(int cgroup, std::string_view controller) {
+    if (!lists(cgroup, "cgroup.controllers", controller)) {
+        const Fd above = open_at(cgroup, "..", O_RDONLY | O_DIRECTORY);
+        const bool is_ours = above && faccessat(above.get(), "cgroup.subtree_control", W_OK, AT_EACCESS) == 0;
+        if (!is_ours || !enable_from_above(above.get(), controller)) return false;
+    }
+    return enable_below(cgroup, controller);
+}
+
 Fd make_locked_cgroup(int parent, const std::string& name) {
     // Another run's sweep may take it between the two steps.
     for (int attempt = 0; attempt < 8; ++attempt) {
-        if (mkdirat(parent, name.c_str(), 0755) < 0 && errno != EEXIST) break;
+        if (mkdirat(parent, name.c_str(), cgroup_mode) < 0 && errno != EEXIST) break;
         Fd folder = open_at(parent, name, O_RDONLY | O_DIRECTORY);
         if (folder && flock(folder.get(), LOCK_EX) == 0 &&
             faccessat(folder.get(), "cgroup.procs", F_OK, 0) == 0)
@@ -76,7 +98,7 @@ std::unique_ptr<CgroupParent> CgroupParent::find(const std::string& id) {
     const Path top(hierarchy);
     for (Path path = *own == top ? top : own->parent(); top.contains(path); path = path.parent()) {
         auto parent = open_if_ours(path);
-        if (parent && parent->enable_controllers()) return parent;
+        if (parent && enable_required_controllers(parent->folder())) return parent;
     }
     if (auto parent = open_if_ours(*own); parent && parent->step_aside(id)) return parent;
 
@@ -96,26 +118,13 @@ CgroupParent::~CgroupParent() {
     unlinkat(folder(), own_leaf_.c_str(), AT_REMOVEDIR);
 }
 
-bool CgroupParent::offers(std::string_view controller) const {
-    return lists(folder(), "cgroup.subtree_control", controller);
-}
-
-bool CgroupParent::enable_controllers() {
-    for (const std::string_view name : controllers) {
-        const bool is_on =
-            offers(name) || try_write_file(folder(), "cgroup.subtree_control", fmt::format("+{}", name));
-        if (!is_on && (name == "memory" || name == "pids")) return false;
-    }
-    return true;
-}
-
 /// If we are alone in our cgroup, moves us into a leaf, so that it can become a parent.
 bool CgroupParent::step_aside(const std::string& id) {
     if (trim(read_file(folder(), "cgroup.procs").value_or("")) != std::to_string(getpid())) return false;
     own_leaf_ = fmt::format("{}{}-supervisor", cgroup_prefix, id);
     own_leaf_lock_ = make_locked_cgroup(folder(), own_leaf_);
     return own_leaf_lock_ && try_write_file(own_leaf_lock_.get(), "cgroup.procs", "0") &&
-           enable_controllers();
+           enable_required_controllers(folder());
 }
 
 }  // namespace agentbox

@@ -7,6 +7,7 @@
 namespace agentbox {
 
 constexpr std::string_view cgroup_prefix = "agentbox-";
+constexpr mode_t cgroup_mode = 0755;
 
 /// A cgroup v2 under which we may create others that have the memory and pids controllers.
 class CgroupParent {
@@ -19,10 +20,8 @@ public:
     ~CgroupParent();
 
     int folder() const { return folder_.get(); }
-    bool offers(std::string_view controller) const;
 
 private:
-    bool enable_controllers();
     bool step_aside(const std::string& id);
 
     Fd folder_;
@@ -32,5 +31,12 @@ private:
 
 /// Creates a cgroup and locks it. The lock is what tells a live one from one whose supervisor was killed.
 Fd make_locked_cgroup(int parent, const std::string& name);
+
+/// Whether the children of `cgroup` have the controller.
+bool is_enabled_below(int cgroup, std::string_view controller);
+/// Gives the children of `cgroup` the memory and pids controllers.
+bool enable_required_controllers(int cgroup);
+/// Gives them another, enabling it in as many cgroups above as need it and are ours to change.
+bool enable_from_above(int cgroup, std::string_view controller);
 
 }  // namespace agentbox

@@ -1,12 +1,30 @@
 #include "limits/systemd_scope.hpp"
 
 #include <spawn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "sys/error.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox {
+namespace {
+
+/// We name ourselves by pid. To a systemd outside our pid namespace, as when a container is lent the bus,
+/// that number would be some other process. The kernel shows such a peer as pid 0.
+bool listens_in_our_pid_namespace(const std::string& socket_path) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (socket_path.size() >= sizeof address.sun_path) return false;
+    socket_path.copy(address.sun_path, socket_path.size());
+    const Fd bus(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    return bus && connect(bus.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+           getsockopt(bus.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 0;
+}
+
+}  // namespace
 
 // Debian has no static sd-bus, and D-Bus is not a protocol to write by hand. busctl is part of systemd,
 // so it is there whenever a scope can be had.
@@ -14,7 +32,7 @@ bool request_systemd_scope(const std::string& unit) {
     constexpr const char* busctl = "/usr/bin/busctl";
     const char* runtime = getenv("XDG_RUNTIME_DIR");
     const std::string folder = runtime != nullptr ? runtime : fmt::format("/run/user/{}", geteuid());
-    if (access((folder + "/systemd").c_str(), F_OK) < 0 || access((folder + "/bus").c_str(), W_OK) < 0)
+    if (access((folder + "/systemd").c_str(), F_OK) < 0 || !listens_in_our_pid_namespace(folder + "/bus"))
         return false;
 
     const std::string pid = std::to_string(getpid());
