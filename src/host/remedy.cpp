@@ -1,6 +1,7 @@
 #include "host/remedy.hpp"
 
 #include <array>
+#include <cctype>
 
 #include "sys/files.hpp"
 #include "sys/text.hpp"
@@ -19,6 +20,29 @@ bool needs_namespace_privilege(std::string_view step) {
     return contains(steps, step);
 }
 
+/// Such a container must be opened up first, whatever its host restricts besides.
+bool is_confined_by_container() {
+    const std::string status = read_file(AT_FDCWD, "/proc/self/status").value_or("");
+    const std::string label = read_file(AT_FDCWD, "/proc/self/attr/current").value_or("");
+    return keyed_number(status, "Seccomp:").value_or(0) != 0 || label.starts_with("docker-default") ||
+           label.starts_with("containers-default");
+}
+
+std::string apparmor_remedy() {
+    // The line will be pasted into a root shell, so it quotes no path that a shell or AppArmor would
+    // interpret.
+    const std::string binary = read_link(AT_FDCWD, "/proc/self/exe").value_or("?");
+    const bool is_plain = !any_of(binary, [](unsigned char letter) {
+        return std::isalnum(letter) == 0 && !contains(std::string_view("/._-"), letter);
+    });
+    return fmt::format(
+        "AppArmor restricts user namespaces here: {}allow them with \"echo 'abi <abi/4.0>, "
+        "profile agentbox {} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/agentbox && "
+        "sudo apparmor_parser -r /etc/apparmor.d/agentbox\"",
+        is_plain ? "" : "install agentbox in /usr/local/bin and ",
+        is_plain ? binary : "/usr/local/bin/agentbox");
+}
+
 std::string namespace_remedy(const SystemError& error) {
     if (getenv("AGENTBOX_ID") != nullptr) return "a sandbox cannot hold another with namespaces";
     if (error.code == ENOSPC || setting_is("/proc/sys/user/max_user_namespaces", "0")) {
@@ -29,17 +53,9 @@ std::string namespace_remedy(const SystemError& error) {
         return "this host keeps user namespaces for root: run 'sudo sysctl "
                "kernel.unprivileged_userns_clone=1'";
     }
-    const bool is_filtered =
-        keyed_number(read_file(AT_FDCWD, "/proc/self/status").value_or(""), "Seccomp:") != 0;
-    if (!is_filtered && error.step != "mount a new proc" && apparmor_restricts_namespaces()) {
-        return fmt::format(
-            "AppArmor restricts user namespaces here: allow them with \"echo 'abi <abi/4.0>, profile "
-            "agentbox {} "
-            "flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/agentbox && sudo apparmor_parser "
-            "-r "
-            "/etc/apparmor.d/agentbox\"",
-            read_link(AT_FDCWD, "/proc/self/exe").value_or("/usr/bin/agentbox"));
-    }
+    // A masked /proc is never AppArmor's doing.
+    if (apparmor_restricts_namespaces() && !is_confined_by_container() && error.step != "mount a new proc")
+        return apparmor_remedy();
     return "a container or chroot withholds namespaces or masks /proc: start Docker with --security-opt "
            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
 }
@@ -69,6 +85,7 @@ std::string remedy_for(const SystemError& error) {
     if (error.step == "create the scratch folder") return "set TMPDIR to a folder that you can write to";
     if (error.step == "change to the AppArmor profile")
         return "load it with apparmor_parser, or correct the name";
+    if (error.step == "take the SELinux label") return "name a whole context that the loaded policy defines";
     if (error.code == ELOOP) return "a symlink is in the way, and set-up follows none";
     if (error.code == EMFILE) return "raise 'ulimit -n'";
     return {};

@@ -31,6 +31,8 @@ Result try_profile(const Host& host, const std::string& name, const Path& worksp
     } catch (const Error& error) {
         result.error = error.what();
     }
+    if (result.exit_code != 0 && !result.error)
+        result.error = fmt::format("/bin/sh started, but ended with exit code {}", result.exit_code);
     return result;
 }
 
@@ -54,8 +56,7 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
                 : needs_namespaces),
         checked("cgroup2", high.layers.cgroup || low.layers.cgroup, "for exact limits",
                 "the supervisor holds the limits instead; boot with systemd.unified_cgroup_hierarchy=1, and "
-                "run as "
-                "root, in a login session with dbus-user-session, or in a unit with Delegate=yes"),
+                "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes"),
     };
     if (host.caller.uid == 0) {
         const bool lends_root =
