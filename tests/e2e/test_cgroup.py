@@ -1,0 +1,316 @@
+"""Limits under cgroup v2, for each kind of caller that can have one."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from conftest import make_folder
+from harness import ORDINARY_ID, PATIENCE, Box, wait_until
+
+HIERARCHY = Path("/sys/fs/cgroup")
+SESSION_ID = 1000  # the guest runs a systemd for this user, and none for ORDINARY_ID
+M = 1 << 20
+
+pytestmark = [
+    pytest.mark.guest,
+    pytest.mark.skipif(
+        "AGENTBOX_TEST_GUEST" not in os.environ,
+        reason="needs cgroup v2 on a machine whose units and swap it may change: run scripts/test-guest",
+    ),
+]
+every_caller = pytest.mark.parametrize("caller", ["root", "delegated", "session"], indirect=True)
+both_isolations = pytest.mark.parametrize("profile", ["high", "low"])
+
+
+def system(*argv):
+    return subprocess.run(argv, check=True, timeout=PATIENCE, stdout=subprocess.PIPE, text=True).stdout
+
+
+class PlacedBox(Box):
+    """Starts everything in the cgroup whose cgroup.procs is open as `procs`."""
+
+    procs = None
+
+    def _as_caller(self, options):
+        if self.procs:
+            options["preexec_fn"] = lambda: os.write(self.procs.fileno(), b"0")
+        return super()._as_caller(options)
+
+
+@pytest.fixture(scope="module")
+def delegated_subtree():
+    """A service of an ordinary user's with Delegate=yes, which keeps its own processes in a leaf."""
+    system(*"systemd-run -q --unit=delegated --slice=ci -pDelegate=yes -pUser=nobody sleep 1500".split())
+    subtree = HIERARCHY / "ci.slice/delegated.service"
+    wait_until(lambda: subtree.exists() and subtree.owner() == "nobody")
+    (subtree / "shell").mkdir()
+    (subtree / "shell/cgroup.procs").write_text((subtree / "cgroup.procs").read_text())
+    yield subtree
+    system("systemctl", "stop", "delegated")
+
+
+@pytest.fixture
+def caller(binary, request):
+    kind = getattr(request, "param", "root")
+    subtree = request.getfixturevalue("delegated_subtree") if kind == "delegated" else None
+    uid = subtree.stat().st_uid if subtree else {"root": 0, "ordinary": ORDINARY_ID, "session": SESSION_ID}[kind]
+    box = PlacedBox(binary, make_folder(), uid)
+    box.kind = kind
+    if subtree:
+        box.procs = (subtree / "shell/cgroup.procs").open("w")
+    yield box
+    if subtree:
+        box.procs.close()
+    system("rm", "-rf", box.top)
+
+
+def cgroups_of(run_id):
+    return [Path(top) for top, _, _ in os.walk(HIERARCHY) if f"/agentbox-{run_id}" in top]
+
+
+@contextmanager
+def running(box, *flags, script=":"):
+    """Yields the process and the cgroup of a sandbox that has run `script` and now waits."""
+    line = f'{script}; echo "$AGENTBOX_ID"; read -r _'
+    with box.start(*flags, "sh", "-c", line, stdin=subprocess.PIPE) as process:
+        run_id = process.stdout.readline().strip()
+        assert run_id, process.stderr.read()
+        (cgroup,) = [path for path in cgroups_of(run_id) if path.match(f"agentbox-{run_id}/sandbox")]
+        yield process, cgroup
+
+
+def setting(cgroup, name):
+    return (cgroup / name).read_text().strip()
+
+
+def judged(box, script, *flags):
+    result = box.result(*flags, "sh", "-c", script)
+    assert result["layers"]["limits"] == "cgroup2", result
+    return result
+
+
+def hold(megabytes):
+    return f"dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 status=none"
+
+
+def spin(seconds):
+    return f"timeout {seconds} sh -c 'while :; do :; done'"
+
+
+@every_caller
+def test_the_limits_are_those_of_a_cgroup_in_the_documented_place(caller):
+    with running(caller, "--memory", "64M", "--pids", "20", "--cpus", "0.5") as (_, cgroup):
+        assert setting(cgroup, "memory.max") == str(64 * M)
+        assert setting(cgroup, "memory.oom.group") == "1"
+        assert setting(cgroup, "pids.max") == "21"  # with init
+        assert setting(cgroup, "cpu.max") == "50000 100000"
+        place = {
+            "root": "system.slice",
+            "delegated": "ci.slice/delegated.service",
+            "session": f"user.slice/user-1000.slice/user@1000.service/app.slice/{cgroup.parent.name}.scope",
+        }
+        assert cgroup.parents[1] == HIERARCHY / place[caller.kind]
+
+
+@every_caller
+def test_a_strict_run_is_accepted_is_silent_and_leaves_no_cgroup(caller):
+    result = judged(caller, "setsid sleep 60 & exit 0", "--strict")
+    assert (result["exit_code"], result["degraded"], result["notices"]) == (0, [], "")
+    if caller.kind == "session":  # systemd removes the scope in its own time
+        wait_until(lambda: not cgroups_of(result["id"]))
+    assert not cgroups_of(result["id"])
+
+
+def test_a_user_with_no_cgroup_to_use_gets_the_supervisor_and_is_refused_strict(user_box):
+    assert user_box.result("true")["layers"]["limits"] == "supervisor"
+    refused = user_box.run("--strict", "true")
+    assert refused.returncode == 125 and "cgroup v2" in refused.stderr
+
+
+@pytest.mark.parametrize("caller", ["ordinary"], indirect=True)
+def test_alone_in_a_delegated_cgroup_agentbox_stays_inside_it_and_leaves_it_as_found(caller):
+    unit = HIERARCHY / "alone"
+    unit.mkdir()
+    try:
+        for path in unit, unit / "cgroup.procs", unit / "cgroup.subtree_control":
+            caller.own(path)
+        with (unit / "cgroup.procs").open("w") as caller.procs, running(caller) as (_, cgroup):
+            assert cgroup.parents[1] == unit
+        assert setting(unit, "cgroup.subtree_control") == ""
+    finally:
+        unit.rmdir()  # fails if a cgroup or a process is left in it
+
+
+@every_caller
+@both_isolations
+def test_one_process_over_the_memory_limit_ends_the_whole_run(caller, profile):
+    script = f"{hold(48)}; sleep 0.2; echo survived"
+    result = judged(caller, script, "-p", profile, "--memory", "32M")
+    assert (result["reason"], result["exit_code"], result["stdout"]) == ("memory", 137, "")
+    assert result["notices"] == "agentbox: memory limit of 32M reached; raise it with --memory\n"
+    assert 24 * M < result["usage"]["peak_memory_bytes"] < 33 * M
+
+    control = judged(caller, script, "-p", profile, "--memory", "96M")
+    assert (control["reason"], control["stdout"]) == ("exited", "survived\n")
+    assert 48 * M < control["usage"]["peak_memory_bytes"] < 64 * M
+
+
+def test_swap_is_no_way_round_the_memory_limit(caller):
+    swap = caller.outside / "swap"
+    caller.host(f"fallocate -l 128M {swap}; chmod 600 {swap}; /sbin/mkswap -q {swap}; /sbin/swapon {swap}")
+    try:
+        assert judged(caller, hold(48), "--memory", "32M")["reason"] == "memory"
+        # The control: the same limit on a cgroup that may swap.
+        system("systemd-run", "-q", "--scope", "-pMemoryMax=32M", *hold(48).split())
+    finally:
+        system("/sbin/swapoff", swap)
+
+
+@every_caller
+@both_isolations
+def test_a_fork_past_the_process_limit_fails_and_the_command_keeps_its_exit_code(caller, profile):
+    script = "trap 'echo $n; exit 7' EXIT; n=0; while [ $n -lt 12 ]; do sleep 60 & n=$((n + 1)); done"
+    result = judged(caller, script, "-p", profile, "--pids", "6")
+    assert (result["reason"], result["exit_code"], result["stdout"]) == ("exited", 7, "5\n")
+    assert result["notices"] == "agentbox: process limit of 6 reached; raise it with --pids\n"
+
+    control = judged(caller, script, "-p", profile, "--pids", "13")
+    assert (control["stdout"], control["notices"]) == ("12\n", "")
+
+
+@every_caller
+def test_cpu_time_counts_children_that_have_exited(caller):
+    burn = "(ulimit -t 1; while :; do :; done)"
+    result = judged(caller, f"{burn}; {burn}; {burn}; echo finished", "--cpu-time", "1500ms")
+    assert (result["reason"], result["exit_code"], result["stdout"]) == ("cpu_time", 137, "")
+    assert "--cpu-time" in result["notices"]
+    assert result["usage"]["cpu_ms"] >= 1500
+
+
+def test_a_fraction_of_a_cpu_is_all_that_the_command_gets(caller):
+    usage = judged(caller, spin(2), "--cpus", "0.25")["usage"]
+    assert 0 < usage["cpu_ms"] < 0.35 * usage["wall_ms"]
+
+
+def test_io_rate_holds_back_writes_to_the_disk(caller):
+    script = "dd if=/dev/zero of=file bs=256K count=12 oflag=direct status=none"
+    result = judged(caller, script, "--workspace-mode", "rw", "--set", "limits.io_rate=1M")
+    assert (result["exit_code"], (caller.project / "file").stat().st_size) == (0, 3 * M)
+    assert not [entry for entry in result["degraded"] if "io_rate" in entry]
+    assert result["usage"]["wall_ms"] > 2000  # only a floor, which no slow machine can break
+
+
+@pytest.mark.parametrize("caller", ["session"], indirect=True)
+def test_io_rate_is_degraded_where_systemd_does_not_delegate_the_controller(caller):
+    result = judged(caller, ":", "--set", "limits.io_rate=1M")
+    assert [entry for entry in result["degraded"] if "io_rate" in entry]
+
+
+def test_parallel_runs_do_not_sweep_each_other_away(caller):
+    runs = [caller.start("--strict", "true") for _ in range(8)]
+    assert [(run.communicate(timeout=PATIENCE)[1], run.returncode) for run in runs] == [("", 0)] * 8
+    assert not list(HIERARCHY.glob("system.slice/agentbox-*"))
+
+
+def test_a_memory_limit_too_small_to_start_in_runs_nothing_and_names_the_flag(caller):
+    done = caller.sh("echo ran", "--memory", "64K")
+    assert done.returncode in (125, 137) and done.stdout == "" and "--memory" in done.stderr, done
+
+
+@pytest.mark.parametrize("caller", ["session"], indirect=True)
+def test_doctor_finds_the_cgroup_for_each_of_its_runs(caller):
+    diagnosis = json.loads(caller.agentbox("doctor", "--json").stdout)
+    assert diagnosis["mechanisms"]["cgroup2"]["works"]
+    assert diagnosis["profiles"]["high"] == {"works": True, "degraded": [], "remedy": None}
+
+
+def test_the_limits_outlast_a_reload_of_systemd(caller):
+    with running(caller, "--cpus", "0.5", "--set", "limits.io_rate=1M") as (_, cgroup):
+        system("systemctl", "daemon-reload")
+        system("systemd-run", "-q", "--wait", "true")
+        assert setting(cgroup, "cpu.max") == "50000 100000"
+        disk = os.stat(caller.project).st_dev
+        assert f"{os.major(disk)}:{os.minor(disk)} rbps={M} wbps={M}" in setting(cgroup, "io.max")
+
+
+@every_caller
+def test_a_full_disk_fails_the_write_and_too_much_output_ends_the_run(caller):
+    script = "head -c 6M /dev/zero >/tmp/file"
+    full = judged(caller, script, "--disk", "4M")
+    assert (full["reason"], full["exit_code"]) == ("exited", 1)
+    assert "No space left" in full["stderr"] and "--disk" in full["notices"]
+
+    loud = judged(caller, f"{script} && yes | head -c 1M", "--disk", "8M", "--max-output", "4K")
+    assert (loud["reason"], loud["exit_code"], len(loud["stdout"])) == ("output", 137, 4096)
+    assert "--max-output" in loud["notices"]
+
+
+@pytest.mark.parametrize("caller", ["root", "delegated"], indirect=True)
+def test_under_low_the_command_can_neither_lift_its_limits_nor_leave_its_cgroup(caller):
+    with running(caller, "-p", "low") as (_, other):
+        for attempt in f"echo max >{other}/memory.max", f"echo 0 >{other}/cgroup.procs":
+            assert "Permission denied" in judged(caller, attempt, "-p", "low")["stderr"]
+            caller.host(attempt)  # the control
+
+
+# The chain grows at its tail as soon as there is room, so killing it from its head makes no headway.
+CHAIN = """
+import os, signal, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+end = time.monotonic() + 20
+print("growing", flush=True)
+generation = 0
+while time.monotonic() < end and generation < 10000:
+    try:
+        if os.fork():
+            time.sleep(max(end - time.monotonic(), 0))
+            os._exit(0)
+        generation += 1
+    except OSError:
+        pass
+open(sys.argv[1] + "/outlived", "w")
+"""
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_under_low_processes_that_keep_forking_do_not_outlive_the_run(caller, ending):
+    flags = ["-p", "low", "--pids", "48", "--cpus", "2", "--rw", caller.outside]
+    command = ["sh", "-c", 'python3 -c "$0" "$1" & sleep 60', CHAIN, caller.outside]
+    with caller.start(*flags, *command) as process:
+        assert process.stdout.readline().startswith("growing"), process.stderr.read()
+        (cgroup,) = HIERARCHY.glob("system.slice/agentbox-*/sandbox")
+        wait_until(lambda: int(setting(cgroup, "pids.events").split()[1]) > 0, 20)
+        getattr(process, ending)()
+        process.wait(PATIENCE)
+    wait_until(lambda: not cgroup.exists() or "populated 0" in setting(cgroup, "cgroup.events"))
+    caller.out(":")
+    assert not (caller.outside / "outlived").exists()
+
+
+@every_caller
+def test_a_cgroup_left_by_sigkill_is_swept_and_a_live_one_is_not(caller):
+    with running(caller) as (_, live), running(caller) as (killed, left):
+        killed.kill()
+        killed.wait()
+        if caller.kind == "session":  # it goes with its scope
+            wait_until(lambda: not left.exists())
+        else:
+            wait_until(lambda: "populated 0" in setting(left, "cgroup.events"))
+        caller.out(":")
+        assert not left.parent.exists() and live.exists()
+
+
+@pytest.mark.parametrize("caller", ["session"], indirect=True)
+def test_from_another_pid_namespace_no_stranger_with_our_number_is_moved_to_a_scope(caller):
+    with caller.popen("cat", stdin=subprocess.PIPE) as stranger:
+        place = Path(f"/proc/{stranger.pid}/cgroup")
+        before = place.read_text()
+        line = (
+            f"echo {stranger.pid - 1} >/proc/sys/kernel/ns_last_pid; cd {caller.project}; HOME={caller.home} "
+            f"setpriv --reuid={SESSION_ID} --regid={SESSION_ID} --clear-groups {caller.binary} run --json true; :"
+        )
+        assert '"supervisor"' in system("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", line)
+        assert place.read_text() == before
