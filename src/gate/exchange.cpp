@@ -49,16 +49,19 @@ Task<> Exchange::send_request() {
     if (const auto length = request_.content_length()) head.set("Content-Length", std::to_string(*length));
     std::string bytes = serialize(head);
     bool server_listens = true;
-    for (;;) {
+    for (bool has_ended = false; !has_ended;) {
+        if (bytes.empty() || request_.has_body_ready()) {
+            const std::string piece = co_await request_.read_body();
+            has_ended = request_.is_done();
+            // Trailers are dropped: they would be fields that no rule has seen.
+            bytes += request_.is_chunked() ? as_chunk(piece) + (has_ended ? last_chunk({}) : "") : piece;
+        }
         try {
             if (server_listens) co_await upstream_.stream->write(bytes);
         } catch (const Disconnected&) {
             server_listens = false;  // its answer may still be there to read
         }
-        if (request_.is_done()) break;
-        bytes = co_await request_.read_body();
-        // Trailers are dropped: they would be fields that no rule has seen.
-        if (request_.is_chunked()) bytes = as_chunk(bytes) + (request_.is_done() ? last_chunk({}) : "");
+        bytes.clear();
     }
     request_is_sent_ = server_listens;
 }
@@ -118,47 +121,42 @@ Task<> Exchange::pass_final_response(MessageReader& response, bool has_body) {
     if (as_chunks) head.set("Transfer-Encoding", "chunked");
     if (!client_stays_) head.set("Connection", "close");
     const bool is_refusal = head.status >= 300;
-    const std::string text = presentable(head);
+    output_ = presentable(head);
     has_answered_ = true;
-    co_await client_.write(text);
-
-    if (scrubs_body) co_await pass_scrubbed_body(response, is_compressed, as_chunks);
-    while (!response.is_done()) {
-        const std::string bytes = co_await response.read_body();
-        co_await write_body(bytes, as_chunks);
-    }
-    if (as_chunks) {
-        scrub(response.trailers());
-        const std::string end = last_chunk(response.trailers());
-        co_await client_.write(end);
-    }
+    co_await pass_body(response, is_compressed, as_chunks);
     // A server that has refused may never read the rest of the request.
     if (is_refusal && !request_is_sent_) upstream_.stream->socket().pollable().close();
 }
 
-Task<> Exchange::pass_scrubbed_body(MessageReader& response, bool is_compressed, bool as_chunks) {
+Task<> Exchange::pass_body(MessageReader& response, bool is_compressed, bool as_chunks) {
+    constexpr size_t most_gathered = 16 * 1024;
+    const auto gather = [&](const std::string& bytes) { output_ += as_chunks ? as_chunk(bytes) : bytes; };
     Scrubber scrubber(gate_.setup.secrets.substitutions());
     const std::unique_ptr<Inflater> inflater(is_compressed ? new Inflater : nullptr);
-    while (!response.is_done()) {
+    for (;;) {
+        // What has arrived together leaves together, and nothing waits for what has not.
+        if (!response.has_body_ready()) co_await flush();
         std::string plain = co_await response.read_body();
+        if (plain.empty()) break;
         if (inflater) {
             inflater->feed(std::move(plain));
             plain = inflater->next();
         }
         while (!plain.empty()) {
-            const std::string clean = scrubber.feed(plain);
-            co_await write_body(clean, as_chunks);
+            gather(terms_.hides_secrets ? scrubber.feed(plain) : std::move(plain));
+            if (output_.size() >= most_gathered) co_await flush();
             plain = inflater ? inflater->next() : std::string();
         }
     }
     if (inflater && inflater->is_mid_stream()) throw Disconnected();
-    const std::string rest = scrubber.finish();
-    co_await write_body(rest, as_chunks);
+    if (terms_.hides_secrets) gather(scrubber.finish());
+    scrub(response.trailers());
+    if (as_chunks) output_ += last_chunk(response.trailers());
+    co_await flush();
 }
 
-Task<> Exchange::write_body(std::string_view bytes, bool as_chunks) {
-    const std::string chunk = as_chunks ? as_chunk(bytes) : std::string();
-    if (as_chunks) bytes = chunk;
+Task<> Exchange::flush() {
+    const std::string bytes = std::exchange(output_, {});
     co_await client_.write(bytes);
 }
 

@@ -36,10 +36,10 @@ private:
     Task<> answer();
     Task<> pass_response();
     Task<> pass_final_response(MessageReader& response, bool has_body);
-    Task<> pass_scrubbed_body(MessageReader& response, bool is_compressed, bool as_chunks);
+    Task<> pass_body(MessageReader& response, bool is_compressed, bool as_chunks);
     Task<> pass_upgraded(Head& head);
     Task<> pass_scrubbed_websocket();
-    Task<> write_body(std::string_view bytes, bool as_chunks);
+    Task<> flush();
     std::string presentable(Head& head) const;
     void scrub(std::vector<Field>& fields) const;
 
@@ -49,6 +49,7 @@ private:
     MessageReader& request_;
     Upstream& upstream_;
     const Terms& terms_;
+    std::string output_;  ///< for the client
     bool request_is_sent_ = false;
     bool has_answered_ = false;
     bool client_stays_ = false;

@@ -106,8 +106,11 @@ void Gate::provide_doors(Provisions& provisions) {
 
 void Gate::provide_sockets(Provisions& provisions) {
     for (const std::string& written : policy_.network.sockets) {
-        const Path named = host_.expand(written, workspace_);
         const Path real = locate(written);
+        // The workspace's own symlinks are there inside too, and lead to the real place.
+        const Path as_written = host_.expand(written, workspace_);
+        const Path named =
+            workspace_.contains(as_written) && !workspace_.contains(host_.home) ? real : as_written;
         if (host_.files->info(real).kind != FileKind::socket)
             fail("{} is not a socket; for a file use --ro or --rw", named);
         if (host_.own.runtime.contains(real))

@@ -108,19 +108,26 @@ MessageReader::~MessageReader() = default;
 
 Task<bool> MessageReader::advance() {
     State& state = *state_;
-    error_code error;
     if (state.needs_more || state.input.empty()) {
         if (state.input.size() > largest_head) state.reject(http::error::header_limit);
         state.input.shrink_to_fit();
         const std::string more = co_await state.stream.read();
         if (more.empty()) {
             if (!state.with_parser([](auto& parser) { return parser.got_some(); })) co_return false;
+            error_code error;
             state.with_parser([&](auto& parser) { parser.put_eof(error); });
             if (error) throw Disconnected();
             co_return true;
         }
         state.input += more;
     }
+    parse_input();
+    co_return true;
+}
+
+void MessageReader::parse_input() {
+    State& state = *state_;
+    error_code error;
     state.input.erase(0, state.with_parser([&](auto& parser) {
         parser.eager(parser.is_header_done());
         return parser.put(boost::asio::const_buffer(state.input.data(), state.input.size()), error);
@@ -128,7 +135,11 @@ Task<bool> MessageReader::advance() {
     state.needs_more = error == http::error::need_more;
     if (error && !state.needs_more) state.reject(error);
     if (is_done()) state.stream.unread(std::exchange(state.input, {}));
-    co_return true;
+}
+
+bool MessageReader::has_body_ready() {
+    if (!is_done() && !state_->needs_more && !state_->input.empty()) parse_input();
+    return is_done() || !state_->parsed.body.empty();
 }
 
 Task<bool> MessageReader::read_head() {

@@ -20,6 +20,9 @@ public:
     /// The next piece of the body, without its framing; empty at its end.
     Task<std::string> read_body();
 
+    /// True if `read_body` would not have to wait.
+    bool has_body_ready();
+
     Head& head();
     std::vector<Field>& trailers();
     bool is_done() const;
@@ -30,6 +33,7 @@ public:
 private:
     /// Gives the parser what there is, or reads more. False if the stream ends before the message begins.
     Task<bool> advance();
+    void parse_input();
 
     struct State;
     std::unique_ptr<State> state_;
