@@ -56,9 +56,12 @@ Task<LookupResult> Dialer::resolve(Loop& loop, const HostName& host) {
     co_return result;
 }
 
-Objection Dialer::judge(const Endpoint& target, const IpAddress& address) const {
-    return setup_.judge.judge_address(
-        target, address, reserved_range_of(address) ? std::vector<IpAddress>() : own_addresses());
+Objection Dialer::judge(const Endpoint& target, const IpAddress& address) {
+    if (!reserved_range_of(address) && Clock::now() >= own_addresses_expire_) {
+        own_addresses_ = own_addresses();
+        own_addresses_expire_ = Clock::now() + 1s;
+    }
+    return setup_.judge.judge_address(target, address, own_addresses_);
 }
 
 Task<StreamPtr> Dialer::dial(Session& session, const std::vector<IpAddress>& addresses, const Endpoint& peer,

@@ -31,7 +31,7 @@ private:
 
     const OuterProxy* route(const Endpoint& target, Scheme scheme);
     Task<LookupResult> resolve(Loop& loop, const HostName& host);
-    Objection judge(const Endpoint& target, const IpAddress& address) const;
+    Objection judge(const Endpoint& target, const IpAddress& address);
     Task<StreamPtr> dial_directly(Session& session, const Endpoint& target);
     Task<StreamPtr> dial_proxy(Session& session, const OuterProxy& proxy, const Endpoint& target);
     Task<StreamPtr> dial(Session& session, const std::vector<IpAddress>& addresses, const Endpoint& peer,
@@ -41,6 +41,8 @@ private:
     Budget& budget_;
     Tls& tls_;
     std::map<std::string, Cached> cache_;
+    std::vector<IpAddress> own_addresses_;
+    Clock::time_point own_addresses_expire_;
     std::atomic<bool> abandoned_ = false;
 };
 

@@ -3,6 +3,10 @@
 #include <ares.h>
 #include <poll.h>
 
+#include <algorithm>
+#include <functional>
+#include <memory>
+
 #include "gate/socket_address.hpp"
 #include "sys/error.hpp"
 

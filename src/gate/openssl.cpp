@@ -2,6 +2,8 @@
 
 #include <openssl/err.h>
 
+#include <array>
+
 #include "sys/error.hpp"
 
 namespace agentbox::gate {

@@ -5,6 +5,8 @@
 #include <sys/un.h>
 
 #include <bit>
+#include <cstring>
+#include <memory>
 
 #include "sys/error.hpp"
 

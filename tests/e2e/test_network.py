@@ -7,7 +7,7 @@ import socket
 
 import pytest
 from harness import require, wait_until
-from network_lab import PRELUDE, CorporateProxy, certificates, free_port, hints, is_listening, lab  # noqa: F401
+from network_lab import PRELUDE, CorporateProxy, Site, certificates, free_port, hints, is_listening, lab  # noqa: F401
 
 DOORS = {
     "proxy": "curl -sS",
@@ -387,6 +387,40 @@ for s in held: s.sendall(b"GET / HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n")
 print(sum(" 200 " in head(s) for s in held))
 """
     assert python(user_box, code, *lab.pinned, "--allow-net", site.target)["stdout"] == "500\n"
+
+
+def test_clients_that_hang_up_at_any_point_leave_the_gate_serving(user_box, lab):
+    plain, secure = lab.site("http"), lab.site()
+    code = f"""
+import struct
+post = b"POST /echo HTTP/1.1\\r\\nHost: api.test\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n2\\r\\nhi\\r\\n0\\r\\n\\r\\n"
+socks = b"\\5\\1\\0\\5\\1\\0\\3\\10api.test" + struct.pack("!H", {plain.port})
+connect = b"CONNECT {plain.target} HTTP/1.1\\r\\n\\r\\n"
+opened = lambda: tls(tunnel("{secure.target}"), "api.test")
+context = ssl.create_default_context(); ssl.create_default_context = lambda: context
+for start, text in (proxy, socks + post), (proxy, connect + post), (opened, post), (proxy, connect + b"\\26\\3\\1\\0\\4\\1\\0\\0\\0"):
+    for size in range(len(text) + 1):
+        with start() as s:
+            s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", size % 2, 0))
+            s.sendall(text[:size])
+s = opened(); s.sendall(post); print(head(s)[9:12])
+"""
+    flags = [*lab.flags, "--allow-net", plain.target, "--secret", f"T@{secure.target}"]
+    result = python(user_box, code, *flags, env={"T": "some-token"})
+    assert (result["stdout"], result["notices"]) == ("200\n", "")
+
+
+def test_a_refusal_that_comes_before_the_body_reaches_the_client(user_box, lab):
+    class Refuses(Site):
+        def do_PUT(self):
+            self.reply(b"too large", 413, [("Connection", "close")])
+
+        def handle_expect_100(self):
+            return True
+
+    site = lab.site(handler=Refuses)
+    script = f"head -c 5000000 /dev/zero > big; curl -sS --expect100-timeout 100 -T big {site.url}/v1/a"
+    assert user_box.out(script, *lab.flags, "--allow-net", site.url + "/v1") == "too large"
 
 
 def test_a_silent_connection_is_closed(user_box):
