@@ -6,3 +6,4 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS AGENTBOX_VER
 target_link_options(agentbox PRIVATE -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,-z,pack-relative-relocs)
 set_target_properties(agentbox PROPERTIES LINK_SEARCH_START_STATIC ON LINK_SEARCH_END_STATIC ON)
 install(TARGETS agentbox)
+install(FILES ${PROJECT_SOURCE_DIR}/profiles/agentbox.apparmor DESTINATION share/agentbox)

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "host/profile_store.hpp"
+#include "plan/resolve.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -13,18 +14,42 @@ Usage: agentbox run [OPTIONS] [--] COMMAND [ARG...]
 Runs COMMAND in a fresh sandbox. Options end at the command.)";
 
 /// Opened before the run, so that a bad path runs nothing.
-Fd open_result_file(const std::string& path) {
-    // An earlier command may have left a symlink in its place. /dev/stderr and /dev/fd/N are the caller's
-    // own.
-    const bool names_a_stream = path.starts_with("/dev/") || path.starts_with("/proc/");
-    Fd file = open_at(AT_FDCWD, path,
-                      O_WRONLY | O_CREAT | O_NOCTTY | (names_a_stream ? O_APPEND : O_TRUNC | O_NOFOLLOW),
-                      DEFFILEMODE);
-    if (!file) {
-        fail("{}; give --result a path that you can write, and no symlink",
-             SystemError("open", errno, path).what());
+Fd open_result_file(const std::string& path, const Host& host, const std::string& workspace) {
+    const Path here = host.current_folder.value_or(Path());
+    const bool is_stream = path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+                           path.starts_with("/proc/self/fd/");
+    // An earlier command may have left a symlink on the way, or a FIFO that nobody reads.
+    const Path project = resolve(*host.files, host.expand(workspace, here).str()).path;
+    for (const Path& link : resolve(*host.files, path, here).links) {
+        if (!is_stream && project.contains(link) && !project.contains(host.home)) {
+            fail("--result: {} is a symlink in the workspace; name the real path", link);
+        }
     }
+    Fd file =
+        open_at(AT_FDCWD, path,
+                O_WRONLY | O_CREAT | O_NOCTTY | O_NONBLOCK | (is_stream ? O_APPEND : O_TRUNC | O_NOFOLLOW),
+                DEFFILEMODE);
+    if (!file) fail("{}; give --result a file that you can write", SystemError("open", errno, path).what());
     return file;
+}
+
+/// A mistake is held back until the result file is open, so that it is reported there too.
+Policy read_policy(const ParsedArguments& parsed, const Host& host, Fd& result_file) {
+    Policy policy;
+    std::exception_ptr mistake;
+    try {
+        parsed.throw_if_wrong();
+        if (parsed.operands.empty()) fail("no command to run; write 'agentbox run [OPTIONS] -- COMMAND'");
+        policy = build_policy(DiskProfiles(host), parsed.profiles, parsed.settings);
+    } catch (const Error&) {
+        mistake = std::current_exception();
+    }
+    if (parsed.has("--result")) {
+        result_file = open_result_file(parsed.flags.at("--result"), host, policy.workspace.path);
+        policy.files.push_back(parsed.flags.at("--result"));  // so that it cannot be forged
+    }
+    if (mistake) std::rethrow_exception(mistake);
+    return policy;
 }
 
 }  // namespace
@@ -43,12 +68,8 @@ int run_main(Arguments arguments) {
     result.is_reported = parsed.has("--json") || parsed.has("--result");
     Fd result_file;
     try {
-        if (parsed.has("--result")) result_file = open_result_file(parsed.flags.at("--result"));
-        parsed.throw_if_wrong();
-        if (parsed.operands.empty()) fail("no command to run; write 'agentbox run [OPTIONS] -- COMMAND'");
         Host host = probe_host();
-        Policy policy = build_policy(DiskProfiles(host), parsed.profiles, parsed.settings);
-        if (result_file) policy.files.push_back(parsed.flags.at("--result"));  // so that it cannot be forged
+        const Policy policy = read_policy(parsed, host, result_file);
         run_sandboxed(policy, std::move(host), parsed.operands, {.capture = parsed.has("--json")}, result);
     } catch (const std::exception& error) {
         result.reason = Reason::setup_error;

@@ -20,7 +20,7 @@ class RealFiles final : public FileView {
 public:
     FileInfo info(const Path& path) const override {
         struct stat status {};
-        if (lstat(path.c_str(), &status) < 0) return {};
+        if (lstat(path.c_str(), &status) < 0) return {.is_denied = errno == EACCES};
         return {kind_of_mode(status.st_mode), {status.st_uid, status.st_gid}, status.st_mode & ALLPERMS};
     }
 
@@ -31,6 +31,13 @@ public:
     std::vector<DirEntry> list(const Path& folder) const override {
         const Fd dir = open_at(AT_FDCWD, folder.str(), O_RDONLY | O_DIRECTORY);
         return dir ? list_directory(dir.get()) : std::vector<DirEntry>();
+    }
+
+    bool is_closed(const Path& folder) const override {
+        if (access(folder.c_str(), R_OK | X_OK) == 0 || errno != EACCES) return false;
+        const FileInfo found = info(folder);
+        return found.kind == FileKind::directory &&
+               (found.owner.uid == geteuid() || access(folder.c_str(), X_OK) == 0);
     }
 
     std::optional<std::string> read(const Path& path) const override {

@@ -22,6 +22,7 @@ struct FileInfo {
     FileKind kind = FileKind::missing;
     Owner owner;
     mode_t mode = 0;
+    bool is_denied = false;  ///< counts as missing only because its folder is closed to us
 };
 
 /// The host's files as planning sees them: read-only, and replaceable in tests.
@@ -33,6 +34,8 @@ public:
     virtual FileInfo info(const Path& path) const = 0;
     virtual std::string link_target(const Path& path) const = 0;
     virtual std::vector<DirEntry> list(const Path& folder) const = 0;
+    /// Whether `folder` hides its contents from us, though a command could get at them by name or by chmod.
+    virtual bool is_closed(const Path& folder) const = 0;
     /// Only a small regular file with no symlink in its path.
     virtual std::optional<std::string> read(const Path& path) const = 0;
 };

@@ -37,7 +37,12 @@ Root::Root(const Plan& plan) : plan_(plan) {
     check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
     for (const Mount& mount : plan.mounts) {
         const bool is_from_host = mount.shows_host_files() || mount.kind == MountKind::device;
-        sources_.push_back(is_from_host && !mount.act_as ? clone_source(mount) : Fd());
+        try {
+            sources_.push_back(is_from_host && !mount.act_as ? clone_source(mount) : Fd());
+        } catch (const SystemError& error) {
+            if (!mount.optional || error.code != EACCES) throw;
+            sources_.emplace_back();
+        }
     }
 }
 
@@ -80,7 +85,10 @@ void Root::run(const Mount& mount, Fd source) {
         case MountKind::protect:
         case MountKind::pin: return cover(mount);
         case MountKind::bind:
-        case MountKind::device: tree = std::move(source); break;
+        case MountKind::device:
+            if (!source && mount.optional) return;
+            tree = std::move(source);
+            break;
         case MountKind::overlay: tree = make_overlay(mount, source); break;
         case MountKind::copy: tree = make_copy(mount, source); break;
         case MountKind::scratch: tree = make_scratch(mount); break;

@@ -1,13 +1,15 @@
 #include "isolation/sandbox.hpp"
 
 #include <linux/sched.h>
-#include <poll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "isolation/ids.hpp"
 #include "isolation/init.hpp"
 #include "isolation/network.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -24,6 +26,22 @@ pid_t clone_process(uint64_t flags, int cgroup) {
     clone_args request{
         .flags = flags | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<uint64_t>(cgroup)};
     return static_cast<pid_t>(syscall(SYS_clone3, &request, sizeof request));
+}
+
+/// Without a pid namespace, a killed init leaves its tree to us. We may have other children, from before
+/// our exec; the sandbox's are those under more seccomp filters than we are. A zombie shows none.
+void kill_orphans() {
+    const auto filters_of = [](pid_t pid) {
+        return keyed_number(read_process_file(pid, "status"), "Seccomp_filters:");
+    };
+    const auto own_filters = filters_of(getpid());
+    for (bool found = true; std::exchange(found, false);) {
+        for (const pid_t child : children_of_thread(getpid(), getpid())) {
+            const bool is_sandboxed = filters_of(child) > own_filters;
+            if (is_sandboxed) kill(child, SIGKILL);
+            found |= waitpid(child, nullptr, __WALL | (is_sandboxed ? 0 : WNOHANG)) == child;
+        }
+    }
 }
 
 void lend_stand_in(const Plan& plan, pid_t init, const Channel& channel) try {
@@ -44,6 +62,7 @@ void lend_stand_in(const Plan& plan, pid_t init, const Channel& channel) try {
 Sandbox::Sandbox(const Plan& plan, int cgroup) : plan_(plan) {
     const Filters filters(plan.seccomp);
     for (const Path& folder : plan.own_folders) make_private_directories(folder);
+    if (!plan.has_namespaces()) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
     auto [ours, theirs] = make_socket_pair();
     auto [our_requests, their_requests] = plan.needs_socket_source ? make_socket_pair() : std::pair<Fd, Fd>();
 
@@ -75,8 +94,10 @@ void Sandbox::kill_and_wait() {
     if (plan_.has_namespaces()) kill(init_, SIGKILL);
     kill(init_, SIGCONT);
     retry_on_eintr([&] { return waitpid(init_, nullptr, 0); });
-    // Init removes this itself, unless it was killed.
-    if (plan_.host_scratch) remove_tree(AT_FDCWD, plan_.host_scratch->str());
+    if (!plan_.host_scratch) return;
+    // Init does these itself, unless it was killed.
+    kill_orphans();
+    remove_tree(AT_FDCWD, plan_.host_scratch->str());
 }
 
 void Sandbox::leave_to_exit() {

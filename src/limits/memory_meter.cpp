@@ -33,18 +33,32 @@ uint64_t resident(const LiveThread& thread) {
     return sum_of_kilobytes(thread.status, {"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"});
 }
 
-uint64_t uncounted_shared_memory(pid_t thread, const NamelessFiles& counted) {
+struct Mapping {
+    ino_t inode;
+    uint64_t end;  ///< within the object
+};
+
+/// From a line of maps: range, rights, offset, device, inode, name.
+std::optional<Mapping> as_uncounted_shared(std::string_view line, const NamelessFiles& counted) {
+    const auto fields = split(line, ' ');
+    if (fields.size() < 6) return std::nullopt;
+    const ino_t inode = parse_unsigned(fields[4]).value_or(0);
+    const bool is_anonymous =
+        (fields[5] == "/dev/zero" && fields[1].ends_with('s')) || fields[5].starts_with("[anon_shmem:");
+    if (!is_anonymous && (!fields[5].starts_with("/memfd:") || counted.in_memory.contains(inode)))
+        return std::nullopt;
+    const auto hex = [](std::string_view text) { return parse_unsigned(text, 16).value_or(0); };
+    const auto range = split(fields[0], '-');
+    return Mapping{inode, hex(fields[2]) + hex(range.back()) - hex(range.front())};
+}
+
+uint64_t resident_shared(pid_t thread, const NamelessFiles& counted) {
     const std::string maps = read_process_file(thread, "smaps");
     uint64_t total = 0;
     bool counts = false;
     for (const std::string_view line : split(maps, '\n')) {
-        if (line.starts_with("Pss:")) total += counts ? sum_of_kilobytes(line, {"Pss:"}) : 0;
-        if (std::isupper(line[0]) != 0) continue;
-        const auto fields = split(line, ' ');  // range, rights, offset, device, inode, name
-        const std::string_view name = fields.size() > 5 ? fields[5] : "";
-        counts = name == "/dev/zero" || name.starts_with("[anon_shmem:") ||
-                 (name.starts_with("/memfd:") &&
-                  !counted.in_memory.contains(parse_unsigned(fields[4]).value_or(0)));
+        if (line.starts_with("Pss:") && counts) total += sum_of_kilobytes(line, {"Pss:"});
+        if (std::isupper(line[0]) == 0) counts = as_uncounted_shared(line, counted).has_value();
     }
     return total;
 }
@@ -57,8 +71,8 @@ uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree) {
     return total;
 }
 
-uint64_t resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted) {
-    uint64_t total = 0;
+Resident resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted) {
+    Resident total;
     for (const ProcessEntry& process : tree) {
         // Between vfork and exec a child has no memory but its parent's.
         if (syscall(SYS_kcmp, process.pid, process.parent, KCMP_VM, 0, 0) == 0 &&
@@ -69,14 +83,32 @@ uint64_t resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFil
         if (thread.id == 0) continue;
         const std::string shares = read_process_file(thread.id, "smaps_rollup");
         if (shares.empty()) {  // gone, or closed to us
-            total += resident(find_live_thread(process));
+            total.own += resident(find_live_thread(process));
             continue;
         }
-        total +=
+        total.own +=
             sum_of_kilobytes(shares, {"Pss_Anon:", "SwapPss:"}) + sum_of_kilobytes(thread.status, {"VmPTE:"});
-        if (keyed_number(shares, "Pss_Shmem:") > 0U) total += uncounted_shared_memory(thread.id, counted);
+        if (keyed_number(shares, "Pss_Shmem:") > 0U) total.shared += resident_shared(thread.id, counted);
     }
     return total;
+}
+
+uint64_t shared_mappings_span(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted) {
+    std::map<ino_t, uint64_t> objects;
+    for (const ProcessEntry& process : tree) {
+        const std::string maps =
+            process.threads.empty() ? "" : read_process_file(process.threads.back(), "maps");
+        for (const std::string_view line : split(maps, '\n')) {
+            if (const auto mapping = as_uncounted_shared(line, counted)) {
+                objects[mapping->inode] = std::max(objects[mapping->inode], mapping->end);
+            }
+        }
+    }
+    return total_bytes(objects);
+}
+
+uint64_t machines_shared_memory() {
+    return sum_of_kilobytes(read_file(AT_FDCWD, "/proc/meminfo").value_or(""), {"Shmem:"});
 }
 
 uint64_t ipc_memory(const std::vector<Fd>& tables) {

@@ -11,9 +11,18 @@ namespace agentbox {
 /// Cheap, and never too low: a page counts once for each process that maps it.
 uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree);
 
+struct Resident {
+    uint64_t own = 0;
+    uint64_t shared = 0;  ///< anonymous shared mappings, and those of memfds that are no longer open
+};
 /// Slow, since the kernel walks every page table: a shared page counts once. Mappings of tmpfs files,
 /// SysV segments and the memfds in `counted` are left to those who count the whole file.
-uint64_t resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted);
+Resident resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted);
+
+/// How much those shared mappings span. Their pages stay in memory even when no page table holds them.
+uint64_t shared_mappings_span(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted);
+/// All shared memory on the machine.
+uint64_t machines_shared_memory();
 
 /// What SysV segments, semaphores and queues hold, from the files in /proc/sysvipc.
 uint64_t ipc_memory(const std::vector<Fd>& tables);

@@ -29,10 +29,12 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
       init_(init),
       cgroup_(cgroup),
       tmpfs_(tmpfs),
-      ipc_tables_(ipc_tables) {
+      ipc_tables_(ipc_tables),
+      cpu_(init) {
     if (limits_.pids) forks_.emplace(init, *limits_.pids);
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
+    if (cgroup == nullptr) lowest_machines_shared_ = machines_shared_memory();
     next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(), 10ms);
 }
 
@@ -61,6 +63,8 @@ Clock::duration Monitor::time_to_nearest_limit() const {
     if (limits_.disk && (scratch_device_ || !seen_.reached_disk))
         consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
     if (limits_.cpu_time) consider(std::chrono::duration<double>(*limits_.cpu_time - seen_.cpu_time).count());
+    if (limits_.cpu_time && cgroup_ == nullptr)
+        nearest = std::min<decltype(nearest)>(nearest, 5ms);  // see CpuMeter
     return std::max(std::chrono::duration_cast<Clock::duration>(nearest), shortest_pause);
 }
 
@@ -86,43 +90,37 @@ void Monitor::sample_cgroup() {
 }
 
 void Monitor::sample_processes(const Tree& tree) {
-    // A parent that ignores SIGCHLD is not credited with its children's time. So beside the kernel's
-    // totals we keep a sum of all that we saw ourselves, and believe the larger.
-    const auto init = stat_of(init_);
-    uint64_t ticks = init ? init->reaped_ticks : 0;
-    std::map<pid_t, uint64_t> now;
+    seen_.cpu_time = std::max(seen_.cpu_time, cpu_.measure(tree));
     threads_ = 0;
-    for (const ProcessEntry& process : tree) {
-        threads_ += process.threads.size();
-        const auto stat = stat_of(process.pid);
-        if (!stat) continue;
-        ticks += stat->own_ticks + stat->reaped_ticks;
-        now[process.pid] = stat->own_ticks;
-        ticks_seen_ += stat->own_ticks - std::min(stat->own_ticks, ticks_by_process_[process.pid]);
-    }
-    // One walk can miss a process that is changing parents. Forgetting it would count it twice.
-    for (const auto& [pid, own_ticks] : ticks_by_process_) {
-        if (!now.contains(pid) && stat_of(pid)) now[pid] = own_ticks;
-    }
-    ticks_by_process_ = std::move(now);
-    const microseconds tick(std::micro::den / sysconf(_SC_CLK_TCK));
-    seen_.cpu_time = std::max<microseconds>(seen_.cpu_time, tick * std::max(ticks, ticks_seen_));
+    for (const ProcessEntry& process : tree) threads_ += process.threads.size();
     if (plan_.limits.pids_by_rlimit && threads_ >= *limits_.pids) seen_.reached_pids = true;
 }
 
 void Monitor::sample_memory(const Tree& tree) {
     const uint64_t files =
         (tmpfs_ >= 0 ? disk_.bytes : 0) + total_bytes(nameless_.in_memory) + ipc_memory(ipc_tables_);
-    memory_ = files + resident_upper_bound(tree);
+    // What we cannot measure, we bound by how much the whole machine's shared memory has grown.
+    const uint64_t machines = machines_shared_memory();
+    lowest_machines_shared_ = std::min(lowest_machines_shared_, machines);
+    const auto unexplained = static_cast<uint64_t>(room(machines - lowest_machines_shared_, files));
+    memory_ = files + resident_upper_bound(tree) + unexplained;
+
     const auto is_over = [&] { return limits_.memory && memory_ > limits_.memory->count; };
     const bool could_be_peak =
         memory_ > seen_.peak_memory + seen_.peak_memory / 32 && Clock::now() >= next_exact_peak_;
     if (!is_over() && !could_be_peak) return;
 
     const auto start = Clock::now();
-    memory_ = files + resident_exact(tree, nameless_);
+    const uint64_t unmapped = !nameless_.is_complete || unexplained == 0
+                                  ? unexplained
+                                  : std::min(unexplained, shared_mappings_span(tree, nameless_));
+    const auto measure = [&] {
+        const Resident resident = resident_exact(tree, nameless_);
+        return files + resident.own + std::max(resident.shared, unmapped);
+    };
+    memory_ = measure();
     // Shares grow when a process exits during the walk, so an excess must show twice.
-    if (is_over() && tree.size() > 1) memory_ = std::min(memory_, files + resident_exact(tree, nameless_));
+    if (is_over() && tree.size() > 1) memory_ = std::min(memory_, measure());
     next_exact_peak_ = Clock::now() + 10 * (Clock::now() - start);
     seen_.peak_memory = std::max(seen_.peak_memory, memory_);
     if (is_over()) seen_.broke_memory = true;

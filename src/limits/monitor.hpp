@@ -1,6 +1,7 @@
 #pragma once
 
 #include "limits/cgroup.hpp"
+#include "limits/cpu_meter.hpp"
 #include "limits/disk_meter.hpp"
 #include "limits/fork_quota.hpp"
 #include "limits/open_files.hpp"
@@ -53,6 +54,7 @@ private:
     const Cgroup* cgroup_;
     int tmpfs_;
     const std::vector<Fd>& ipc_tables_;
+    CpuMeter cpu_;
     std::optional<ForkQuota> forks_;
     std::optional<dev_t> scratch_device_;
 
@@ -61,8 +63,7 @@ private:
     uint64_t threads_ = 0;
     DiskUse disk_;
     NamelessFiles nameless_;
-    std::map<pid_t, uint64_t> ticks_by_process_;
-    uint64_t ticks_seen_ = 0;
+    uint64_t lowest_machines_shared_ = 0;
     Clock::time_point next_sample_;
     Clock::time_point next_exact_peak_;
     Clock::time_point next_disk_recount_;

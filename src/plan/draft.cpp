@@ -49,11 +49,15 @@ bool Draft::is_shown(const Path& path) const {
     });
 }
 
-bool Draft::is_redirected(const Resolved& resolved) const {
+bool Draft::took_workspace_link(const Resolved& resolved) const {
     const Path& top = plan.workspace.host_path;
     // Started from the home folder, there is no project, and symlinked dotfiles are the user's own.
-    if (sensitive.covers_a_home(top) || top.contains(resolved.path)) return false;
-    return any_of(resolved.links, [&](const Path& link) { return top.contains(link); });
+    return any_of(resolved.links, [&](const Path& link) { return top.contains(link); }) &&
+           !sensitive.covers_a_home(top);
+}
+
+bool Draft::is_redirected(const Resolved& resolved) const {
+    return took_workspace_link(resolved) && !plan.workspace.host_path.contains(resolved.path);
 }
 
 std::optional<Owner> Draft::acting_owner(const FileInfo& source) const {

@@ -44,6 +44,8 @@ struct Draft {
 
     /// Whether some mount already shows this host path at the same place.
     bool is_shown(const Path& path) const;
+    /// Whether the way to `resolved` took a symlink that the workspace holds.
+    bool took_workspace_link(const Resolved& resolved) const;
     /// Whether the way to `resolved` left the workspace by a symlink that the workspace holds.
     bool is_redirected(const Resolved& resolved) const;
     /// Whose files a root caller's sandbox may treat as its own under `source`.

@@ -2,8 +2,11 @@
 
 #include <ini.h>
 
+#include <set>
+
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
+#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -50,7 +53,7 @@ bool condition_holds(const Host& host, std::string_view section, const Path& pro
     return host.expand(folder.substr(0, folder.find_first_of("*\"")), {}).contains(project / ".git");
 }
 
-constexpr int deepest_include = 4;
+constexpr int deepest_include = 10;  // as in git
 
 void collect_identity(const Host& host, const Path& file, const Path& project, int depth,
                       std::string& lines) {
@@ -84,25 +87,25 @@ public:
     explicit ControlPaths(const Host& host) : host_(host) {}
 
     void add_git_folder(const Path& folder, const Path& project) {
-        if (!spend()) return;
-        for (const std::string_view name : host_executed_git_names()) paths.push_back(folder / name);
+        for (const std::string_view name : host_executed_git_names()) add(folder / name);
         add_linked_hooks(folder / "hooks");
         add_config(folder / "config", project, 0);
         add_config(folder / "config.worktree", project, 0);
-        for (const Path& worktree : subfolders(folder / "worktrees")) add_git_folder(worktree, project);
+        for (const Path& worktree : entries(folder / "worktrees", FileKind::directory))
+            add_git_folder(worktree, project);
         add_modules(folder / "modules");
     }
 
     void add_config(const Path& file, const Path& project, int depth) {
-        if (!spend()) return;
+        if (!configs_read_.insert(file).second) return;
         for (const ConfigEntry& entry : read_config(host_, file)) {
             if (entry.is("core", "hooksPath")) {
                 const Path hooks = host_.expand(entry.unquoted(), project);
-                paths.push_back(hooks);
+                add(hooks);
                 add_linked_hooks(hooks);
             } else if (entry.is("include", "path") || entry.is_conditional_include()) {
                 const Path included = host_.expand(entry.unquoted(), file.parent());
-                paths.push_back(included);
+                add(included);
                 if (depth < deepest_include) add_config(included, project, depth + 1);
             }
         }
@@ -112,38 +115,50 @@ public:
 
 private:
     /// The repository is untrusted, and could be shaped to keep us walking.
-    bool spend() { return budget_-- > 0; }
+    void spend(const Path& near) {
+        constexpr int most_steps = 20'000;
+        if (++steps_ > most_steps)
+            fail("git's hooks and configuration are too many to protect, near {}; inspect it", near);
+    }
 
-    std::vector<Path> subfolders(const Path& folder) const {
+    void add(const Path& path) {
+        spend(path);
+        paths.push_back(path);
+    }
+
+    std::vector<Path> entries(const Path& folder, FileKind kind) {
+        if (host_.files->is_closed(folder)) add(folder);
         std::vector<Path> found;
         for (const DirEntry& entry : host_.files->list(folder)) {
-            if (entry.kind == FileKind::directory) found.push_back(folder / entry.name);
+            spend(folder);
+            if (entry.kind == kind) found.push_back(folder / entry.name);
         }
         return found;
     }
 
     /// A hook is often a symlink to a script in the project.
     void add_linked_hooks(const Path& hooks) {
-        for (const DirEntry& entry : host_.files->list(hooks)) {
-            if (entry.kind == FileKind::symlink) paths.push_back(hooks / entry.name);
-        }
+        for (const Path& hook : entries(hooks, FileKind::symlink)) add(hook);
     }
 
     void add_modules(const Path& folder) {
-        for (const Path& module : subfolders(folder)) {
-            if (!spend()) return;
-            if (host_.files->info(module / "HEAD").kind == FileKind::missing) {
+        for (const Path& module : entries(folder, FileKind::directory)) {
+            const auto holds = [&](std::string_view name) {
+                return host_.files->info(module / name).kind != FileKind::missing;
+            };
+            if (!holds("HEAD") && !holds("config")) {
                 add_modules(module);  // a submodule's name may hold slashes
                 continue;
             }
             const auto worktree = configured_worktree(host_, module);
-            if (worktree) paths.push_back(*worktree / ".git");
+            if (worktree) add(*worktree / ".git");
             add_git_folder(module, worktree.value_or(module));
         }
     }
 
     const Host& host_;
-    int budget_ = 10'000;
+    std::set<Path> configs_read_;
+    int steps_ = 0;
 };
 
 std::vector<Path> global_configs(const Host& host) {

@@ -20,10 +20,12 @@ void vet(const Draft& draft, const Grant& grant, const Resolved& source) {
     const std::string& origin = grant.origin;
     if (!source.exists())
         fail("{}: {} does not exist or cannot be reached; correct the path", origin, source.path);
-    if (draft.is_redirected(source)) {
-        fail("{}: {} leads out of the workspace by a symlink; if you mean {}, name it directly", origin,
+    if (draft.took_workspace_link(source)) {
+        fail("{}: {} goes through a symlink in the workspace; if you mean {}, name it directly", origin,
              grant.path, source.path);
     }
+    if (draft.files.is_closed(source.path))
+        fail("{}: {} cannot be listed; mend it with chmod u+rx", origin, source.path);
     if (draft.sensitive.is_own_state(source.path)) {
         fail("{}: {} is agentbox's own state, which no sandbox may reach; for a lasting HOME use --home",
              origin, source.path);

@@ -17,6 +17,8 @@ bool is_granted(const Draft& draft, const Path& path) {
 
 /// Hides what `path` leads to. A symlink in the workspace cannot aim a mask at the system.
 void hide_target(Draft& draft, const Resolved& found) {
+    if (found.closed_folder && is_granted(draft, *found.closed_folder))
+        draft.hidden.push_back(*found.closed_folder);
     if (found.exists() && (!draft.is_redirected(found) || is_granted(draft, found.path)))
         draft.hidden.push_back(found.path);
 }

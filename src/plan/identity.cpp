@@ -55,6 +55,8 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
     variables["PATH"] = "/usr/local/bin:/usr/bin:/bin";
     variables["HOME"] = draft.home_inside.str();
     variables["PWD"] = plan.start_folder.str();
+    // With a new HOME, npm would look for its own update at every run, and earn a denial.
+    if (plan.has_namespaces()) variables["npm_config_update_notifier"] = "false";
     if (plan.host_scratch) {
         variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
         variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();

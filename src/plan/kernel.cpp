@@ -40,6 +40,11 @@ void plan_limits(Draft& draft) {
 
     // The kernel counts per user namespace, and exempts host uid 0.
     limits.pids_by_rlimit = wanted.pids && plan.has_namespaces() && plan.identity.outside.uid != 0;
+    if (wanted.cpu_time) {
+        plan.degraded.emplace_back(
+            "limits: no cgroup v2, so cpu_time misses children that live under 5 ms and are never waited "
+            "for");
+    }
     if (wanted.memory || wanted.pids || wanted.cpus || wanted.cpu_time) {
         plan.degraded.emplace_back(
             "limits: no cgroup v2, so the supervisor polls memory and CPU time, and a command can overshoot "

@@ -23,7 +23,7 @@ void repeat_mounts(Plan& plan) {
             continue;
         } else if (mount.shows_host_files() || mount.kind == MountKind::scratch ||
                    mount.kind == MountKind::proc || mount.kind == MountKind::file) {
-            rules.push_back({mount.target, Kind::files, mount.access});
+            rules.push_back({mount.target, Kind::files, mount.access, mount.optional});
         }
     }
     for (const Listener& listener : plan.listeners) {
@@ -64,8 +64,7 @@ void replace_mounts(Draft& draft) {
             if (!mount.target.contains(mask)) continue;
             fail(
                 "process isolation cannot hide {} inside the writable {}; use --isolation namespace, or show "
-                "it "
-                "read-only",
+                "it read-only, or grant the file by name",
                 mask, mount.target);
         }
         if (!mount.access.write && contains(draft.granted, mount.source) &&

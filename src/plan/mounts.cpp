@@ -72,6 +72,7 @@ public:
     void protect(const Path& path) {
         const Resolved found = resolve(draft_.files, path.str());
         for (const Path& link : found.links) add_where_writable(MountKind::pin, link);
+        if (found.closed_folder) return protect(*found.closed_folder);  // or a chmod would open it
         const bool will_exist = found.exists() || contains(plan_.own_folders, found.path);
         if (will_exist && plan_.has_namespaces()) {
             add_where_writable(MountKind::protect, found.path);
@@ -83,6 +84,12 @@ public:
                 add_where_writable(MountKind::pin, found.path.parent());
             }
         }
+    }
+
+    /// A read-only grant inside a writable one would move away with its parent.
+    void pin_parents_of(const Mount& mount) {
+        const Mount* holder = mount_holding(plan_.mounts, mount.target.parent());
+        if (holder != nullptr && writes_through(*holder)) pin_between(*holder, mount.target);
     }
 
     void append_to_plan() {
@@ -129,9 +136,12 @@ private:
 
     void add(MountKind kind, const Mount& mount, const Path& host_path) {
         const Path target = host_path.rebased(mount.source, mount.target);
-        covers_.push_back({.kind = kind, .target = target, .source = host_path});
-        if (!writes_through(mount)) return;
-        // A renamed parent would carry the cover away, and leave the old name free or the new one bare.
+        covers_.push_back({.kind = kind, .target = target, .source = host_path, .optional = mount.optional});
+        if (writes_through(mount)) pin_between(mount, target);
+    }
+
+    /// A renamed parent would carry the cover away, and leave the old name free or the new one bare.
+    void pin_between(const Mount& mount, const Path& target) {
         for (Path up = target.parent(); up != mount.target && mount.target.contains(up); up = up.parent()) {
             covers_.push_back({.kind = MountKind::pin, .target = up});
         }
@@ -182,10 +192,14 @@ void plan_covers(Draft& draft) {
         covers.mask_made_up(path);
     }
     for (const Path& folder : draft.sensitive.own_state) {
-        const bool exists = draft.files.info(folder).kind != FileKind::missing;
+        const FileInfo info = draft.files.info(folder);
+        const bool exists = info.kind != FileKind::missing || info.is_denied;
         if (exists || contains(draft.plan.own_folders, folder)) covers.mask(folder);
     }
     for (const Path& path : draft.unwritable) covers.protect(path);
+    for (const Mount& mount : draft.plan.mounts) {
+        if (!mount.make_target && !mount.access.write) covers.pin_parents_of(mount);
+    }
     covers.append_to_plan();
     if (draft.has_workspace_alias()) {
         draft.plan.mounts.push_back({.kind = MountKind::alias,

@@ -42,7 +42,7 @@ struct Mount {
     Access access;
     bool is_folder = true;
     bool make_target = true;      ///< false where that would create a file on the host
-    bool optional = false;        ///< skipped where `target` is missing, or for a symlink, taken
+    bool optional = false;        ///< skipped where its source is closed, or its target missing or taken
     std::optional<Owner> act_as;  ///< for a root caller: whose files under `source` count as the sandbox's
     std::string reason;           ///< the rule behind it, for messages
 

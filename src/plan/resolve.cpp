@@ -28,6 +28,7 @@ Resolved resolve(const FileView& files, std::string_view text, const Path& base)
             resolved.path = resolved.path.parent();
             push(files.link_target(resolved.links.back()));
         } else if (resolved.info.kind == FileKind::symlink || !resolved.exists()) {
+            if (resolved.info.is_denied) resolved.closed_folder = resolved.path.parent();
             resolved.info = {};
             missing = true;
         }
@@ -48,6 +49,8 @@ std::vector<Path> expand_glob(const FileView& files, const Path& pattern, const 
         if (!seen.emplace(path, at).second) continue;
         if (at == parts.size()) {
             if (files.info(path).kind != FileKind::missing) matches.push_back(path);
+        } else if (files.is_closed(path)) {
+            matches.push_back(path);
         } else if (parts[at] == "**") {
             pending.emplace_back(path, at + 1);
             if (at + 1 == parts.size()) continue;  // the folder covers its contents

@@ -38,7 +38,9 @@ void add_existing(std::vector<Path>& paths, const FileView& files, const Path& b
     for (const std::string_view name : names) {
         // A dotfile is often a symlink into a repository, which is then the place to guard.
         Resolved found = resolve(files, name, base);
-        if (found.exists() && found.info.kind != FileKind::other) paths.push_back(std::move(found.path));
+        const bool may_exist = found.closed_folder && files.is_closed(*found.closed_folder);
+        if (may_exist || (found.exists() && found.info.kind != FileKind::other))
+            paths.push_back(std::move(found.path));
     }
 }
 

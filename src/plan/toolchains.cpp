@@ -128,6 +128,7 @@ private:
         if (!may_show(found)) return false;
         if (!draft_.is_shown(found.path)) {
             Mount& mount = draft_.show(found, "a toolchain on PATH");
+            mount.optional = true;  // under sudo it may lie in a home that init cannot enter
             // A root caller's tools may be closed to others, by a umask of 077.
             if (found.info.owner.uid == draft_.host.caller.uid && (found.info.mode & S_IROTH) == 0 &&
                 home_.contains(found.path)) {

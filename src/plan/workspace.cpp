@@ -124,6 +124,12 @@ void choose_workspace(Draft& draft) {
     workspace.host_path = folder.path;
     workspace.mode = permitted_mode(draft, folder.path);
     if (workspace.mode != WorkspaceMode::empty) {
+        if (draft.files.is_closed(folder.path)) {
+            fail(
+                "the workspace {} cannot be listed, so its secret files cannot be found; mend it with chmod "
+                "u+rx",
+                folder.path);
+        }
         draft.workspace = folder.path;
         draft.workspace_entries = draft.files.list(folder.path);
     }

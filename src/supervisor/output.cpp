@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <climits>
 
 #include "sys/files.hpp"
 
@@ -11,6 +12,7 @@ namespace agentbox {
 namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
+constexpr int smallest_splice = 4 * PIPE_BUF;
 constexpr size_t most_captured = size_t{64} << 20;
 
 }  // namespace
@@ -58,7 +60,9 @@ void OutputRelay::pump() {
 bool OutputRelay::move_once() {
     const uint64_t room = budget_.limit ? *budget_.limit - budget_.used : UINT64_MAX;
     int waiting = 0;
-    if (sink_ == Sink::pipe && room > 0 && ioctl(source_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
+    // Spliced pieces are never merged, so small ones would fill the caller's pipe after sixteen lines.
+    if (sink_ == Sink::pipe && room > 0 && ioctl(source_.get(), FIONREAD, &waiting) == 0 &&
+        waiting >= smallest_splice) {
         const ssize_t moved = splice(source_.get(), nullptr, destination_, nullptr,
                                      std::min<uint64_t>(room, waiting), SPLICE_F_NONBLOCK);
         if (moved < 0 && errno != EAGAIN) stop(errno);
@@ -67,11 +71,9 @@ bool OutputRelay::move_once() {
         return moved > 0;
     }
 
-    // With no room left, one more byte is the proof that the limit is broken. A pipe takes one byte
-    // without blocking once it is writable.
+    // With no room left, one more byte is the proof that the limit is broken.
     std::array<char, block_size> block;
-    const ssize_t count = read(source_.get(), block.data(),
-                               sink_ == Sink::pipe ? 1 : std::clamp<uint64_t>(room, 1, block.size()));
+    const ssize_t count = read(source_.get(), block.data(), std::clamp<uint64_t>(room, 1, block.size()));
     if (count <= 0) {
         if (count == 0 || errno != EAGAIN || is_draining_) source_.reset();
         return false;
@@ -99,7 +101,10 @@ void OutputRelay::flush() {
         if (sink_ == Sink::socket) {
             written = send(destination_, pending_.data(), pending_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
         } else if (poll(&writable, 1, 0) > 0) {
-            written = write(destination_, pending_.data(), pending_.size());
+            // A writable pipe takes this much without blocking.
+            const size_t size =
+                sink_ == Sink::pipe ? std::min<size_t>(pending_.size(), PIPE_BUF) : pending_.size();
+            written = write(destination_, pending_.data(), size);
         }
         if (written < 0 && errno != EAGAIN) return stop(errno);
         waits_for_room_ = written < 0;

@@ -11,7 +11,8 @@ using namespace protocol;
 using namespace std::chrono_literals;
 
 constexpr auto grace_after_term = 1s;
-constexpr auto patience_with_init = 5s;
+constexpr auto patience_with_init = 5000ms;
+constexpr auto patience_past_a_limit = 250ms;
 
 Fd only_descriptor(std::vector<Fd>& descriptors) {
     if (descriptors.size() != 1) fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
@@ -54,9 +55,9 @@ void Supervisor::run(const std::vector<std::string>& command) {
         watch(wakeups);
         wakeups.wait();
     }
+    broker_.reset();  // from here on, every call that it would have answered fails
     if (!totals_) sandbox_.kill_and_wait();
     if (totals_ && cgroup_ == nullptr) sandbox_.leave_to_exit();  // a cgroup must be empty to be removed
-    broker_.reset();
 
     if (setup_failure_ && setup_failure_->error == 0) throw Error(setup_failure_->step);
     if (setup_failure_) throw SystemError(setup_failure_->step, setup_failure_->error, setup_failure_->path);
@@ -143,7 +144,7 @@ void Supervisor::on_stopped() {
         if (terminal != nullptr) terminal->release();
         suspend_self(by_key);
         signal(SIGCONT, Audience::everyone);
-    } else if (terminal != nullptr && terminal->is_raw()) {
+    } else if (terminal != nullptr && terminal->takes_keys()) {
         signal(SIGCONT, Audience::group);  // or the user would face a dead keyboard
     }
 }
@@ -189,7 +190,8 @@ void Supervisor::signal(int number, Audience audience) {
 void Supervisor::end_sandbox() {
     if (give_up_at_) return;
     // A set-up that is under way would start the command before it saw the hang-up.
-    give_up_at_ = Clock::now() + (is_ready_ ? patience_with_init : 0s);
+    const bool is_urgent = ending_.limit && plan_.has_namespaces();  // killing init then kills the rest
+    give_up_at_ = Clock::now() + (!is_ready_ ? 0ms : is_urgent ? patience_past_a_limit : patience_with_init);
     // Before the hang-up, a host folder still exists to be measured.
     if (monitor_ && plan_.host_scratch) monitor_->note_command_ended();
     sandbox_.hang_up();

@@ -25,7 +25,8 @@ public:
     /// Gives the terminal back as it was. `watch` takes it again.
     void release();
 
-    bool is_raw() const { return is_raw_; }
+    /// Whether Ctrl-C and Ctrl-Z go to the command rather than to us.
+    bool takes_keys() const { return is_raw_ || is_interactive_; }
     /// Whether Ctrl-Z was pressed just now. Each press counts once.
     bool take_suspend_key();
 

@@ -56,8 +56,7 @@ std::optional<ProcessStat> stat_of(pid_t pid) {
     constexpr size_t first_time = 11;
     if (fields.size() < first_time + 4) return std::nullopt;
     const auto ticks = [&](size_t index) { return parse_unsigned(fields[first_time + index]).value_or(0); };
-    return ProcessStat{fields[0][0], to_pid(fields[1]), to_pid(fields[2]), ticks(0) + ticks(1),
-                       ticks(2) + ticks(3)};
+    return ProcessStat{fields[0][0], to_pid(fields[1]), to_pid(fields[2]), ticks(2) + ticks(3)};
 }
 
 }  // namespace agentbox

@@ -27,7 +27,7 @@ struct ProcessStat {
     char state;
     pid_t parent;
     pid_t group;
-    uint64_t own_ticks;
+
     uint64_t reaped_ticks;  ///< of the children that it has waited for
 };
 std::optional<ProcessStat> stat_of(pid_t pid);

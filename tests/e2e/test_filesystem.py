@@ -209,3 +209,33 @@ def test_root_works_in_another_users_project_as_that_user(root_box, mode):
 def test_root_that_cannot_stand_aside_says_so(user_box):
     done = user_box.call("unshare", "-Ur", user_box.binary, "run", "--json", "id", "-u")
     assert '"stdout":"1000\\n"' in done.stdout and '"root: ' in done.stdout
+
+
+@pytest.mark.parametrize("flag, target", [("--rw", ".git/hooks"), ("--ro", ".env")])
+def test_a_symlink_cannot_turn_a_grant_on_what_is_guarded(box, flag, target):
+    box.host(f"mkdir -p .git/hooks; touch .env; ln -s {target} build")
+    assert "name it directly" in refusal(box.run(flag, "build", "true"))
+    box.out("true", flag, target)
+
+
+def test_closing_a_folder_does_not_lift_its_masks(user_box):
+    box = user_box
+    box.write("s/key", "secret")
+    box.write(".git/config")
+    box.host("chmod 0 s .git")
+    line = "chmod 700 s .git; cat s/key; echo x > .git/config"
+    done = box.sh(line, "-p", "medium", "--hide", "s/key")
+    assert done.returncode != 0 and done.stdout == ""
+    box.host("chmod 311 .")
+    assert "chmod u+rx" in refusal(box.run("true"))
+
+
+def test_a_read_only_grant_in_a_writable_workspace_cannot_be_swapped(box):
+    box.write("a/b/f")
+    assert box.sh("mv a c", "-p", "medium", "--ro", "a/b").returncode == 1
+    box.out("mv a c", "-p", "medium")
+
+
+def test_root_starts_with_another_users_closed_folder_on_path(root_box):
+    root_box.host("mkdir -p ../other/.nvm/bin; touch ../other/.nvm/.npmrc; chmod 750 ../other; chown -R 4300:4300 ../other")
+    assert root_box.out("echo ran", env={"PATH": f"{root_box.home}/other/.nvm/bin:/usr/bin"}) == "ran\n"

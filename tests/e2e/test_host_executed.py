@@ -1,5 +1,7 @@
 """Under rw, what the host would later execute stays as it is, or is reported."""
 
+import subprocess
+
 import pytest
 from harness import require
 
@@ -94,3 +96,29 @@ def test_a_command_cannot_edit_its_profile_or_forge_its_result(box):
     done = box.sh("echo >> p.toml || rm r.json || echo > r.json", "-p", "p.toml", "--result", "r.json")
     assert done.returncode != 0 and '"reason":"exited"' in (box.project / "r.json").read_text()
     box.out("echo >> p.toml", *RW)
+
+
+def test_a_repository_planted_among_dependencies_is_reported(repo):
+    repo.folder("node_modules/a/b")
+    assert "node_modules/a/b/.git/config" in findings(repo, "git clone -q . node_modules/a/b; git add node_modules/a/b")
+
+
+def test_a_file_that_the_host_replaces_during_the_run_is_reported(repo):
+    with repo.start(*RW, "sh", "-c", "echo; read x", stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        repo.host("git config a.b c")
+        assert "the host replaced .git/config" in process.communicate("\n", timeout=60)[1]
+
+
+def test_committing_a_masked_file_as_empty_is_reported(repo):
+    repo.write(".env.development", "A=1")
+    repo.host(f"git add -A; {GIT} commit -qm tracked")
+    assert findings(repo, "git status") == []
+    assert findings(repo, f"{GIT} commit -qam emptied") == [".env.development"]
+
+
+def test_a_configuration_that_includes_itself_does_not_stall_the_start(repo):
+    repo.write(".git/config.worktree", "[include]\n" + "path = config.worktree\n" * 100)
+    assert repo.out("echo ran", *RW) == "ran\n"
+    repo.write(".git/config.worktree", "[include]\n" + "".join(f"path = {n}\n" for n in range(30_000)))
+    assert "too many" in repo.run(*RW, "true").stderr

@@ -1,9 +1,11 @@
 """Nothing survives a run."""
 
+import os
 import random
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from harness import processes_with, wait_until
@@ -66,3 +68,11 @@ def test_a_launch_from_a_thread_outlives_the_thread(box, profile):
     thread.start()
     thread.join()
     assert started[0].communicate(timeout=60) == ("alive\n", "")
+
+
+def test_daemons_end_when_init_is_killed(box, profile, mark):
+    with box.start("-p", profile, "sh", "-c", f"{daemons(mark)}; sleep {mark}") as process:
+        process.stdout.readline()
+        os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), signal.SIGKILL)
+        assert process.wait(60) == 137
+    assert_nothing_left(box, mark)

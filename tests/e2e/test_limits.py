@@ -57,6 +57,7 @@ HIDING_PLACES = {
     "memfd": "f = os.memfd_create('m')\nfor _ in range(200): os.write(f, fill(1))",
     "memfd of an undumpable process": "libc.prctl(4, 0); f = os.memfd_create('m')\nfor _ in range(200): os.write(f, fill(1))",
     "shared mapping": "m = mmap.mmap(-1, 200 * M)\nfor _ in range(200): m.write(fill(1))",
+    "shared pages that no page table holds": "m = mmap.mmap(-1, 600 * M)\nfor _ in range(600): m.write(fill(1)); m.madvise(mmap.MADV_DONTNEED)",
     "detached SysV segments": "libc.shmat.restype = ctypes.c_void_p\nfor _ in range(20):\n"
     " a = ctypes.c_void_p(libc.shmat(libc.shmget(0, 10 * M, 0o1600), None, 0)); ctypes.memset(a, 1, 10 * M); libc.shmdt(a)",
     "a thread that outlives the first": "threading.Thread(target=lambda: (time.sleep(0.1), fill(200), time.sleep(3))).start()\n"

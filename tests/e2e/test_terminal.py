@@ -67,7 +67,7 @@ def test_an_interactive_shell_has_job_control(shell, profile):
     shell.ask("sh -c 'echo up$?; exec sleep 60'", "up0")
     shell.type("\x1a")
     assert "Stopped" in shell.expect("in> ")
-    shell.ask("kill -9 %1; wait; stty -echo raw; exit 3")
+    shell.ask("disown -a; stty -echo raw; exit 3")
     assert termios.tcgetattr(shell.slave) == before
     assert "code 3" in shell.ask("echo code $?")
 

@@ -164,3 +164,14 @@ def test_a_result_file_leaves_the_output_streaming(box):
 
 def test_our_messages_show_control_characters_without_obeying_them(box):
     assert "\\x1b[2J\\x0a" in box.run("\x1b[2J\nx").stderr
+
+
+def test_many_small_writes_fit_a_pipe_that_is_read_only_at_the_end(box):
+    with box.start("sh", "-c", "for i in $(seq 40); do echo $i; sleep 0.005; done") as process:
+        assert process.wait(60) == 0 and len(process.stdout.readlines()) == 40
+
+
+def test_a_result_path_is_not_led_astray_by_the_workspace(box):
+    box.host(f"ln -s {box.outside} out; mkfifo pipe.json")
+    assert [box.run("--result", path, "true").returncode for path in ["out/r.json", "pipe.json"]] == [125, 125]
+    assert list(box.outside.iterdir()) == []

@@ -67,6 +67,7 @@ struct FakeHost final : FileView {
         }
         return found;
     }
+    bool is_closed(const Path& /*folder*/) const override { return false; }
     std::optional<std::string> read(const Path& path) const override {
         return info(path).kind == FileKind::file ? std::optional(entries.at(path).second) : std::nullopt;
     }

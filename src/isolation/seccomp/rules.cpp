@@ -69,6 +69,8 @@ Rules arguments() {
     }
     // Init shares the command's user, and must not be starved of descriptors or time.
     rules.push_back({"prlimit64 sched_setaffinity sched_setscheduler sched_setattr", refuse, {is(0, 1)}});
+    rules.push_back({"setpriority", refuse, {is(1, 1)}});
+    rules.push_back({"setpriority", refuse, {is(0, PRIO_USER)}});
     // It would make every readable mapping executable. All bits set only asks for the current value.
     rules.push_back({"personality", refuse, {is(0, READ_IMPLIES_EXEC, READ_IMPLIES_EXEC | 1U << 31)}});
     rules.push_back({"personality", refuse, {is(0, READ_IMPLIES_EXEC, READ_IMPLIES_EXEC | 1U << 30)}});

@@ -1,0 +1,43 @@
+#include "limits/cpu_meter.hpp"
+
+#include <unistd.h>
+
+#include <ctime>
+#include <utility>
+
+namespace agentbox {
+namespace {
+
+using std::chrono::nanoseconds;
+
+std::optional<nanoseconds> own_time(pid_t pid) {
+    clockid_t clock = 0;
+    timespec time{};
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0) return std::nullopt;
+    return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+nanoseconds reaped_time(pid_t pid) {
+    const auto stat = stat_of(pid);
+    return nanoseconds(stat ? stat->reaped_ticks * (std::nano::den / sysconf(_SC_CLK_TCK)) : 0);
+}
+
+}  // namespace
+
+std::chrono::microseconds CpuMeter::measure(const std::vector<ProcessEntry>& tree) {
+    // Parents come first, so a child that is reaped meanwhile is missed rather than counted twice.
+    nanoseconds credited = reaped_time(init_);
+    for (const ProcessEntry& process : tree) {
+        const auto own = own_time(process.pid);
+        if (!own) continue;
+        credited += *own + reaped_time(process.pid);
+        const nanoseconds before = std::exchange(last_seen_[process.pid], *own);
+        seen_ += *own >= before ? *own - before : *own;  // less means that the id was reused
+    }
+    // One walk can miss a process that is changing parents, so we forget only the dead.
+    if (last_seen_.size() > tree.size())
+        std::erase_if(last_seen_, [](const auto& entry) { return !own_time(entry.first); });
+    return std::chrono::duration_cast<std::chrono::microseconds>(std::max(credited, seen_));
+}
+
+}  // namespace agentbox
