@@ -150,7 +150,7 @@ private:
         root.build(offer);
         network.enter();
         for (const Listener& listener : plan_.listeners)
-            offer.emplace_back(Role::listener, open_listener(listener, root.descriptor()));
+            offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
         root.enter();
         for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"}) {
             if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))

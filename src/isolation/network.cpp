@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "isolation/channel.hpp"
+#include "isolation/mount_calls.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -22,14 +23,27 @@ Fd bound_socket(int family, int type, const Address& address, std::string_view n
     return socket;
 }
 
-Fd open_unix_listener(const Path& path, int root) {
+/// Made in a folder of ours and mounted into place, because the host's own socket may show there.
+Fd open_unix_listener(const Path& path, const Plan& plan, int root) {
     // bind takes no descriptor, and only a short path.
-    check(fchdir(Furnisher(root).parent_of(path)), listen_step, path.str());
+    const std::string name = random_name(8);
+    check(fchdir(Furnisher(root).parent_of(Path(inside::own) / "sockets" / name)), listen_step, path.str());
     sockaddr_un address{.sun_family = AF_UNIX};
-    if (path.name().size() >= sizeof address.sun_path)
-        throw SystemError(listen_step, ENAMETOOLONG, path.str());
-    path.name().copy(address.sun_path, sizeof address.sun_path);
-    return bound_socket(AF_UNIX, SOCK_STREAM, address, path.str());
+    name.copy(address.sun_path, sizeof address.sun_path);
+    Fd socket = bound_socket(AF_UNIX, SOCK_STREAM, address, path.str());
+
+    std::vector<Path> targets{path};
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind == MountKind::alias && mount.source.contains(path))
+            targets.push_back(path.rebased(mount.source, mount.target));
+    }
+    for (const Path& target : targets) {
+        mknodat(Furnisher(root).parent_of(target), std::string(target.name()).c_str(), S_IFSOCK | 0600, 0);
+        const Fd place = open_without_symlinks(root, std::string(target.below(Path())), O_PATH);
+        check(place.get(), listen_step, target.str());
+        attach(clone_tree(open_at(AT_FDCWD, name, O_PATH).get(), 0, target).get(), place.get(), target);
+    }
+    return socket;
 }
 
 }  // namespace
@@ -68,8 +82,9 @@ void NewNetwork::enter() {
     check(setns(namespace_.get(), CLONE_NEWNET), step);
 }
 
-Fd open_listener(const Listener& listener, int root) {
-    if (listener.kind == Listener::Kind::unix_stream) return open_unix_listener(Path(listener.address), root);
+Fd open_listener(const Listener& listener, const Plan& plan, int root) {
+    if (listener.kind == Listener::Kind::unix_stream)
+        return open_unix_listener(Path(listener.address), plan, root);
     const int type = listener.kind == Listener::Kind::tcp ? SOCK_STREAM : SOCK_DGRAM;
     const std::string name = fmt::format("{} port {}", listener.address, listener.port);
     sockaddr_in v4{.sin_family = AF_INET, .sin_port = htons(listener.port)};

@@ -32,7 +32,7 @@ private:
 };
 
 /// `root` is the sandbox's root, still writable.
-Fd open_listener(const Listener& listener, int root);
+Fd open_listener(const Listener& listener, const Plan& plan, int root);
 
 /// In init: answers one request from a RemoteSocketSource. False once that is gone.
 bool serve_socket_request(int connection);

@@ -313,6 +313,18 @@ def test_a_unix_socket_is_reached_only_once_granted(box, lab):
     assert granted.stdout == "b'got x'\n", granted.stderr
 
 
+@pytest.mark.parametrize("mode", ["cow", "copy", "ro", "rw"])
+def test_a_unix_socket_in_the_workspace_is_relayed_at_both_its_paths(box, lab, mode):
+    path = box.folder("run") / "service.sock"
+    lab.unix_echo(path)
+    code = f"""
+for path in "{path}", "/workspace/run/service.sock":
+    s = socket.socket(socket.AF_UNIX); s.connect(path); s.send(b"x"); s.shutdown(1); print(rest(s))
+"""
+    result = python(box, code, "--workspace-mode", mode, "--socket", "run/service.sock")
+    assert result["stdout"] == "b'got x'\n" * 2
+
+
 def test_a_socket_that_gives_too_much_is_refused(user_box, lab):
     engine = user_box.outside / "docker.sock"
     lab.unix_echo(engine)
