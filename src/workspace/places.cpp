@@ -27,6 +27,11 @@ Excluded covered_below(const Plan& plan, const Path& top) {
         if (!shows_what_is_there && top.contains(mount.target) && mount.target != top)
             covered.emplace(mount.target.below(top));
     }
+    for (const Listener& listener : plan.listeners) {
+        const Path socket(listener.address);
+        if (listener.kind == Listener::Kind::unix_stream && top.contains(socket))
+            covered.emplace(socket.below(top));
+    }
     return covered;
 }
 

@@ -7,7 +7,8 @@
 
 namespace agentbox {
 
-/// What masks and other mounts cover below `top`, a folder inside. The command saw something else there.
+/// What masks, other mounts and our own sockets cover below `top`, a folder inside. The command saw something
+/// else there.
 Excluded covered_below(const Plan& plan, const Path& top);
 /// The same for the workspace.
 Excluded covered_in_workspace(const Plan& plan);

@@ -22,7 +22,8 @@ def test_the_patch_is_what_git_would_print(user_box):
 
 
 def test_git_applies_and_reverses_binary_files_odd_names_and_missing_newlines(box):
-    for name, content in {"bin": b"\0\1\2", "bin_gone": b"\0", "to_bin": "text\n", "empty_gone": "", "cut": "a\n"}.items():
+    files = {"bin": b"\0\1\2", "bin_gone": b"\0", "to_bin": "text\n", "empty_gone": "", "cut": "a\n"}
+    for name, content in files.items():
         box.write(name, content)
     box.write("to_link", "x")
     before = tree(box.project)

@@ -1,11 +1,13 @@
 """The list of changes is true."""
 
 import os
+import socket
 
 import pytest
 from changes_support import both_modes, changes, keep, listed, on_terminal, outcome, report, tree, while_running
 
 
+@pytest.mark.guest
 @both_modes
 def test_every_kind_of_change_is_listed_and_the_host_is_untouched(box, mode):
     for name in ["edited", "gone", "chmod", "to_link", "to_folder", "same", "dir/a", "dir/sub/b", "to_file/c"]:
@@ -36,6 +38,7 @@ def test_what_ends_as_it_began_is_not_listed(box, mode):
     assert listed(outcome(box, script, "--workspace-mode", mode)) == {}
 
 
+@pytest.mark.guest
 @both_modes
 def test_a_folder_removed_and_made_anew_loses_its_old_contents(box, mode):
     for name in ["dir/old", "dir/back", "dir/sub/old"]:
@@ -95,6 +98,15 @@ def test_mount_points_are_not_changes(box, mode):
     box.write(box.outside / "data/file", "x")
     grant = f"{box.outside}/data:{box.project}/made/for/it"
     assert listed(outcome(box, "test -f made/for/it/file", "--workspace-mode", mode, "--ro", grant)) == {}
+
+
+def test_a_granted_socket_is_not_a_change(user_box):
+    path = user_box.project / "service.sock"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+        server.listen()
+        user_box.own(path)
+        assert listed(outcome(user_box, "test -S service.sock", "--workspace-mode", "copy", "--socket", path)) == {}
 
 
 def test_what_a_copy_leaves_out_is_not_listed(box):

@@ -8,12 +8,13 @@ def file(content, mode=0o644):
     return ("file", mode, content)
 
 
+@pytest.mark.guest
 @both_modes
 def test_a_folder_comes_out_as_the_command_saw_it_and_the_workspace_stays(box, mode):
     box.write("dist/old", "old")
     box.write("dist/gone")
     before = tree(box.project)
-    script = "rm dist/gone; mkdir dist/sub; printf new > dist/sub/new; ln -s old dist/link; chmod 0 dist/sub/new dist/sub"
+    script = "cd dist; rm gone; mkdir sub; printf new > sub/new; ln -s old link; chmod 0 sub/new sub"
     result = outcome(box, script, "--workspace-mode", mode, "--export", f"dist:{box.outside}/made/dist")
     assert result["notices"] == ""
     assert tree(box.outside / "made/dist") == {
@@ -143,7 +144,9 @@ def test_size_count_and_depth_are_bounded(user_box):
     done = user_box.sh("cd /tmp; touch a b c", *export, "--set", "changes.max_files=2")
     assert done.returncode == 123 and "changes.max_files" in done.stderr
     assert tree(user_box.outside) == {}
-    code = "import os\nos.chdir('/tmp'); open('huge', 'w').truncate(1 << 40)\nfor _ in range(5000): os.mkdir('d'); os.chdir('d')"
+    code = """import os
+os.chdir('/tmp'); open('huge', 'w').truncate(1 << 40)
+for _ in range(5000): os.mkdir('d'); os.chdir('d')"""
     done = user_box.python(code, *export)
     assert done.returncode == 123 and "left out huge" in done.stderr and "nested too deeply" in done.stderr
     assert len(tree(user_box.outside)) == 128
