@@ -52,6 +52,10 @@ class Threads(socketserver.ThreadingTCPServer):
     request_queue_size = 1024
     tls = None
 
+    def __init__(self, address, handler):
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        super().__init__(address, handler)
+
     def finish_request(self, request, address):
         request.settimeout(PATIENCE)
         with contextlib.suppress(OSError):  # the gate cuts connections on purpose

@@ -69,6 +69,25 @@ def test_a_denied_name_is_never_looked_up(user_box, lab):
     assert set(lab.dns.seen) == {"api.test"}
 
 
+def test_an_allowed_name_is_looked_up_with_no_search_domain(user_box, lab):
+    flags = [*lab.dns_only, "--allow-net", "absent.test"]
+    output = user_box.out("curl -s absent.test", *flags, env={"LOCALDOMAIN": "corp.test"})
+    assert "cannot look up absent.test" in output and set(lab.dns.seen) == {"absent.test"}
+
+
+def test_ipv6_is_reached_by_address_by_pin_and_as_a_host_port(user_box, lab):
+    try:
+        site = lab.site("http", address=("::1", 0))
+    except OSError as error:
+        pytest.skip(f"this host has no IPv6 loopback: {error}")
+    by_address = f"curl -sf --noproxy '' 'http://[::1]:{site.port}'"
+    denied = shell(user_box, by_address)
+    assert not site.seen
+    assert user_box.out(by_address, *shlex.split(hints(denied)[0])) == "hello\n"
+    assert user_box.out(f"curl -s {site.url}", "--allow-net", site.target, "--resolve", "api.test=::1") == "hello\n"
+    assert user_box.out(f"curl -s localhost:{site.port}", "--host-port", site.port) == "hello\n"
+
+
 def test_an_allowed_name_that_resolves_to_loopback_needs_a_grant(user_box, lab):
     site = lab.site("http")
     lab.dns.addresses = {"api.test": "127.0.0.1"}
@@ -382,6 +401,13 @@ def test_the_limit_on_bandwidth_is_shared_by_all_connections(user_box, lab):
     script = f"for i in 1 2 3 4; do curl -s {site.url}/bytes?256000 & done | wc -c"
     result = shell(user_box, script, *lab.flags, "--allow-net", site.target, "--set", "limits.net_rate=1M")
     assert result["stdout"] == "1024000\n" and result["usage"]["wall_ms"] > 850
+
+
+def test_a_raw_connection_counts_as_one_request(user_box, lab):
+    echo = lab.echo(b"hi")
+    code = f"print([socket.create_connection(('api.test', {echo.port})).recv(2) for _ in range(3)])"
+    result = python(user_box, code, *lab.pinned, "--allow-net", echo.target, "--set", "limits.requests=2")
+    assert result["stdout"] == "[b'hi', b'hi', b'']\n" and hints(result) == ["--set limits.requests=4"]
 
 
 def test_connections_beyond_the_cap_are_closed(user_box, lab):
