@@ -7,3 +7,6 @@ target_link_options(agentbox PRIVATE -static-pie -Wl,--gc-sections,-z,relro,-z,n
 set_target_properties(agentbox PROPERTIES LINK_SEARCH_START_STATIC ON LINK_SEARCH_END_STATIC ON)
 install(TARGETS agentbox)
 install(FILES ${PROJECT_SOURCE_DIR}/profiles/agentbox.apparmor DESTINATION share/agentbox)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_link_options(agentbox PRIVATE -Wl,-e,agentbox_entry)
+endif()

@@ -9,12 +9,13 @@ constexpr std::string_view project_names[] = {
     // Shells and version managers, on entering the folder
     ".envrc", ".direnv", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
     // Hook managers, on commit or checkout
-    ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml",
+    ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", "lefthook.yaml", "lefthook.toml",
+    ".lefthook", ".lefthook.yml", "lefthook-local.yml",
     // Editors and debuggers, on opening the folder
-    ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el",
-    ".gdbinit",
+    ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".nvimrc",
+    ".dir-locals.el", ".gdbinit",
     // Agents: their hooks, tool servers and permissions
-    ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json"};
+    ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json", ".opencode"};
 
 constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", "commondir", "gitdir"};
 

@@ -17,6 +17,7 @@ void sort_by_target(std::vector<Mount>& mounts) {
 /// Of several mounts at one place keeps the last, but a convenience link never displaces anything.
 void drop_displaced(std::vector<Mount>& mounts) {
     std::vector<Mount> kept;
+    kept.reserve(mounts.size());
     for (Mount& mount : mounts) {
         if (kept.empty() || kept.back().target != mount.target) {
             kept.push_back(std::move(mount));
@@ -176,6 +177,7 @@ void settle_mounts(Draft& draft) {
 
     std::vector<Mount>& settled = draft.plan.mounts;
     settled.clear();
+    settled.reserve(wanted.size());
     for (Mount& mount : wanted) {
         const Mount* holder = mount_holding(settled, mount.target);
         const bool is_in_host_scratch =

@@ -1,10 +1,34 @@
 #include "plan/plan.hpp"
 
+#include <unordered_map>
+
 #include "plan/draft.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
 namespace {
+
+constexpr size_t usual_mounts = 80;
+
+/// Planning asks about the same few folders again and again. One answer each is faster, and consistent.
+class RememberedFiles final : public FileView {
+public:
+    explicit RememberedFiles(const FileView& files) : files_(files) {}
+
+    FileInfo info(const Path& path) const override {
+        const auto [known, is_new] = known_.try_emplace(path.str());
+        if (is_new) known->second = files_.info(path);
+        return known->second;
+    }
+    std::string link_target(const Path& path) const override { return files_.link_target(path); }
+    std::vector<DirEntry> list(const Path& folder) const override { return files_.list(folder); }
+    bool is_closed(const Path& folder) const override { return files_.is_closed(folder); }
+    std::optional<std::string> read(const Path& path) const override { return files_.read(path); }
+
+private:
+    const FileView& files_;
+    mutable std::unordered_map<std::string, FileInfo> known_;
+};
 
 void require_boundaries(const Policy& policy, const Host& host) {
     if (policy.isolation != Isolation::namespaces && policy.isolation != Isolation::process) {
@@ -34,7 +58,9 @@ void add_provisions(Draft& draft, const Provisions& provisions) {
 
 Plan make_plan(const Policy& policy, const Host& host, const std::string& id, const Provisions& provisions) {
     require_boundaries(policy, host);
-    Draft draft{policy, host, *host.files, SensitivePaths(host)};
+    const RememberedFiles files(*host.files);
+    Draft draft{policy, host, files, SensitivePaths(host, files)};
+    draft.plan.mounts.reserve(usual_mounts);
     draft.plan.id = id;
     draft.plan.isolation = policy.isolation;
     draft.plan.security = policy.security;

@@ -1,5 +1,6 @@
 #include "plan/resolve.hpp"
 
+#include <forward_list>
 #include <set>
 
 #include "sys/text.hpp"
@@ -9,12 +10,13 @@ namespace agentbox {
 Resolved resolve(const FileView& files, std::string_view text, const Path& base) {
     constexpr size_t most_links = 40;
     Resolved resolved{base};
-    std::vector<std::string> pending;  // the next component is last
+    std::forward_list<std::string> targets;  // what `pending` points into
+    std::vector<std::string_view> pending;   // the next component is last
     const auto push = [&](std::string_view path) {
         if (path.starts_with('/')) resolved.path = Path();
         const auto parts = split(path, '/');
         pending.insert(pending.end(), parts.rbegin(), parts.rend());
-        pending.insert(pending.end(), parts.empty() ? 1 : 0, ".");
+        if (parts.empty()) pending.emplace_back(".");
     };
     push(text);
     bool missing = false;
@@ -26,7 +28,7 @@ Resolved resolve(const FileView& files, std::string_view text, const Path& base)
         if (resolved.info.kind == FileKind::symlink && resolved.links.size() < most_links) {
             resolved.links.push_back(resolved.path);
             resolved.path = resolved.path.parent();
-            push(files.link_target(resolved.links.back()));
+            push(targets.emplace_front(files.link_target(resolved.links.back())));
         } else if (resolved.info.kind == FileKind::symlink || !resolved.exists()) {
             if (resolved.info.is_denied) resolved.closed_folder = resolved.path.parent();
             resolved.info = {};

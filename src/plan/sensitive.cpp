@@ -53,8 +53,7 @@ std::optional<Path> first_containing(const std::vector<Path>& candidates, const 
 
 }  // namespace
 
-SensitivePaths::SensitivePaths(const Host& host) {
-    const FileView& files = *host.files;
+SensitivePaths::SensitivePaths(const Host& host, const FileView& files) {
     for (const Path& home : {host.home, host.account_home.value_or(host.home)}) {
         const Path real = resolve(files, home.str()).path;
         if (contains(homes, real)) continue;

@@ -6,7 +6,8 @@ namespace agentbox {
 
 /// Where this host keeps what no sandbox should get by accident. All paths are free of symlinks.
 struct SensitivePaths {
-    explicit SensitivePaths(const Host& host);
+    explicit SensitivePaths(const Host& host) : SensitivePaths(host, *host.files) {}
+    SensitivePaths(const Host& host, const FileView& files);
 
     std::vector<Path> homes;       ///< $HOME first
     std::vector<Path> key_stores;  ///< the user's keys and logins, and sockets that act with their power

@@ -44,9 +44,10 @@ public:
     explicit Toolchains(Draft& draft) : draft_(draft), home_(draft.sensitive.homes.front()) {}
 
     void add_path_entry(const Path& entry) {
-        const Resolved folder = resolve(draft_.files, entry.str());
-        if (!folder.is_folder() || contains(seen_, entry) || draft_.is_redirected(folder)) return;
+        if (contains(seen_, entry)) return;
         seen_.push_back(entry);
+        const Resolved folder = resolve(draft_.files, entry.str());
+        if (!folder.is_folder() || draft_.is_redirected(folder)) return;
         add_programs(entry, folder);
         // Installers put a symlink here and the program elsewhere.
         if (entry == draft_.host.home / ".local/bin" || entry == draft_.host.home / "bin" ||
@@ -84,6 +85,8 @@ private:
             const size_t at = text.find(fmt::format("/{}/", manager.on_path));
             if (at == std::string::npos) continue;
             const Path home(text.substr(0, at));
+            if (contains(managers_seen_, home / manager.on_path)) return true;
+            managers_seen_.push_back(home / manager.on_path);
             for (const std::string_view part : manager.needs) {
                 if (!part.empty() && add(home / part)) link_into_home(part, home / part);
             }
@@ -168,6 +171,7 @@ private:
     Draft& draft_;
     const Path home_;
     std::vector<Path> seen_;
+    std::vector<Path> managers_seen_;
 };
 
 }  // namespace
