@@ -31,7 +31,7 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
       tmpfs_(tmpfs),
       ipc_tables_(ipc_tables),
       cpu_(init) {
-    if (limits_.pids) forks_.emplace(init, *limits_.pids);
+    if (limits_.pids && cgroup == nullptr) forks_.emplace(init, *limits_.pids);
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
     if (cgroup == nullptr) lowest_machines_shared_ = machines_shared_memory();

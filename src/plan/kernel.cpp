@@ -73,9 +73,10 @@ void plan_seccomp(Draft& draft) {
     add_if(shares_host && abi < 3, Guard::no_truncate);
     add_if(shares_host && abi < 6, Guard::no_signal_owner);
 
-    // Without a pid namespace, holding back forks is also what lets init kill a moving tree.
-    add_if(!limits.by_cgroup && (shares_host || (limits.wanted.pids && !limits.pids_by_rlimit)),
-           Guard::ask_forks);
+    // Without a pid namespace, holding back forks is what lets init kill a moving tree. A cgroup is no
+    // substitute, since nobody writes to cgroup.kill once the supervisor has been killed.
+    const bool supervisor_counts_pids = limits.wanted.pids && !limits.by_cgroup && !limits.pids_by_rlimit;
+    add_if(shares_host || supervisor_counts_pids, Guard::ask_forks);
     add_if(shares_host || any_of(plan.seccomp.guards, asks_supervisor), Guard::ask_child_handler);
     add_if(shares_host, Guard::ask_files);
     add_if(shares_host, Guard::ask_processes);
