@@ -59,7 +59,7 @@ public:
 
     void finish(Result& result) override {
         if (result.reason == Reason::setup_error) return;
-        const bool succeeded = result.reason == Reason::exited && result.exit_code == 0;
+
         // Keeping comes first, so that an export into the workspace is not taken for an edit on the host.
         size_t kept = 0;
         try {
@@ -68,10 +68,14 @@ public:
         } catch (const Error& error) {
             if (keeps_) {
                 report_undelivered(result, fmt::format("no changes were kept: {}", error.what()));
+                keep_nothing(result);
             } else {
                 notice(fmt::format("the list of changes is incomplete: {}", error.what()));
             }
         }
+        // The exit code now also tells whether everything was kept. A part of the changes is not applied
+        // unasked.
+        const bool succeeded = result.reason == Reason::exited && result.exit_code == 0;
         for (const PlannedExport& planned : exports_) export_one(planned, result);
         if (kept == 0) return;
         if (policy_.changes.on_exit == OnExit::apply && succeeded) {
@@ -79,8 +83,7 @@ public:
         } else {
             notice(fmt::format(
                 "kept {}{}; see `agentbox changes diff {}`", count_of_changes(kept),
-                policy_.changes.on_exit == OnExit::apply ? " unapplied, as the command failed" : "",
-                result.id));
+                policy_.changes.on_exit == OnExit::apply ? " unapplied, as the run failed" : "", result.id));
         }
     }
 
@@ -99,8 +102,9 @@ private:
             return file;
         };
         if (!changes.empty() && (keeps_ || result.is_reported)) {
-            const Destination project = describe_destination(baseline_->host_tree(), workspace_.host_path,
-                                                             workspace_, policy_, host_);
+            Destination project = describe_destination(baseline_->host_tree(), workspace_.host_path,
+                                                       workspace_, policy_, host_);
+            add_nested_repositories(project, changes, host_);
             review(changes, open_changed, project, limits_);
             add_findings(result, changes, "");
         }
@@ -124,6 +128,16 @@ private:
         if (lost == changes.end()) return;
         report_undelivered(result, fmt::format("a path was not kept, as {}; see `agentbox changes list {}`",
                                                explain(*lost->second.concerns.begin()), result.id));
+    }
+
+    /// Leaves a record all the same, so that `last` does not mean an earlier run.
+    void keep_nothing(Result& result) const {
+        try {
+            Changes none;
+            keep(none, {}, result);
+        } catch (const Error&) {
+            notice("`last` still means an earlier run");
+        }
     }
 
     void mention_discarded(const Changes& changes) const {

@@ -33,11 +33,12 @@ std::string_view explain(Concern concern) {
         case Concern::escaping_symlink:
             return "it is a symlink that may lead outside, or to a protected file";
         case Concern::host_executed: return "programs on the host may run it unasked";
+        case Concern::last_copy: return "it may have been renamed to a path that was left out";
         case Concern::secret: return "it seems to hold a secret";
         case Concern::encoded: return "it holds a long encoded payload";
         case Concern::executable: return "it is a new executable";
         case Concern::script: return "it is a new script";
-        case Concern::unscanned: return "it is too long to scan";
+        case Concern::unscanned: return "it is too long to scan, or has turned from text to binary";
     }
     return {};
 }

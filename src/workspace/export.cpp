@@ -21,6 +21,7 @@ void plan_source(PlannedExport& planned, const std::string& written, const Plan&
         if (!top.contains(path)) continue;
         planned.area = area;
         planned.source = path.below(top);
+        planned.is_written_as_folder = planned.source.empty() || written.ends_with('/') || written == ".";
         planned.covered = area == Area::workspace ? covered_in_workspace(plan) : covered_below(plan, top);
         if (any_of(planned.covered,
                    [&](const auto& cover) { return relative::contains(cover, planned.source); }))
@@ -166,17 +167,22 @@ ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const W
     if (any_of(workspace.masked, [&](const Path& masked) { return masked.contains(target); }))
         fail("{} is masked; choose another destination", target);
     if (is_folder) require_fit_for_folder(target, policy, host);
+    // Otherwise a folder in place of an expected file would let the command replace any file in DEST.
+    const bool may_merge = planned.is_written_as_folder || target.name() == relative::name(planned.source);
+    if (is_folder && !may_merge && !host.files->list(target).empty())
+        fail("it is a folder, and {} is not empty; to merge the two, end PATH with a slash", target);
 
     ExportOutcome outcome{.folder = is_folder ? target : target.parent()};
     const Fd top = open_or_make_folder(outcome.folder);
     const Tree tree(top.get());
-    const Destination destination = describe_destination(&tree, outcome.folder, workspace, policy, host);
+    Destination destination = describe_destination(&tree, outcome.folder, workspace, policy, host);
     Gathered gathered(planned, area, destination, policy.changes.max_files.value_or(UINT64_MAX));
     if (is_folder) {
         gathered.add_contents(planned.source, "");
     } else {
         gathered.add(planned.source, std::string(target.name()));
     }
+    add_nested_repositories(destination, gathered.changes, host);
     review(
         gathered.changes, [&](const std::string& path) { return gathered.open(path); }, destination,
         policy.changes);
@@ -184,6 +190,7 @@ ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const W
         // The user chose this name, but could not know what kind of file would bear it.
         for (auto& [path, change] : gathered.changes) {
             change.concerns.erase(Concern::host_executed);
+            if (change.after.is_symlink()) change.concerns.insert(Concern::escaping_symlink);
             change.held = must_hold(change, policy.changes);
         }
     }

@@ -16,6 +16,7 @@ struct PlannedExport {
     Excluded covered;    ///< in the area
     Path destination;    ///< free of symlinks
     bool goes_into_destination = false;
+    bool is_written_as_folder = false;  ///< PATH can mean nothing else
 };
 
 /// Throws for an export that cannot work.

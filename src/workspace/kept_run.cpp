@@ -28,6 +28,17 @@ void write_manifest(int folder, RunSummary& summary, const Changes& changes) {
     check(renameat(folder, next_manifest_name, folder, manifest_name), "write the list of kept changes");
 }
 
+constexpr const char* git_index = ".git/index";
+
+/// Even `git status` rewrites the index, on both sides. That alone must not block the real changes.
+bool only_git_index_conflicts(const ApplyOutcome& outcome) {
+    const auto is_other_git_change = [](const Changes::value_type& entry) {
+        return entry.first.starts_with(".git/") && entry.first != git_index;
+    };
+    return outcome.conflicts.size() == 1 && outcome.conflicts.front().path == git_index &&
+           !any_of(outcome.selection.chosen, is_other_git_change);
+}
+
 /// The content file while it is being filled.
 class ContentWriter {
 public:
@@ -61,6 +72,8 @@ std::vector<std::string> describe_outcome(const ApplyOutcome& outcome, const std
     std::vector<std::string> lines = describe_holds(outcome.selection.held);
     if (any_of(outcome.selection.held, [](const auto& held) { return !is_left_out(held.second); }))
         lines.push_back(fmt::format("to release a held file, name it: agentbox changes apply {} PATH", id));
+    if (outcome.left_git_index)
+        lines.emplace_back("left .git/index as it is, since the host has changed it too");
     return lines;
 }
 
@@ -139,6 +152,11 @@ ApplyOutcome KeptRun::apply(const std::vector<std::string>& named) {
     Journal journal(workspace, folder_.get());
     try {
         outcome.conflicts = apply_changes(outcome.selection.chosen, *this, workspace, journal);
+        if (named.empty() && only_git_index_conflicts(outcome)) {
+            outcome.left_git_index = true;
+            outcome.selection.chosen.erase(git_index);
+            outcome.conflicts = apply_changes(outcome.selection.chosen, *this, workspace, journal);
+        }
     } catch (const Error& error) {
         fail("{}; nothing is lost: mend that, then finish with `agentbox changes apply {}`", error.what(),
              summary_.id);

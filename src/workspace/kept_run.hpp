@@ -8,6 +8,7 @@ namespace agentbox {
 
 struct ApplyOutcome {
     Selection selection;
+    bool left_git_index = false;
     std::vector<Conflict> conflicts;  ///< if there are any, nothing was applied
 };
 

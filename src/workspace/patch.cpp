@@ -27,10 +27,15 @@ struct Blob {
     std::string id() const { return exists() ? git_blob_id(content) : std::string(40, '0'); }
 
     /// A diff by lines needs both sides in memory, and some 60 bytes for each line.
-    bool is_for_line_diff() const {
+    bool is_for_line_diff(bool for_terminal) const {
         constexpr uint64_t longest = uint64_t{32} << 20;
         constexpr ptrdiff_t most_lines = 2'000'000;
-        if (content.size > longest || is_binary(content.read(sniffed_bytes))) return false;
+        const std::string start = content.read(sniffed_bytes);
+        // A person is shown text with a few NULs in it, or one of them would hide a file from review.
+        const auto is_plain = [](char c) { return c == '\n' || c == '\t' || (c >= ' ' && c <= '~'); };
+        const bool is_mostly_text =
+            std::count_if(start.begin(), start.end(), is_plain) * 4 >= std::ssize(start) * 3;
+        if (content.size > longest || (is_binary(start) && !(for_terminal && is_mostly_text))) return false;
         ptrdiff_t lines = 0;
         content.for_each_block(
             [&](std::string_view block) { lines += std::count(block.begin(), block.end(), '\n'); });
@@ -135,7 +140,7 @@ private:
             line(Colour::bold, fmt::format("new mode {}", after.mode()));
         }
         if (has_same_bytes) return;
-        if (!before.is_for_line_diff() || !after.is_for_line_diff()) {
+        if (!before.is_for_line_diff(for_terminal_) || !after.is_for_line_diff(for_terminal_)) {
             write_binary(before, after);
             return;
         }

@@ -4,18 +4,57 @@
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
 #include "sys/text.hpp"
+#include "workspace/relative_path.hpp"
 
 namespace agentbox {
 namespace {
 
-/// Also agentbox's own files: a command that could edit a profile could widen its next run.
-std::vector<Path> executed_paths(const Path& project, const Policy& policy, const Host& host) {
-    std::vector<Path> paths = git_control_paths(host, project / ".git", project);
-    for (const std::string_view name : host_executed_names()) paths.push_back(project / name);
-    for (const std::string& file : policy.files)
-        paths.push_back(host.expand(file, host.current_folder.value_or(Path())));
-    paths.insert(paths.end(), {host.own.config, host.own.state, host.own.data, host.own.runtime});
+bool is_repository(const Path& folder, const Host& host) {
+    return host.files->info(folder / ".git").kind != FileKind::missing;
+}
+
+/// A settings folder often links to files elsewhere in its project.
+void add_symlinks_below(std::vector<Path>& paths, const Path& top, const Host& host) {
+    int budget = 200;  // the project is untrusted, and could be shaped to keep us walking
+    for (std::vector<Path> folders{top}; !folders.empty() && budget-- > 0;) {
+        const Path folder = folders.back();
+        folders.pop_back();
+        for (const DirEntry& entry : host.files->list(folder)) {
+            if (entry.kind == FileKind::symlink) paths.push_back(folder / entry.name);
+            if (entry.kind == FileKind::directory) folders.push_back(folder / entry.name);
+        }
+    }
+}
+
+std::vector<Path> executed_in(const Path& project, const Host& host) {
+    std::vector<Path> git_folders{project / ".git"};
+    if (const auto linked = find_linked_git_folder(host, project))
+        git_folders = {linked->common, linked->own};
+    std::vector<Path> paths;
+    for (const Path& git_folder : git_folders) {
+        for (Path& path : git_control_paths(host, git_folder, project)) paths.push_back(std::move(path));
+    }
+    for (const std::string_view name : host_executed_names()) {
+        paths.push_back(project / name);
+        add_symlinks_below(paths, project / name, host);
+    }
     return paths;
+}
+
+/// Notes where in the destination `paths` lead, and the symlinks on their way.
+void note_executed(Destination& destination, const std::vector<Path>& paths, const Path& project,
+                   const Host& host) {
+    for (const Path& path : paths) {
+        Resolved found = resolve(*host.files, path.str());
+        found.links.push_back(found.path);
+        for (const Path& step : found.links) {
+            if (destination.path.contains(step)) {
+                destination.also_executed.emplace_back(step.below(destination.path));
+            } else if (step == found.path && step.contains(destination.path) && !step.contains(project)) {
+                destination.also_executed.emplace_back();  // all of it
+            }
+        }
+    }
 }
 
 }  // namespace
@@ -53,18 +92,30 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
         if (folder.contains(masked)) destination.masked.emplace(masked.below(folder));
     }
     const Path& project = workspace.host_path.contains(folder) ? workspace.host_path : folder;
-    for (const Path& path : executed_paths(project, policy, host)) {
-        Resolved found = resolve(*host.files, path.str());
-        found.links.push_back(found.path);
-        for (const Path& step : found.links) {
-            if (folder.contains(step)) {
-                destination.also_executed.emplace_back(step.below(folder));
-            } else if (step == found.path && step.contains(folder) && !step.contains(project)) {
-                destination.also_executed.emplace_back();  // all of it
-            }
+    note_executed(destination, executed_in(project, host), project, host);
+    Path above = project;
+    while (!above.is_root() && !is_repository(above, host)) above = above.parent();
+    if (above != project && !above.is_root())
+        note_executed(destination, executed_in(above, host), project, host);
+
+    // A command that could edit a profile could widen its next run.
+    std::vector<Path> own{host.own.config, host.own.state, host.own.data, host.own.runtime};
+    for (const std::string& file : policy.files)
+        own.push_back(host.expand(file, host.current_folder.value_or(Path())));
+    note_executed(destination, own, project, host);
+    return destination;
+}
+
+void add_nested_repositories(Destination& destination, const Changes& changes, const Host& host) {
+    if (destination.tree == nullptr) return;
+    std::set<std::string> seen{""};
+    for (const auto& [path, change] : changes) {
+        for (std::string up = relative::parent(path); seen.insert(up).second; up = relative::parent(up)) {
+            const Path folder = destination.path / up;
+            if (is_repository(folder, host))
+                note_executed(destination, executed_in(folder, host), folder, host);
         }
     }
-    return destination;
 }
 
 bool is_probably_wanted(const std::string& path, const Change& change) {

@@ -17,6 +17,9 @@ Excluded covered_in_workspace(const Plan& plan);
 Destination describe_destination(const Tree* tree, const Path& folder, const WorkspacePlan& workspace,
                                  const Policy& policy, const Host& host);
 
+/// Adds what the host executes in repositories below the destination, as far as `changes` reach into them.
+void add_nested_repositories(Destination& destination, const Changes& changes, const Host& host);
+
 /// Whether a user would miss this change, as opposed to a cache that a tool keeps on the side.
 bool is_probably_wanted(const std::string& path, const Change& change);
 

@@ -18,6 +18,15 @@ std::string read_for_scan(const Fd& file, const Node& node) {
     return is_binary(start) || start.size() == node.size ? start : content.read(most_scanned_bytes);
 }
 
+/// A paused rebase runs the commands in its list, and alternates bring in another repository's objects.
+bool steers_git(const std::string& path) {
+    constexpr std::string_view steering[] = {"rebase-merge", "rebase-apply", "sequencer", "alternates"};
+    const std::vector<std::string_view> names = split(path, '/');
+    const auto git = std::find(names.begin(), names.end(), ".git");
+    return std::any_of(git, std::find(git, names.end(), "refs"),
+                       [&](auto name) { return contains(steering, name); });
+}
+
 class Reviewer {
 public:
     Reviewer(const Changes& changes, const Destination& destination)
@@ -30,7 +39,8 @@ public:
         if (after.is_special()) change.concerns.insert(Concern::special_file);
         if (after.is_symlink() && !is_harmless_link(path, after.target))
             change.concerns.insert(Concern::escaping_symlink);
-        if (is_executed(path) || redirects_executed(path, change) || is_in_disguised_git_folder(path))
+        if (is_executed(path) || steers_git(path) || redirects_executed(path, change) ||
+            is_in_disguised_git_folder(path))
             change.concerns.insert(Concern::host_executed);
     }
 
@@ -166,6 +176,12 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
             room -= change.after.size;
             reviewer.add_findings(path, change, open_changed(path));
         }
+    }
+    const bool lacks_some =
+        any_of(changes, [](const Changes::value_type& entry) { return entry.second.is_left_out(); });
+    for (auto& [path, change] : changes) {
+        if (lacks_some && change.before.is_file() && !change.after.is_file())
+            change.concerns.insert(Concern::last_copy);
         change.held = must_hold(change, policy);
     }
 }

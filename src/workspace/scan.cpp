@@ -170,7 +170,10 @@ std::set<Concern> scan(std::string_view name, const ScannedFile& before, const S
     }
     if (has_new_match(find_secrets, before.bytes, after.bytes)) concerns.insert(Concern::secret);
     if (has_new_match(find_encoded, before.bytes, after.bytes)) concerns.insert(Concern::encoded);
-    if (!is_binary(after.bytes) && after.bytes.size() < after.node.size) concerns.insert(Concern::unscanned);
+    // Many interpreters pass over a NUL, which would otherwise hide an edit from the scan and from a diff.
+    const bool turned_binary = is_binary(after.bytes) && !before.bytes.empty() && !is_binary(before.bytes);
+    if (turned_binary || (!is_binary(after.bytes) && after.bytes.size() < after.node.size))
+        concerns.insert(Concern::unscanned);
     return concerns;
 }
 

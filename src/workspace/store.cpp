@@ -164,8 +164,12 @@ std::vector<std::string> ChangeStore::keep(RunSummary summary, Changes& changes,
 uint64_t ChangeStore::disk_use(const std::string& id) const {
     const Fd folder = open_folder(id);
     uint64_t total = 0;
-    for (const DirEntry& entry : folder ? list_directory(folder.get()) : std::vector<DirEntry>())
-        total += Tree(folder.get()).inspect(entry.name).size;
+    for (const DirEntry& entry : folder ? list_directory(folder.get()) : std::vector<DirEntry>()) {
+        // Blocks, so that a command cannot push out other runs with holes.
+        struct stat status {};
+        if (fstatat(folder.get(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
+            total += status.st_blocks * S_BLKSIZE;
+    }
     return total;
 }
 

@@ -113,6 +113,14 @@ def test_a_commit_made_inside_arrives_whole(box):
     assert box.host("git fsck; git status --short; git log --format=%s") == "second\nfirst\n"
 
 
+def test_a_refresh_of_gits_index_on_both_sides_blocks_nothing(user_box):
+    user_box.write(".git/index", "old")
+    keep(user_box, "echo ours > .git/index; touch file")
+    user_box.write(".git/index", "theirs")
+    assert ".git/index" in changes(user_box, "apply", "last").stderr
+    assert (user_box.project / "file").exists() and (user_box.project / ".git/index").read_text() == "theirs"
+
+
 def test_a_touched_but_equal_host_file_is_no_conflict(user_box):
     user_box.write("file", "old")
     keep(user_box, "echo new > file")

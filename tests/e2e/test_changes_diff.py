@@ -68,6 +68,12 @@ def test_what_a_patch_cannot_carry_is_said_and_does_not_spoil_it(user_box):
     assert (user_box.project / "file").read_text() == "x\n"
 
 
+def test_a_nul_hides_no_edit_from_review(user_box):
+    user_box.write("a.js", "good()\n")
+    assert keep(user_box, r"printf '//\0\nevil()\n' >> a.js")["findings"] == [{"kind": "unscanned", "detail": "a.js"}]
+    assert b"+evil()" in on_terminal(user_box, "changes", "diff", "last")
+
+
 def test_on_a_terminal_it_is_coloured_and_control_characters_are_shown(user_box):
     keep(
         user_box,

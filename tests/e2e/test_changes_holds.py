@@ -4,6 +4,7 @@ import os
 
 import pytest
 from changes_support import both_modes, changes, findings, keep, kept_ids, outcome, report, tree
+from harness import require
 
 REPOSITORY = "mkdir -p .git/hooks .git/objects .git/refs scripts; : > .git/HEAD; : > .git/config"
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -25,6 +26,8 @@ HOLDS = [
         "scripts/check",
         "host_executed",
     ),
+    ("mkdir .claude; ln -s ../setup .claude/settings.json", "echo x > setup", "setup", "host_executed"),
+    (REPOSITORY, "mkdir .git/sequencer; echo x > .git/sequencer/todo", ".git/sequencer/todo", "host_executed"),
     ("ln -s setup .envrc", "echo x > setup", "setup", "host_executed"),
     ("mkdir sub", "echo x > sub/.envrc", "sub/.envrc", "host_executed"),
     ("mkdir sub", "echo 'gitdir: ../x' > sub/.git", "sub/.git", "host_executed"),
@@ -56,6 +59,26 @@ def test_a_dangerous_change_is_held_and_named_until_asked_for_by_path(user_box, 
     changes(box, "apply", "last", path)
     assert tree(box.project).get(path) != before.get(path)
     assert kept_ids(box) == []
+
+
+@pytest.mark.parametrize("workspace, path", [("linked", "a/hooks"), ("main/a", "hooks"), (".", "main/a/hooks")])
+def test_configured_hooks_are_held_wherever_the_repository_is(user_box, workspace, path):
+    require("git")
+    user_box.host(
+        """git init -q main; cd main; mkdir -p a/hooks; touch a/hooks/other; git add .; git config core.hooksPath a/hooks
+        git -c user.name=a -c user.email=a@example.test commit -qm first; git worktree add -q ../linked"""
+    )
+    top = user_box.project / workspace
+    result = outcome(user_box, f"touch {path}/pre-commit plain", "--apply", cwd=top)
+    assert findings(result) == {("host_executed", f"{path}/pre-commit")}
+    assert (top / "plain").exists() and not (top / path / "pre-commit").exists()
+
+
+def test_a_file_renamed_to_a_path_that_was_left_out_is_not_deleted(user_box):
+    user_box.write("data", "x" * 2000)
+    assert user_box.run("--apply", "--set", "changes.max_size=1K", "mv", "data", "renamed").returncode == 123
+    assert "held back data" in changes(user_box, "apply", "last", expect=1).stderr
+    assert list(tree(user_box.project)) == ["data"]
 
 
 def test_naming_a_folder_releases_no_held_file_in_it(box):
@@ -122,7 +145,8 @@ def test_a_hosts_symlink_is_replaced_rather_than_followed(box, mode):
 
 def test_a_huge_sparse_file_is_left_out_and_the_rest_arrives(box):
     result = box.result("--apply", "sh", "-c", "truncate -s 1T huge; truncate -s 64M holes; echo x > small")
-    assert result["exit_code"] == 123 and "left out huge" in result["notices"]
+    assert result["exit_code"] == 123 and tree(box.project) == {}
+    assert "left out huge" in changes(box, "apply", "last", expect=1).stderr
     assert sorted(path.name for path in box.project.iterdir()) == ["holes", "small"]
     assert sum(path.lstat().st_blocks for path in box.home.rglob("*")) * 512 < 1 << 20
     changes(box, "apply", "last", "huge", expect=1)
@@ -139,6 +163,7 @@ def test_a_very_deep_tree_is_cut_off(user_box):
     code = "import os\nfor _ in range(5000): os.mkdir('d'); os.chdir('d')"
     result = user_box.result("--apply", "python3", "-c", code)
     assert result["exit_code"] == 123 and findings(result) == {("too_deep", "/".join("d" * 129))}
+    changes(user_box, "apply", "last", expect=1)
     assert len(tree(user_box.project)) == 128
 
 
@@ -146,6 +171,7 @@ def test_more_files_than_the_limit_are_refused_with_its_key(user_box):
     result = user_box.result("--apply", "--set", "changes.max_files=3", "touch", "a", "b", "c", "d")
     assert result["exit_code"] == 123 and "changes.max_files" in result["error"]
     assert tree(user_box.project) == {}
+    assert report(user_box, "list", "last")["id"] == result["id"]
     outcome(user_box, "touch a b c d", "--apply", "--set", "changes.max_files=4")
     assert len(tree(user_box.project)) == 4
 

@@ -7,7 +7,6 @@ import pytest
 from changes_support import both_modes, changes, keep, listed, on_terminal, outcome, report, tree, while_running
 
 
-@pytest.mark.guest
 @both_modes
 def test_every_kind_of_change_is_listed_and_the_host_is_untouched(box, mode):
     for name in ["edited", "gone", "chmod", "to_link", "to_folder", "same", "dir/a", "dir/sub/b", "to_file/c"]:
@@ -38,7 +37,6 @@ def test_what_ends_as_it_began_is_not_listed(box, mode):
     assert listed(outcome(box, script, "--workspace-mode", mode)) == {}
 
 
-@pytest.mark.guest
 @both_modes
 def test_a_folder_removed_and_made_anew_loses_its_old_contents(box, mode):
     for name in ["dir/old", "dir/back", "dir/sub/old"]:

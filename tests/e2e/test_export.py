@@ -53,7 +53,7 @@ def test_it_works_with_the_other_workspace_modes(user_box, mode):
 def test_it_replaces_files_and_removes_nothing(box):
     box.write(box.outside / "replaced", "old")
     box.write(box.outside / "other", "old")
-    outcome(box, "mkdir out; printf new > out/replaced", "--export", f"out:{box.outside}")
+    outcome(box, "mkdir out; printf new > out/replaced", "--export", f"out/:{box.outside}")
     assert tree(box.outside) == {"replaced": file(b"new"), "other": file(b"old")}
 
 
@@ -123,7 +123,7 @@ def test_a_symlink_planted_on_the_way_during_the_run_leads_no_write_outside(box)
 def test_masked_files_are_neither_exported_nor_overwritten(box, mode):
     box.write(".env", "KEY=1")
     box.write("plain", "x")
-    flags = ["--workspace-mode", mode, "--export", f".:{box.outside}", "--export", "/tmp/out:."]
+    flags = ["--workspace-mode", mode, "--export", f".:{box.outside}", "--export", "/tmp/out/:."]
     outcome(box, "mkdir /tmp/out; echo evil > /tmp/out/.env", *flags)
     assert list(tree(box.outside)) == ["plain"]
     assert (box.project / ".env").read_text() == "KEY=1"
@@ -137,6 +137,13 @@ def test_a_folder_in_place_of_a_file_cannot_spill_into_the_home_folder(user_box)
     assert not (user_box.home / ".bashrc").exists()
     outcome(user_box, "touch report", "--export", "report:~")
     assert (user_box.home / "report").exists()
+
+
+def test_a_folder_or_symlink_in_place_of_a_file_touches_nothing_beside_it(user_box):
+    user_box.write("main.c", "old")
+    assert user_box.sh("mkdir /tmp/report; echo x > /tmp/report/main.c", "--export", "/tmp/report:.").returncode == 123
+    assert user_box.sh("ln -s main.c /tmp/report", "--export", "/tmp/report:.").returncode == 123
+    assert tree(user_box.project) == {"main.c": file(b"old")}
 
 
 def test_size_count_and_depth_are_bounded(user_box):
