@@ -84,7 +84,7 @@ public:
         sigaddset(&child_changed, SIGCHLD);
         const Fd children(
             check(signalfd(-1, &child_changed, SFD_CLOEXEC | SFD_NONBLOCK), "watch for children"));
-        for (Wakeups wakeups; !supervisor_.has_ended(); wakeups.wait()) {
+        for (Wakeups wakeups; !supervisor_.has_ended() && (command_ || !ends_with_command_); wakeups.wait()) {
             wakeups.on_readable(supervisor_.descriptor(), [&] {
                 while (const auto received = supervisor_.receive()) obey(*received);
             });
@@ -171,6 +171,7 @@ private:
         if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
             command_ = spawn_command(plan_, filters_, supervisor_, *spawn, received.descriptors);
             has_started_command_ = true;
+            ends_with_command_ = spawn->ends_sandbox;
         } else if (const auto* signal = std::get_if<Signal>(&received.message)) {
             if (signal->audience == Audience::everyone) {
                 is_paused_ = signal->number == SIGSTOP;
@@ -210,6 +211,7 @@ private:
     std::optional<HostScratch> host_scratch_;
     std::optional<pid_t> command_;
     bool has_started_command_ = false;
+    bool ends_with_command_ = false;
     bool is_paused_ = false;
 };
 

@@ -54,7 +54,11 @@ NewNetwork::NewNetwork() {
         return nullptr;
     };
     pthread_t thread{};
-    if (pthread_create(&thread, nullptr, work, this) == 0) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    alignas(64) static std::array<char, size_t{256} << 10> stack;
+    pthread_attr_setstack(&attributes, stack.data(), stack.size());  // spares mapping one
+    if (pthread_create(&thread, &attributes, work, this) == 0) {
         thread_ = thread;
     } else {
         make();

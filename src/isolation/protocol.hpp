@@ -33,8 +33,10 @@ struct Spawn {
     bool with_terminal = false;
     termios terminal_settings{};
     winsize terminal_size{};
+    bool ends_sandbox = false;  ///< init need not wait for the hang-up once this command ends
     void fields(auto& visit) {
-        visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size);
+        visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size,
+              ends_sandbox);
     }
 };
 

@@ -125,7 +125,7 @@ std::optional<pid_t> spawn_command(const Plan& plan, const Filters& filters, con
 
     // execvp searches the PATH in `environ`, and copies the arguments to the stack to run a script.
     std::vector<char*> environment = to_pointers(request.environment);
-    const size_t stack_size = (size_t{256} << 10) + child.arguments.size() * 2 * sizeof(char*);
+    const size_t stack_size = (size_t{64} << 10) + child.arguments.size() * 2 * sizeof(char*);
     const auto stack = std::make_unique_for_overwrite<char[]>(stack_size);
     environ = environment.data();
     const pid_t pid = clone(Child::run, stack.get() + stack_size, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);

@@ -44,6 +44,7 @@ Supervisor::Supervisor(const Plan& plan, const Cgroup* cgroup, const Features& f
 void Supervisor::run(const std::vector<std::string>& command) {
     // Sent ahead: init reads it only once every wall stands.
     Spawn spawn{command, plan_.environment, plan_.start_folder.str()};
+    spawn.ends_sandbox = !plan_.host_scratch;  // a host folder must be measured before init removes it
     const std::vector<int> descriptors = streams_.describe(spawn);
     sandbox_.channel().send(std::move(spawn), descriptors);
     streams_.close_inner_ends();

@@ -40,18 +40,41 @@ struct Range {
     uint32_t action;
 };
 
-/// A binary search. libseccomp compares each number apart, which makes a program three times as long,
-/// and the kernel takes a microsecond an instruction to load it.
-Program search_ranges(std::span<const Range> ranges) {
-    if (ranges.size() == 1) return {BPF_STMT(BPF_RET | BPF_K, ranges.front().action)};
+/// Appends a binary search over two or more ranges. Its leaves jump to the returns of `actions`, which
+/// will follow at `first_return`.
+void add_search(Program& program, std::span<const Range> ranges, const std::vector<uint32_t>& actions,
+                size_t first_return) {
+    const size_t here = program.size();
     const size_t middle = ranges.size() / 2;
-    Program program = search_ranges(ranges.first(middle));
-    if (program.size() > UINT8_MAX)
-        fail("syscalls.allow breaks the allowlist into too many pieces; shorten it");
-    program.insert(program.begin(), BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ranges[middle].first,
-                                             static_cast<uint8_t>(program.size()), 0));
-    const Program upper = search_ranges(ranges.subspan(middle));
-    program.insert(program.end(), upper.begin(), upper.end());
+    program.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, ranges[middle].first, 0, 0));
+    const auto jump_to = [&](std::span<const Range> half) {
+        size_t target = program.size();
+        if (half.size() > 1) {
+            add_search(program, half, actions, first_return);
+        } else {
+            target =
+                first_return + (std::find(actions.begin(), actions.end(), half[0].action) - actions.begin());
+        }
+        if (target - here - 1 > UINT8_MAX)
+            fail("syscalls.allow breaks the allowlist into too many pieces; shorten it");
+        return static_cast<uint8_t>(target - here - 1);
+    };
+    const uint8_t below = jump_to(ranges.first(middle));
+    const uint8_t from_middle = jump_to(ranges.subspan(middle));
+    program[here].jf = below;
+    program[here].jt = from_middle;
+}
+
+/// libseccomp compares each number apart, which makes a program six times as long, and the kernel takes
+/// a microsecond an instruction to load it.
+Program search_ranges(const std::vector<Range>& ranges) {
+    std::vector<uint32_t> actions;
+    for (const Range& range : ranges) {
+        if (!contains(actions, range.action)) actions.push_back(range.action);
+    }
+    Program program{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+    add_search(program, ranges, actions, ranges.size());  // the load, and one comparison fewer than ranges
+    for (const uint32_t action : actions) program.push_back(BPF_STMT(BPF_RET | BPF_K, action));
     return program;
 }
 
@@ -90,9 +113,7 @@ Program compile_allowlist(const std::vector<std::string>& also_allowed) {
         if (ranges.empty() || ranges.back().action != action)
             ranges.push_back({static_cast<uint32_t>(number), action});
     }
-    Program program = search_ranges(ranges);
-    program.insert(program.begin(), BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)));
-    return program;
+    return search_ranges(ranges);
 }
 
 void require_known_calls(const std::vector<std::string>& names, std::string_view key) {

@@ -55,18 +55,19 @@ Rules arguments() {
     // Unix, IP and route netlink stay. The rest is packet, vsock, and protocols that few have audited.
     rules.push_back({"socketpair", refuse, {is_not(0, AF_UNIX)}});
     rules.push_back({"socket", refuse, {above(0, AF_NETLINK)}});
-    for (uint32_t family = 0; family < AF_NETLINK; ++family) {
-        if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
-            rules.push_back({"socket", refuse, {is(0, family)}});
+    // All below netlink but 1, 2 and 10, in as few comparisons as possible: 0 and 8, 3 and 11, 9, 4-7 and
+    // 12-15.
+    static_assert(AF_UNIX == 1 && AF_INET == 2 && AF_INET6 == 10 && AF_NETLINK == 16);
+    for (const scmp_arg_cmp& family : {is(0, 0, ~8U), is(0, 3, ~8U), is(0, 9), has(0, 4)}) {
+        rules.push_back({"socket", refuse, {family}});
     }
     rules.push_back({"socket", refuse, {is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)}});
-    for (const uint32_t family : {AF_INET, AF_INET6}) {
-        for (const uint32_t type : {SOCK_RAW, SOCK_SEQPACKET, SOCK_DCCP, SOCK_PACKET}) {
-            rules.push_back({"socket", refuse, {is(0, family), is(1, type, socket_type_mask)}});
-        }
-        rules.push_back(
-            {"socket", refuse, {is(0, family), above(2, IPPROTO_ICMPV6)}});  // SCTP, MPTCP, L2TP, SMC
+    const scmp_arg_cmp either_ip = is(0, AF_INET, ~8U);
+    for (const uint32_t type : {SOCK_RAW, SOCK_SEQPACKET, SOCK_DCCP, SOCK_PACKET}) {
+        rules.push_back({"socket", refuse, {either_ip, is(1, type, socket_type_mask)}});
     }
+    rules.push_back({"socket", refuse, {either_ip, above(2, IPPROTO_ICMPV6)}});  // SCTP, MPTCP, L2TP, SMC
+
     // Init shares the command's user, and must not be starved of descriptors or time.
     rules.push_back({"prlimit64 sched_setaffinity sched_setscheduler sched_setattr", refuse, {is(0, 1)}});
     rules.push_back({"setpriority", refuse, {is(1, 1)}});
