@@ -11,6 +11,8 @@ from conftest import make_folder
 from harness import ORDINARY_ID, PATIENCE, Box, wait_until
 
 HIERARCHY = Path("/sys/fs/cgroup")
+ROOTS_SLICE = HIERARCHY / "admin.slice"
+DELEGATED = HIERARCHY / "ci.slice/ci.service"
 SESSION_ID = 1000  # the guest runs a systemd for this user, and none for ORDINARY_ID
 M = 1 << 20
 
@@ -30,60 +32,66 @@ def system(*argv):
 
 
 class PlacedBox(Box):
-    """Starts everything in the cgroup whose cgroup.procs is open as `procs`."""
+    """Starts everything in `cgroup`, if that is set."""
 
-    procs = None
+    kind = cgroup = None
 
-    def _as_caller(self, options):
-        if self.procs:
-            options["preexec_fn"] = lambda: os.write(self.procs.fileno(), b"0")
-        return super()._as_caller(options)
+    def _in_cgroup(self, start, argv, options):
+        if not self.cgroup:
+            return start(*argv, **options)
+        # Opened as root, since the kernel judges a move by whoever opened the file.
+        with (self.cgroup / "cgroup.procs").open("w") as procs:
+            return start(*argv, **options, preexec_fn=lambda: os.write(procs.fileno(), b"0"))
+
+    def call(self, *argv, **options):
+        return self._in_cgroup(super().call, argv, options)
+
+    def popen(self, *argv, **options):
+        return self._in_cgroup(super().popen, argv, options)
 
 
 @pytest.fixture(scope="module")
-def delegated_subtree():
-    """A service of an ordinary user's with Delegate=yes, which keeps its own processes in a leaf."""
-    system(*"systemd-run -q --unit=delegated --slice=ci -pDelegate=yes -pUser=nobody sleep 1500".split())
-    subtree = HIERARCHY / "ci.slice/delegated.service"
-    wait_until(lambda: subtree.exists() and subtree.owner() == "nobody")
-    (subtree / "shell").mkdir()
-    (subtree / "shell/cgroup.procs").write_text((subtree / "cgroup.procs").read_text())
-    yield subtree
-    system("systemctl", "stop", "delegated")
+def services():
+    """The cgroups that callers start in, each in a slice that no other test file's runs share."""
+    system(*"systemd-run -q --unit=admin --slice=admin sleep 1500".split())
+    system(*"systemd-run -q --unit=ci --slice=ci --service-type=exec -pDelegate=yes -pUser=nobody sleep 1500".split())
+    (DELEGATED / "shell").mkdir()
+    (DELEGATED / "shell/cgroup.procs").write_text((DELEGATED / "cgroup.procs").read_text())
+    yield {"root": ROOTS_SLICE / "admin.service", "delegated": DELEGATED / "shell"}
+    system("systemctl", "stop", "admin", "ci")
 
 
 @pytest.fixture
-def caller(binary, request):
+def caller(binary, services, request):
     kind = getattr(request, "param", "root")
-    subtree = request.getfixturevalue("delegated_subtree") if kind == "delegated" else None
-    uid = subtree.stat().st_uid if subtree else {"root": 0, "ordinary": ORDINARY_ID, "session": SESSION_ID}[kind]
+    uid = {"root": 0, "delegated": DELEGATED.stat().st_uid, "session": SESSION_ID, "ordinary": ORDINARY_ID}[kind]
     box = PlacedBox(binary, make_folder(), uid)
-    box.kind = kind
-    if subtree:
-        box.procs = (subtree / "shell/cgroup.procs").open("w")
+    box.kind, box.cgroup = kind, services.get(kind)
     yield box
-    if subtree:
-        box.procs.close()
     system("rm", "-rf", box.top)
 
 
 def cgroups_of(run_id):
+    # os.walk, unlike glob, passes over a cgroup that vanishes under it.
     return [Path(top) for top, _, _ in os.walk(HIERARCHY) if f"/agentbox-{run_id}" in top]
 
 
 @contextmanager
-def running(box, *flags, script=":"):
-    """Yields the process and the cgroup of a sandbox that has run `script` and now waits."""
-    line = f'{script}; echo "$AGENTBOX_ID"; read -r _'
-    with box.start(*flags, "sh", "-c", line, stdin=subprocess.PIPE) as process:
+def running(box, *flags):
+    """Yields the process and the cgroup of a sandbox that waits for the end of its input."""
+    with box.start(*flags, "sh", "-c", 'echo "$AGENTBOX_ID"; read -r _', stdin=subprocess.PIPE) as process:
         run_id = process.stdout.readline().strip()
         assert run_id, process.stderr.read()
-        (cgroup,) = [path for path in cgroups_of(run_id) if path.match(f"agentbox-{run_id}/sandbox")]
+        (cgroup,) = [path for path in cgroups_of(run_id) if path.name == "sandbox"]
         yield process, cgroup
 
 
 def setting(cgroup, name):
     return (cgroup / name).read_text().strip()
+
+
+def is_empty(cgroup):
+    return not cgroup.exists() or "populated 0" in setting(cgroup, "cgroup.events")
 
 
 def judged(box, script, *flags):
@@ -107,12 +115,8 @@ def test_the_limits_are_those_of_a_cgroup_in_the_documented_place(caller):
         assert setting(cgroup, "memory.oom.group") == "1"
         assert setting(cgroup, "pids.max") == "21"  # with init
         assert setting(cgroup, "cpu.max") == "50000 100000"
-        place = {
-            "root": "system.slice",
-            "delegated": "ci.slice/delegated.service",
-            "session": f"user.slice/user-1000.slice/user@1000.service/app.slice/{cgroup.parent.name}.scope",
-        }
-        assert cgroup.parents[1] == HIERARCHY / place[caller.kind]
+        scope = HIERARCHY / f"user.slice/user-1000.slice/user@1000.service/app.slice/{cgroup.parent.name}.scope"
+        assert cgroup.parents[1] == {"root": ROOTS_SLICE, "delegated": DELEGATED, "session": scope}[caller.kind]
 
 
 @every_caller
@@ -137,7 +141,8 @@ def test_alone_in_a_delegated_cgroup_agentbox_stays_inside_it_and_leaves_it_as_f
     try:
         for path in unit, unit / "cgroup.procs", unit / "cgroup.subtree_control":
             caller.own(path)
-        with (unit / "cgroup.procs").open("w") as caller.procs, running(caller) as (_, cgroup):
+        caller.cgroup = unit
+        with running(caller) as (_, cgroup):
             assert cgroup.parents[1] == unit
         assert setting(unit, "cgroup.subtree_control") == ""
     finally:
@@ -212,7 +217,7 @@ def test_io_rate_is_degraded_where_systemd_does_not_delegate_the_controller(call
 def test_parallel_runs_do_not_sweep_each_other_away(caller):
     runs = [caller.start("--strict", "true") for _ in range(8)]
     assert [(run.communicate(timeout=PATIENCE)[1], run.returncode) for run in runs] == [("", 0)] * 8
-    assert not list(HIERARCHY.glob("system.slice/agentbox-*"))
+    assert not list(ROOTS_SLICE.glob("agentbox-*"))
 
 
 def test_a_memory_limit_too_small_to_start_in_runs_nothing_and_names_the_flag(caller):
@@ -230,7 +235,7 @@ def test_doctor_finds_the_cgroup_for_each_of_its_runs(caller):
 def test_the_limits_outlast_a_reload_of_systemd(caller):
     with running(caller, "--cpus", "0.5", "--set", "limits.io_rate=1M") as (_, cgroup):
         system("systemctl", "daemon-reload")
-        system("systemd-run", "-q", "--wait", "true")
+        system("systemd-run", "-q", "--wait", "--slice=admin", "true")
         assert setting(cgroup, "cpu.max") == "50000 100000"
         disk = os.stat(caller.project).st_dev
         assert f"{os.major(disk)}:{os.minor(disk)} rbps={M} wbps={M}" in setting(cgroup, "io.max")
@@ -256,38 +261,34 @@ def test_under_low_the_command_can_neither_lift_its_limits_nor_leave_its_cgroup(
             caller.host(attempt)  # the control
 
 
-# The chain grows at its tail as soon as there is room, so killing it from its head makes no headway.
+# The chain grows at its tail as soon as there is room, and its links are slow to die.
+# So killing it from its head, one link at a time, makes no headway.
 CHAIN = """
-import os, signal, sys, time
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-end = time.monotonic() + 20
-print("growing", flush=True)
-generation = 0
-while time.monotonic() < end and generation < 10000:
-    try:
-        if os.fork():
-            time.sleep(max(end - time.monotonic(), 0))
-            os._exit(0)
-        generation += 1
-    except OSError:
-        pass
-open(sys.argv[1] + "/outlived", "w")
+$SIG{TERM} = "IGNORE";
+my ($end, $links) = (time + 90, 0);
+while (time < $end && $links < 50000) {
+    my $child = fork // next;
+    if ($child) {
+        syscall(9, 0, 24 << 20, 3, 0x8021, -1, 0);  # mmap shared memory, and populate it
+        sleep 1 while time < $end;
+        exit;
+    }
+    $links++;
+}
 """
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_under_low_processes_that_keep_forking_do_not_outlive_the_run(caller, ending):
-    flags = ["-p", "low", "--pids", "48", "--cpus", "2", "--rw", caller.outside]
-    command = ["sh", "-c", 'python3 -c "$0" "$1" & sleep 60', CHAIN, caller.outside]
-    with caller.start(*flags, *command) as process:
-        assert process.stdout.readline().startswith("growing"), process.stderr.read()
-        (cgroup,) = HIERARCHY.glob("system.slice/agentbox-*/sandbox")
-        wait_until(lambda: int(setting(cgroup, "pids.events").split()[1]) > 0, 20)
+    flags = ["-p", "low", "--pids", "24", "--cpus", "2"]
+    script = 'perl -e "$0" & echo "$AGENTBOX_ID"; sleep 100'
+    with caller.start(*flags, "sh", "-c", script, CHAIN) as process:
+        cgroup = ROOTS_SLICE / f"agentbox-{process.stdout.readline().strip()}/sandbox"
+        wait_until(lambda: setting(cgroup, "pids.events") != "max 0")
         getattr(process, ending)()
-        process.wait(PATIENCE)
-    wait_until(lambda: not cgroup.exists() or "populated 0" in setting(cgroup, "cgroup.events"))
-    caller.out(":")
-    assert not (caller.outside / "outlived").exists()
+        process.wait(30)  # long before the chain would stop by itself
+    wait_until(lambda: is_empty(cgroup), 30)
+    caller.out(":")  # sweeps
 
 
 @every_caller
@@ -298,7 +299,7 @@ def test_a_cgroup_left_by_sigkill_is_swept_and_a_live_one_is_not(caller):
         if caller.kind == "session":  # it goes with its scope
             wait_until(lambda: not left.exists())
         else:
-            wait_until(lambda: "populated 0" in setting(left, "cgroup.events"))
+            wait_until(lambda: is_empty(left))
         caller.out(":")
         assert not left.parent.exists() and live.exists()
 
