@@ -16,6 +16,7 @@ struct Draft {
 
     Plan plan;
     Path home_inside;
+    std::string user_inside;
     std::vector<Path> granted;      ///< host paths shown at the caller's wish, the workspace among them
     std::vector<Path> hidden;       ///< host paths to mask wherever they show
     std::vector<Path> unwritable;   ///< host paths to keep read-only wherever they show writable

@@ -19,7 +19,8 @@ constexpr std::string_view harmless_entries[] = {
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
     "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
     // Languages and tools that do not start without their part
-    "java*", "maven/m2.conf", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d", "ImageMagick-*"};
+    "java*", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
+    "ImageMagick-*"};
 // clang-format on
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
@@ -41,8 +42,7 @@ void show_entry(Draft& draft, const std::string& name, FileKind known_kind = Fil
 
 void make_up_names(Draft& draft) {
     const Owner id = draft.plan.identity.inside;
-    const bool keeps_name = id.uid == draft.host.caller.uid && !draft.host.user_name.empty();
-    const std::string user = keeps_name ? draft.host.user_name : "agent";
+    const std::string& user = draft.user_inside;
     draft.add_file(Path("/etc/passwd"), fmt::format("{}:x:{}:{}::{}:/bin/sh\n"
                                                     "root:x:0:0::/:/bin/false\n"
                                                     "nobody:x:65534:65534::/:/bin/false\n",

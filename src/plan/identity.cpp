@@ -40,6 +40,8 @@ void plan_identity(Draft& draft) {
                                 ? *plan.host_scratch / "home"
                                 : resolve(draft.files, (draft.host.own.data / "homes" / name).str()).path;
     }
+    const bool keeps_name = plan.identity.inside.uid == caller.uid && !draft.host.user_name.empty();
+    draft.user_inside = keeps_name ? draft.host.user_name : "agent";
     if (plan.identity.outside.uid == 0) {
         plan.degraded.emplace_back(
             "root: no idmapped mounts here, so the command has host uid 0, without capabilities, and can "
@@ -54,6 +56,7 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
     std::map<std::string, std::string> variables = provisions.environment;
     variables["PATH"] = "/usr/local/bin:/usr/bin:/bin";
     variables["HOME"] = draft.home_inside.str();
+    variables["USER"] = variables["LOGNAME"] = draft.user_inside;
     variables["PWD"] = plan.start_folder.str();
     // With a new HOME, npm would look for its own update at every run, and earn a denial.
     if (plan.has_namespaces()) variables["npm_config_update_notifier"] = "false";

@@ -89,7 +89,7 @@ void read_entry(ProfileFile& profile, const std::string& key, const toml::node& 
     try {
         if (key == "version") {
             if (node.value_exact<int64_t>() != profile_format_version) {
-                fail("this agentbox reads profiles of version = {}; a later one needs an upgrade",
+                fail("version must be the number {}; a later format needs an upgrade of agentbox",
                      profile_format_version);
             }
         } else if (key == "description") {

@@ -20,7 +20,7 @@ WORK = {
         [], "", "echo 1 > /dev/stdout; echo 2 | cat /dev/stdin; bash -c 'cat <(echo 3)'; cat <<E\n4\nE", "1\n2\n3\n4"),
     "pipelines and jobs": ([], "", "sleep 5 & kill $!; wait; yes | head -n 2 | sort -u; mkfifo p; echo q > p & cat p", "y\nq"),
     "names of users and hosts": (
-        [], "", 'whoami > /dev/null && id -gn > /dev/null && getent hosts localhost "$(hostname)" | wc -l', "2"),
+        [], "", 'test "$(whoami)" = "$USER" && id -gn > /dev/null && getent hosts localhost "$(hostname)" | wc -l', "2"),
     "process tools": (["ps"], "", "ps -o comm= -p $$; test $(nproc) -ge 1 && df . > /dev/null", "sh"),
     "make and cc": (
         ["cc", "make"], "echo 'int main(void){return 7;}' > m.c", "make -s -j2 m; ./m; echo $?", "7"),
@@ -58,6 +58,7 @@ print(s.if_nameindex()[0][1])'""", "lo"),
     "java": (
         ["java"], "echo 'class J { public static void main(String[] a) throws Exception {"
         " System.out.println(java.net.InetAddress.getLocalHost().isLoopbackAddress()); } }' > J.java", "java J.java", "true"),
+    "maven": (["mvn"], "", "mvn -B -v | grep -c '^Java version'", "1"),
     "git with the identity from a symlinked dotfile": (
         ["git"], "mkdir ~/dot; printf '[user]\\n\\tname = \"A B\"\\n[include]\\n\\tpath = ~/dot/more\\n' > ~/dot/git; "
         "printf '[user]\\n\\temail = a@example.test\\n' > ~/dot/more; ln -s dot/git ~/.gitconfig; git init -q; touch f",
