@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include "isolation/copy_tree.hpp"
 #include "isolation/mount_calls.hpp"
@@ -139,6 +140,8 @@ Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     furnisher.make_place(Path("upper"), true,
                          (status_of(lower.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
     furnisher.make_place(Path("work"), true);
+    // Before Linux 6.6 tmpfs has no user xattrs. The overlay would mount, then fail `rm -r` with EIO.
+    check(setxattr("work", "user.probe", "", 0, 0), "mount a new overlay");
     Fd overlay = new_filesystem(
         "overlay", {{"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}, {"userxattr"}},
         attributes_for(mount.access));

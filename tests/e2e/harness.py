@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -13,6 +14,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("AGENTBOX_BUILD", REPOSITORY / "build"))
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 ORDINARY_ID = 4242  # whom root becomes; no account is needed
+# What `cow` comes to: an overlay needs user xattrs on tmpfs.
+COW = "cow" if [int(n) for n in re.findall(r"\d+", os.uname().release)[:2]] >= [6, 6] else "copy"
 PATIENCE = 120  # seconds after which a stuck command fails its test
 
 

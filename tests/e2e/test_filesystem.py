@@ -1,7 +1,7 @@
 """What the command can read and write."""
 
 import pytest
-from harness import require
+from harness import COW, require
 
 guest = pytest.mark.guest
 MODES = ["cow", "copy", "ro", "rw"]
@@ -37,8 +37,14 @@ def test_a_host_folder_is_unwritable_until_granted(box):
 def test_each_workspace_mode_keeps_its_word(box, mode, sees, may_write, lasts):
     file = box.write("f", "old\n", mode=0o600)
     result = box.result("--workspace-mode", mode, "sh", "-c", "cat f; echo new > f")
-    assert result["workspace_mode"] == mode
+    assert result["workspace_mode"] == (COW if mode == "cow" else mode)
     assert (result["stdout"] == "old\n", result["exit_code"] == 0, file.read_text() == "new\n") == (sees, may_write, lasts)
+
+
+@guest
+def test_a_folder_can_be_removed_and_made_anew_on_any_kernel(box):
+    box.write("d/e/old")
+    assert box.out("rm -r d; mkdir d; touch d/new; ls d") == "new\n"
 
 
 def test_a_copy_keeps_modes_times_links_and_holes(box):
