@@ -49,11 +49,10 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
         checked("seccomp", has_any, "an allowlist of system calls", low.error.value_or("")),
         checked("namespaces", has_namespaces, "user, mount, net, pid, ipc, uts, cgroup",
                 high.error.value_or("")),
-        checked(
-            "overlayfs", has_namespaces && high.workspace_mode == "cow", "for cow workspaces",
-            has_namespaces
-                ? "cow workspaces are copied instead; run 'modprobe overlay', or work on a local filesystem"
-                : needs_namespaces),
+        checked("overlayfs", has_namespaces && high.workspace_mode == "cow", "for cow workspaces",
+                has_namespaces ? "cow workspaces are copied instead; use Linux 6.6 or later, run 'modprobe "
+                                 "overlay', and work on a local filesystem"
+                               : needs_namespaces),
         checked("cgroup2", high.layers.cgroup || low.layers.cgroup, "for exact limits",
                 "the supervisor holds the limits instead; boot with systemd.unified_cgroup_hierarchy=1, and "
                 "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes"),
