@@ -49,7 +49,7 @@ Path destination_of(const Draft& draft, const Grant& grant, const Resolved& sour
              grant.origin, grant.path, grant.destination);
     }
     const bool under_home = grant.destination.starts_with('~');
-    const Path target(under_home ? draft.home_inside.str() + grant.destination.substr(1) : grant.destination);
+    Path target(under_home ? draft.home_inside.str() + grant.destination.substr(1) : grant.destination);
     if (target.is_root() || is_reserved(target)) {
         fail("{}: the sandbox needs {} for itself; choose another destination", grant.origin, target);
     }

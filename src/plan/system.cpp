@@ -1,5 +1,7 @@
 // The parts of the root that every sandbox has: system folders, /dev, /proc and the scratch folders.
 
+#include <algorithm>
+
 #include "plan/draft.hpp"
 
 namespace agentbox {
