@@ -35,6 +35,13 @@ const OuterProxy* Dialer::route(const Endpoint& target, Scheme scheme) {
 
 Task<LookupResult> Dialer::resolve(Loop& loop, const HostName& host) {
     constexpr size_t most_cached = 1024;
+    constexpr auto under_way = Clock::time_point::max();
+    const auto is_under_way = [&] {
+        const auto known = cache_.find(host.str());
+        return known != cache_.end() && known->second.expires == under_way;
+    };
+    while (is_under_way() && !abandoned_) co_await loop.sleep(2ms);
+
     LookupResult result;
     if (const auto pinned = setup_.judge.pinned_address(host)) {
         result.addresses.push_back(*pinned);
@@ -49,9 +56,13 @@ Task<LookupResult> Dialer::resolve(Loop& loop, const HostName& host) {
         const std::function<void()> work = [&] {
             result = look_up(host, setup_.policy.name_servers, abandoned_);
         };
+        if (cache_.size() >= most_cached) cache_.clear();
+        cache_[host.str()].expires = under_way;
         co_await loop.offload(work);
-        if (cache_.size() == most_cached) cache_.clear();
-        cache_[host.str()] = {result, Clock::now() + (result.addresses.empty() ? 5s : 30s)};
+        // Behind a proxy, DNS may be silent for good, and each try would cost its whole timeout.
+        const bool is_proxied = setup_.outer_proxies.choose({host, https_port}, Scheme::https) != nullptr;
+        const auto failure_lasts = is_proxied ? 600s : 5s;
+        cache_[host.str()] = {result, Clock::now() + (result.addresses.empty() ? failure_lasts : 30s)};
     }
     co_return result;
 }

@@ -36,6 +36,34 @@ std::string chosen_value(const std::string& name, const EnvironmentPolicy& envir
     return contains(environment.pass, name) ? host.variable(name) : "";
 }
 
+/// A mask is lost when the host renames a new file over the masked one. One on its folder is not.
+bool would_show_once_replaced(const Plan& plan, const Path& file) {
+    const auto shows = [&](const Mount& each) {
+        return (each.kind == MountKind::bind || each.kind == MountKind::overlay) &&
+               each.source.contains(file);
+    };
+    const auto hides_folder = [&](const Mount& each) {
+        return each.kind == MountKind::mask && !each.source.is_root() && each.source.contains(file.parent());
+    };
+    return any_of(plan.mounts, shows) && !any_of(plan.mounts, hides_folder);
+}
+
+/// Catches the plain case only: a shell line can reach a file in ways that do not show in its words.
+void refuse_writable_words(std::string line, const Plan& plan, const Host& host) {
+    std::replace_if(
+        line.begin(), line.end(), [](char c) { return contains(std::string_view("\"'=;|&<>()\n\t"), c); },
+        ' ');
+    for (const std::string_view word : split(line, ' ')) {
+        const Path path = host.expand(
+            word.starts_with("$HOME/") ? "~" + std::string(word.substr(5)) : std::string(word), Path());
+        const Path real = real_path(path).value_or(path);
+        if (any_of(plan.writable,
+                   [&](const Path& folder) { return folder.contains(path) || folder.contains(real); }))
+            fail("the sandbox could change {} before a credential's command uses it on the host; move it",
+                 path);
+    }
+}
+
 bool listens_at(const Provisions& provisions, const std::string& address, uint16_t port) {
     return any_of(provisions.listeners, [&](const Listener& each) {
         return each.kind == Listener::Kind::tcp && each.address == address && each.port == port;
@@ -184,9 +212,24 @@ void Gate::prepare(const Plan& plan) {
             fail("the sandbox could replace {} before it is read anew; move it out of the writable folders",
                  file);
     }
+    for (const Path& file : reread_files_) {
+        if (would_show_once_replaced(plan, file))
+            fail("{} would show inside once it is replaced; move it, or add --hide {}", file, file.parent());
+    }
+    for (const Credential& credential : policy_.network.credentials) {
+        const SecretSource& source = credential.source;
+        refuse_writable_words(source.revoke, plan, host_);
+        if (source.kind == SecretSource::Kind::command && source.lifetime)
+            refuse_writable_words(source.text, plan, host_);
+    }
     std::vector<Path> untrusted = plan.writable;
     if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
     setup_->secrets.fetch_all(HostShell(host_, untrusted));
+    if (const auto name = setup_->secrets.find_in(read_file(AT_FDCWD, "/proc/self/cmdline").value_or(""))) {
+        fail(
+            "the command line holds the secret {0} itself; let the sandbox expand it, as in sh -c '... ${0}'",
+            *name);
+    }
     for (const std::string& entry : plan.environment) {
         if (const auto name = setup_->secrets.find_in(entry)) {
             fail("the variable {} would bring the secret {} into the sandbox; do not pass it",

@@ -68,8 +68,19 @@ std::optional<Path> real_path(const Path& path) {
 }
 
 HostShell::HostShell(const Host& host, const std::vector<Path>& untrusted) {
-    for (const auto& [name, value] : host.environment)
-        environment_.push_back(name + '=' + (name == "PATH" ? trusted_search_path(value, untrusted) : value));
+    const auto is_untrusted = [&](std::string_view entry) {
+        return entry.starts_with('/') &&
+               any_of(untrusted, [&](const Path& folder) { return folder.contains(Path(entry)); });
+    };
+    constexpr std::array<std::string_view, 6> loads_code{"*PATH",   "*ENV",     "LD_*",
+                                                         "PYTHON*", "PERL*LIB", "RUBYLIB"};
+    for (const auto& [name, value] : host.environment) {
+        if (name == "PATH") {
+            environment_.push_back("PATH=" + trusted_search_path(value, untrusted));
+        } else if (!matches_any(loads_code, name) || !any_of(split(value, ':'), is_untrusted)) {
+            environment_.push_back(fmt::format("{}={}", name, value));
+        }
+    }
 }
 
 pid_t HostShell::spawn(const std::string& line, int input, int output) const {

@@ -1,5 +1,7 @@
 #include "gate/scrubber.hpp"
 
+#include <fmt/format.h>
+
 #include <cstring>
 
 #include "gate/base64.hpp"
@@ -25,6 +27,19 @@ std::string with_backslash_before(std::string_view special, std::string_view tex
     return escaped;
 }
 
+/// Encoders differ in which characters they escape, and in the case of their hex digits.
+std::string with_hex_escapes(std::string_view special, std::string_view prefix, bool in_capitals,
+                             std::string_view text) {
+    std::string escaped;
+    for (const char letter : text) {
+        const std::string digits = fmt::format("{:02X}", static_cast<int>(letter));
+        escaped += contains(special, letter)
+                       ? std::string(prefix) + (in_capitals ? digits : lower_case(digits))
+                       : std::string(1, letter);
+    }
+    return escaped;
+}
+
 size_t find_from(const std::string& text, size_t start, const std::string& wanted) {
     const void* found = memmem(text.data() + start, text.size() - start, wanted.data(), wanted.size());
     return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
@@ -42,6 +57,21 @@ Substitutions forms_of(const std::string& secret, const std::string& placeholder
     add({percent_encoded(secret), placeholder});
     add({with_backslash_before("\"\\", secret), placeholder});
     add({with_backslash_before("\"\\/", secret), placeholder});
+    for (const bool in_capitals : {false, true}) {
+        for (const char* special : {"+=/", "+="})
+            add({with_hex_escapes(special, "%", in_capitals, secret), placeholder});
+        for (const char* special : {"<>&", "<>&='", "<>&+'"})
+            add({with_hex_escapes(special, "\\u00", in_capitals, secret), placeholder});
+    }
+    // For every other way of escaping: the long stretches that no encoder touches.
+    constexpr size_t shortest_stretch = 12;
+    std::string stretches = secret;
+    std::replace_if(
+        stretches.begin(), stretches.end(),
+        [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.'; }, ' ');
+    for (const std::string_view stretch : split(stretches, ' ')) {
+        if (stretch.size() >= shortest_stretch) add({std::string(stretch), placeholder});
+    }
     constexpr size_t shortest_distinct = 8;  // a shorter one would turn up in base64 by chance
     for (size_t offset = 0; offset < 3 && secret.size() >= shortest_distinct; ++offset)
         add({base64_core(secret, offset), base64_core(placeholder, offset)});

@@ -11,6 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t longest_secret = 16 * 1024;
+constexpr size_t shortest_distinct = 8;
 constexpr size_t most_values_kept = 64;
 constexpr size_t most_basic_forms = 64;
 constexpr std::string_view basic = "basic ";
@@ -95,9 +96,26 @@ void Secrets::revoke(const Secret& secret, const std::string& value) const noexc
 
 void Secrets::fetch_all(HostShell shell) {
     shell_ = std::move(shell);
+    for (const auto& entry : secrets_) {
+        // After `--secret $TOKEN@host` the name is the secret, and must not reach a message.
+        const std::string& name = entry.first;
+        const bool is_a_value =
+            any_of(host_.environment, [&](const auto& variable) { return variable.second == name; });
+        const bool looks_random = name.size() >= 20 && any_of(name, ::islower) && any_of(name, ::isdigit);
+        const SecretSource& source = entry.second.source;
+        if ((is_a_value || looks_random) && source.kind == SecretSource::Kind::variable &&
+            host_.variable(source.text).empty())
+            fail(
+                "a secret's variable is not set; give --secret the name, not the value, and export the "
+                "variable");
+    }
     for (auto& [name, secret] : secrets_) {
         const auto now = Clock::now();
-        if (secret.values.empty()) adopt(secret, fetch(secret), now);
+        if (!secret.values.empty()) continue;
+        adopt(secret, fetch(secret), now);
+        if (secret.values.back().size() < shortest_distinct)
+            notice("the secret " + name +
+                   " is too short to hide: responses may hold it by chance, and get changed");
     }
 }
 
@@ -109,7 +127,6 @@ void Secrets::revoke_all() noexcept {
 }
 
 std::optional<std::string> Secrets::find_in(std::string_view text) const {
-    constexpr size_t shortest_distinct = 8;
     for (const auto& [name, secret] : secrets_) {
         for (const std::string& value : secret.values) {
             if (value.size() >= shortest_distinct && text.find(value) != std::string_view::npos) return name;

@@ -9,6 +9,20 @@ namespace agentbox::gate {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// A client that gave up looks like one that half-closed and still waits, so it is cut only to make room.
+bool cut_an_abandoned(std::list<Session>& sessions) {
+    for (Session& session : sessions) {
+        if (Clock::now() - session.last_active() < 500ms || !session.client_has_left()) continue;
+        session.cut();
+        return true;
+    }
+    return false;
+}
+
+}  // namespace
+
 void Server::add_door(const Door& door, Fd listener) {
     fixed_doors_.push_back(start_listening(door, std::move(listener)));
 }
@@ -46,7 +60,7 @@ Task<> Server::accept_at(Door door, Listening listener) {
         } else if (!connection) {
             if (errno == EMFILE) gate_.setup.denials.warn("the gate is out of descriptors; raise ulimit -Hn");
             co_await loop_.sleep(Budget::pause);
-        } else if (most && sessions_.size() >= *most) {
+        } else if (most && sessions_.size() >= *most && !cut_an_abandoned(sessions_)) {
             gate_.setup.denials.record(
                 limit_reached("a further connection", "connections", to_text(*most), to_text(2 * *most)));
             co_await loop_.yield();

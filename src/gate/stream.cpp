@@ -61,6 +61,11 @@ Attempt Stream::try_read(std::span<char> space) {
     return {Attempt::moved, count};
 }
 
+bool Session::client_has_left() const {
+    pollfd client{sockets_.empty() ? -1 : sockets_.front()->pollable().get(), POLLRDHUP, 0};
+    return poll(&client, 1, 0) > 0;
+}
+
 void Session::cut() {
     is_cut_ = true;
     for (Socket* socket : sockets_) socket->pollable().close();

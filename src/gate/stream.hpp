@@ -60,6 +60,8 @@ public:
 
     /// Closes every socket, which makes the tasks that use them end.
     void cut();
+    /// True if the accepted connection has closed, or has at least stopped sending.
+    bool client_has_left() const;
     Clock::time_point last_active() const { return last_active_; }
 
     Loop& loop;

@@ -86,7 +86,10 @@ Task<> Tunnel::carry_tls(SocketPtr client) {
     const std::string server_name = co_await gate_.tls.peek_server_name(*client);
     HostName host = target_.host;
     // A hello with no name leaves the choice of site to a Host field that a closed tunnel hides.
-    const bool may_be_nameless = target_.host.fixed_address() || handling_.any_protocol || handling_.open_tls;
+    // By address, that would get round a deny rule on a name in `public` mode.
+    const bool address_suffices = gate_.setup.policy.deny.empty() || gate_.setup.judge.has_rule_for(target_);
+    const bool may_be_nameless =
+        (target_.host.fixed_address() && address_suffices) || handling_.any_protocol || handling_.open_tls;
     if (!server_name.empty() || !may_be_nameless) {
         const auto claimed = HostName::parse(server_name);
         gate_.enforce(judge_claim(target_, "TLS hello", claimed));

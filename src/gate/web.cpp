@@ -25,6 +25,15 @@ std::string permitted_upgrade(const Head& head, bool any_protocol) {
     return is_permitted && contains(head.items("Connection"), "upgrade") ? wanted : "";
 }
 
+/// Some servers take the method or path from these instead, and some read '_' as '-'.
+bool overrides_method_or_path(const Field& field) {
+    constexpr std::array<std::string_view, 5> names{"x-http-method-override", "x-http-method",
+                                                    "x-method-override", "x-original-url", "x-rewrite-url"};
+    std::string name = lower_case(field.name);
+    std::replace(name.begin(), name.end(), '_', '-');
+    return contains(names, name);
+}
+
 /// The requests on one connection from the sandbox.
 class WebConnection {
 public:
@@ -120,11 +129,7 @@ private:
 
         strip_connection_fields(head);
         if (judge.restricts_requests(request.target)) {
-            // Some servers take the method or path from these instead.
-            for (const char* name : {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override",
-                                     "X-Original-URL", "X-Rewrite-URL"}) {
-                head.erase(name);
-            }
+            std::erase_if(head.fields, overrides_method_or_path);
         }
         if (terms.hides_secrets) {
             head.set("Accept-Encoding", "identity");

@@ -77,7 +77,8 @@ HostPattern HostPattern::parse(std::string_view text) {
 bool HostPattern::matches(const HostName& name) const {
     if (!range) return is_wildcard ? name.is_below(host) : name == host;
     const auto address = name.fixed_address();
-    return address && (range->contains(*address) || range->contains(address->translated()));
+    if (!address || (address->is_v4() && !range->base.is_v4())) return false;  // [::]/0 is IPv6 alone
+    return range->contains(*address) || range->contains(address->translated());
 }
 
 NetworkRule NetworkRule::parse(std::string_view text, std::string origin) {

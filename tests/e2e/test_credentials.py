@@ -124,6 +124,29 @@ def test_passing_the_variable_does_not_bring_the_secret_in(user_box, lab):
     assert refused.returncode == 125 and "variable URL" in refused.stderr and SECRET not in refused.stderr
 
 
+def test_a_secret_on_the_command_line_refuses_the_run_unprinted(user_box):
+    env = {"TOKEN": "ghp_value123"}
+    for arguments in (["TOKEN@api.test", "echo", "Bearer ghp_value123"], ["ghp_value123@api.test", "true"]):
+        done = user_box.run("--secret", *arguments, env=env)
+        assert done.returncode == 125 and "ghp_value123" not in done.stdout + done.stderr
+    assert user_box.run("--secret", "TOKEN@api.test", "true", env=env).returncode == 0
+
+
+def test_a_file_that_gets_replaced_must_not_lie_in_a_shown_folder(user_box):
+    user_box.write("conf/key", SECRET)
+    flags = profile(user_box, host="api.test", file="conf/key", lifetime="1m")
+    assert "would show inside" in user_box.run(*flags, "true").stderr
+    assert user_box.run(*flags, "--hide", "conf", "true").returncode == 0
+
+
+@pytest.mark.parametrize("echo", ["wJalr/K7MD%2BbP%3D", "wJalr%2fK7MD%2bbP%3d", r"wJalr/K7MD+bP\u003d"])
+def test_an_escaped_echo_comes_back_with_the_placeholder(user_box, lab, echo):
+    site = lab.site(app=lambda request: request.reply(echo.encode()) or True)
+    flags = [*lab.flags, "--secret", f"TOKEN@{site.target}"]
+    placeholder, body = user_box.out(f"echo $TOKEN; curl -s {site.url}", *flags, env={"TOKEN": "wJalr/K7MD+bP="}).split()
+    assert body == placeholder
+
+
 def test_a_secret_file_in_the_workspace_is_masked(box, lab):
     site = lab.site()
     box.write("conf/key.txt", SECRET + "\n")
@@ -189,6 +212,7 @@ def test_the_sandbox_cannot_plant_the_program_that_revokes(user_box):
         ({"command": "echo $TOKEN; echo $TOKEN >&2; exit 2"}, "exited with code 2"),
         ({"command": "printf 'a\\r\\nX: %s' $TOKEN"}, "one line"),
         ({"command": "head -c 100000 /dev/zero"}, "printed more than"),
+        ({"command": "~/project/token.sh", "lifetime": "1m"}, "could change"),
         ({"command": "true", "file": "a"}, "one source"),
         ({"lifetime": "1m"}, "cannot be fetched anew"),
         ({"comand": "true"}, "did you mean 'command'"),

@@ -262,7 +262,7 @@ print(head(s)[9:12]); s.sendall(b"\\x81\\x85\\0\\0\\0\\0hello"); print(rest(s))
 
 def test_fields_that_would_get_round_a_path_rule_are_dropped(user_box, lab):
     site = lab.site("http")
-    script = f"curl -s --http2 --proxytunnel -H 'X-Original-URL: /admin' -H 'X-Kept: 1' {site.url}/v1"
+    script = f"curl -s --http2 --proxytunnel -H 'X-Original-URL: /admin' -H 'X_HTTP_Method: PUT' -H 'X-Kept: 1' {site.url}/v1"
     assert user_box.out(script, *lab.flags, "--allow-net", site.url + "/v1") == "hello\n"
     assert set(site.seen[0].headers) == {"Host", "User-Agent", "Accept", "X-Kept"}
 
@@ -415,6 +415,14 @@ def test_connections_beyond_the_cap_are_closed(user_box, lab):
     code = f"held = [socket.create_connection(('localhost', {echo.port})) for _ in range(5)]; print([len(s.recv(2)) for s in held])"
     result = python(user_box, code, "--host-port", echo.port, "--set", "limits.connections=3")
     assert result["stdout"] == "[2, 2, 2, 0, 0]\n" and hints(result) == ["--set limits.connections=6"]
+
+
+def test_an_abandoned_request_makes_room_at_the_cap(user_box, lab):
+    site = lab.site("http")
+    script = f"curl -so /dev/null -m 0.5 {site.url}/events; sleep 0.6; curl -sS {site.url}"
+    flags = [*lab.pinned, "--allow-net", site.target, "--set", "limits.connections=1"]
+    assert user_box.out(script, *flags) == "hello\n"
+    site.released.set()
 
 
 def test_five_hundred_connections_hold_at_once(user_box, lab):
