@@ -6,10 +6,7 @@
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
-#define FIELD(member)           \
-    [](auto& policy) -> auto& { \
-        return policy.member;   \
-    }
+#define FIELD(member) ([](auto& policy) -> auto& { return policy.member; })
 
 namespace agentbox::bind {
 
