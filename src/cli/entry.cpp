@@ -1,20 +1,18 @@
-// Relocating a static PIE writes to every page of its constant pointers, over a hundred with OpenSSL's.
-// Asking the kernel for all of them at once is faster than a fault for each. That has to happen before
-// libc starts, so it is done in assembly. If the call fails, the pages still come one by one.
+// The binary's entry point, before libc's own. See sys/late_relocation.hpp.
 
-#ifdef __x86_64__
+#ifdef AGENTBOX_LATE_RELOCATION
 asm(R"(
     .text
     .globl agentbox_entry
 agentbox_entry:
-    mov %rdx, %r12                      # _start's one argument
-    lea __init_array_start(%rip), %rdi  # the first of the relocated sections
-    and $-4096, %rdi
-    lea _edata(%rip), %rsi
-    sub %rdi, %rsi
-    mov $23, %edx                       # MADV_POPULATE_WRITE
-    mov $28, %eax                       # madvise
-    syscall
+    mov %rdx, %r12  # _start's one argument
+    lea _DYNAMIC(%rip), %rdi
+    lea late_tables_start(%rip), %rsi
+    lea late_tables_end(%rip), %rdx
+    lea __ehdr_start(%rip), %rax
+    sub %rax, %rsi
+    sub %rax, %rdx
+    call put_off_late_relocations
     mov %r12, %rdx
     jmp _start
 )");

@@ -5,10 +5,12 @@
 #include <array>
 
 #include "sys/error.hpp"
+#include "sys/late_relocation.hpp"
 
 namespace agentbox::gate {
 
 void start_openssl() {
+    relocate_openssl();
     require_openssl(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr) == 1,
                     "start OpenSSL");
 }

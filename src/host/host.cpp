@@ -144,7 +144,8 @@ Host probe_host() {
     std::array<char, PATH_MAX> folder;
     if (getcwd(folder.data(), folder.size()) != nullptr) host.current_folder = Path(folder.data());
     host.own = find_own_folders(host);
-    host.mount_points = read_mount_points();
+    // An overlay on a folder with submounts fails by itself, except where root has cloned the folder.
+    if (host.caller.uid == 0) host.mount_points = read_mount_points();
     host.cpus = read_cpus();
     host.landlock_abi = static_cast<int>(
         std::max(syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0L));

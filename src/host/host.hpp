@@ -58,9 +58,9 @@ struct Host {
     std::optional<Path> current_folder;
     std::map<std::string, std::string> environment;
     OwnFolders own;
-    std::vector<Path> mount_points;
-    std::vector<int> cpus;  ///< those we may run on, the current one first
-    int landlock_abi = 0;   ///< 0: no Landlock
+    std::vector<Path> mount_points;  ///< read only for a root caller
+    std::vector<int> cpus;           ///< those we may run on, the current one first
+    int landlock_abi = 0;            ///< 0: no Landlock
 
     // Some facts show only by trying. The supervisor corrects these and plans again.
     std::optional<Owner> stand_in;  ///< an unprivileged host id that a root caller's sandbox can run as

@@ -15,7 +15,7 @@ int Furnisher::parent_of(const Path& path) {
     if (!folder && errno == ENOENT) {
         const std::string name(parent.name());
         const int above = parent_of(parent);
-        if (above >= 0 && mkdirat(above, name.c_str(), 0755) == 0)
+        if (above >= 0 && (mkdirat(above, name.c_str(), 0755) == 0 || errno == EEXIST))
             folder = open_without_symlinks(above, name, O_PATH | O_DIRECTORY);
     }
     last_parent_ = parent;

@@ -17,11 +17,6 @@ void write_process_file(std::string_view process, std::string_view name, const s
     if (!try_write_file(AT_FDCWD, path, content)) throw SystemError("map ids through", errno, path);
 }
 
-void write_maps(std::string_view process, const Identity& identity) {
-    write_process_file(process, "uid_map", fmt::format("{} {} 1", identity.inside.uid, identity.outside.uid));
-    write_process_file(process, "gid_map", fmt::format("{} {} 1", identity.inside.gid, identity.outside.gid));
-}
-
 /// `owner` becomes `stand_in`, and the usual ids stay themselves: a file whose owner or group had no
 /// mapping could not even be deleted.
 std::string idmap(uint32_t owner, uint32_t stand_in) {
@@ -56,13 +51,12 @@ Fd make_idmap_namespace(Owner owner, Owner stand_in) {
 
 }  // namespace
 
-void map_own_ids(const Identity& identity) {
-    write_process_file("self", "setgroups", "deny");  // the kernel's condition for an unprivileged gid map
-    write_maps("self", identity);
-}
-
-void map_stand_in(pid_t init, const Identity& identity) {
-    write_maps(std::to_string(init), identity);
+void map_ids(pid_t init, const Identity& identity) {
+    const std::string process = std::to_string(init);
+    // The kernel's condition for an unprivileged gid map.
+    if (!identity.is_stand_in) write_process_file(process, "setgroups", "deny");
+    write_process_file(process, "uid_map", fmt::format("{} {} 1", identity.inside.uid, identity.outside.uid));
+    write_process_file(process, "gid_map", fmt::format("{} {} 1", identity.inside.gid, identity.outside.gid));
 }
 
 std::vector<Fd> make_idmapped_trees(const Plan& plan) {
@@ -79,8 +73,7 @@ std::vector<Fd> make_idmapped_trees(const Plan& plan) {
 
 void become_stand_in(const Identity& identity) {
     // Capabilities outlast this, because the namespace has no uid 0 to move away from.
-    // Only for this thread: libc's wrappers would wait for the one that is making the network, which then
-    // ends.
+    // Only for this thread: libc's wrappers would wait for the one that is making the network.
     const auto [uid, gid] = identity.inside;
     check(syscall(SYS_setgroups, 0, nullptr), "drop the supplementary groups");
     check(syscall(SYS_setresgid, gid, gid, gid), "change group");

@@ -4,13 +4,11 @@
 
 namespace agentbox {
 
-/// From inside the new user namespace: maps the one id that the caller has.
-void map_own_ids(const Identity& identity);
+/// From outside: maps the sandbox's one user and group into the user namespace of `init`.
+void map_ids(pid_t init, const Identity& identity);
 
 // For a root caller, whose sandbox runs as an unprivileged stand-in.
 
-/// From outside: maps the stand-in into the user namespace of `init`.
-void map_stand_in(pid_t init, const Identity& identity);
 /// From outside: a tree for each mount that has `act_as`, in which that owner's files are the stand-in's.
 std::vector<Fd> make_idmapped_trees(const Plan& plan);
 /// From inside, for good.

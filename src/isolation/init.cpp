@@ -60,8 +60,6 @@ public:
           socket_requests_(std::move(socket_requests)) {}
 
     void set_up() {
-        // If the machine runs out of memory, the sandbox should go first.
-        try_write_file(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
         request_security_label(plan_.security);
         const mode_t callers_mask = umask(0);
         Offer offer = plan_.has_namespaces() ? set_up_namespaces() : set_up_shared_host();
@@ -129,26 +127,30 @@ private:
     /// kill(-1) would reach the whole host from anywhere else.
     bool is_pid_one() const { return plan_.has_namespaces() && getpid() == 1; }
 
+    std::vector<Fd> wait_for_supervisor() {
+        auto proceed = supervisor_.wait_and_receive();
+        if (!proceed) fail("the supervisor is gone");
+        return std::move(proceed->descriptors);
+    }
+
     Offer set_up_namespaces() {
         const Identity& identity = plan_.identity;
-        NewNetwork network;
-        if (!identity.is_stand_in) map_own_ids(identity);
+        Root root(plan_);
+        NewNetwork network([&] { root.help(); });
+
         const std::string_view host_name = "agentbox";
         check(sethostname(host_name.data(), host_name.size()), "set the host name");
 
-        Root root(plan_);
-        if (identity.is_stand_in) {
-            auto proceed = supervisor_.wait_and_receive();
-            if (!proceed) fail("the supervisor is gone");
-            root.take_idmapped(std::move(proceed->descriptors));
-            become_stand_in(identity);
-        }
+        root.open_sources();
+        root.take_idmapped(wait_for_supervisor());
+        if (identity.is_stand_in) become_stand_in(identity);
         // The channel's end is what ends init. This only cuts a long copy short.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
 
         Offer offer;
         root.build(offer);
         network.enter();
+        root.finish();
         for (const Listener& listener : plan_.listeners)
             offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
         root.enter();
@@ -164,6 +166,7 @@ private:
         const std::string children = "/proc/thread-self/children";
         check(access(children.c_str(), R_OK), "track processes through", children);
         host_scratch_.emplace(*plan_.host_scratch).furnish(plan_);
+        wait_for_supervisor();
         return {};
     }
 

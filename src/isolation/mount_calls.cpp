@@ -23,8 +23,10 @@ Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uin
     return Fd(check(fsmount(context.get(), FSMOUNT_CLOEXEC, static_cast<unsigned>(attributes)), step));
 }
 
-Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namespace) {
-    Fd tree(check(open_tree(place, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH),
+namespace {
+
+Fd clone_at(int place, const char* path, uint64_t attributes, const Path& name, int idmap_namespace) {
+    Fd tree(check(open_tree(place, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH),
                   "bind", name.str()));
     // A copy of a shared mount is its peer: without this, what we mount on it would appear on the host.
     mount_attr change{.attr_set = attributes, .propagation = MS_PRIVATE};
@@ -37,14 +39,22 @@ Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namesp
     return tree;
 }
 
+}  // namespace
+
+Fd clone_tree(int place, uint64_t attributes, const Path& name) {
+    return clone_at(place, "", attributes, name, -1);
+}
+
 Fd clone_source(const Mount& mount, int idmap_namespace) {
-    // The plan resolved every symlink, so one that is here now was planted since.
-    const Fd source = open_without_symlinks(AT_FDCWD, mount.source.str(), O_PATH);
-    check(source.get(), "open", mount.source.str());
     uint64_t attributes = attributes_for(mount.access);
     if (mount.kind == MountKind::device) attributes &= ~uint64_t{MOUNT_ATTR_NODEV};
     if (mount.kind != MountKind::bind) attributes |= MOUNT_ATTR_RDONLY;
-    return clone_tree(source.get(), attributes, mount.source, idmap_namespace);
+    if (mount.is_system)
+        return clone_at(AT_FDCWD, mount.source.c_str(), attributes, mount.source, idmap_namespace);
+    // The plan resolved every symlink, so one that is here now was planted since.
+    const Fd source = open_without_symlinks(AT_FDCWD, mount.source.str(), O_PATH);
+    return clone_at(check(source.get(), "open", mount.source.str()), "", attributes, mount.source,
+                    idmap_namespace);
 }
 
 void attach(int tree, int place, const Path& name) {

@@ -19,7 +19,7 @@ uint64_t attributes_for(Access access);
 
 Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uint64_t attributes);
 /// A private copy of the mounts at and below `place`. Attributes are only added, which locked flags permit.
-Fd clone_tree(int place, uint64_t attributes, const Path& name, int idmap_namespace = -1);
+Fd clone_tree(int place, uint64_t attributes, const Path& name);
 /// The detached tree for a mount's `source` on the host.
 Fd clone_source(const Mount& mount, int idmap_namespace = -1);
 void attach(int tree, int place, const Path& name);

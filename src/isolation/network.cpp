@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <linux/sockios.h>
+#include <malloc.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/un.h>
@@ -48,7 +49,8 @@ Fd open_unix_listener(const Path& path, const Plan& plan, int root) {
 
 }  // namespace
 
-NewNetwork::NewNetwork() {
+NewNetwork::NewNetwork(std::function<void()> afterwards) : afterwards_(std::move(afterwards)) {
+    mallopt(M_ARENA_MAX, 1);  // a heap of the thread's own would cost more than it saves
     const auto work = [](void* self) -> void* {
         static_cast<NewNetwork*>(self)->make();
         return nullptr;
@@ -73,6 +75,11 @@ void NewNetwork::make() noexcept {
     if (socket && ioctl(socket.get(), SIOCSIFFLAGS, &loopback) == 0)
         namespace_ = Fd(ioctl(socket.get(), SIOCGSKNS));
     error_ = errno;
+    try {
+        afterwards_();
+    } catch (...) {
+        failure_ = std::current_exception();
+    }
 }
 
 void NewNetwork::wait() {
@@ -82,6 +89,7 @@ void NewNetwork::wait() {
 void NewNetwork::enter() {
     constexpr std::string_view step = "create a network namespace";
     wait();
+    if (failure_) std::rethrow_exception(failure_);
     if (!namespace_) throw SystemError(step, error_);
     check(setns(namespace_.get(), CLONE_NEWNET), step);
 }

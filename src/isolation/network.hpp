@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include <functional>
 #include <mutex>
 
 #include "isolation/furnish.hpp"
@@ -15,7 +16,8 @@ namespace agentbox {
 /// meanwhile.
 class NewNetwork {
 public:
-    NewNetwork();
+    /// The thread goes on to `afterwards`, whose exception comes out of `enter`.
+    explicit NewNetwork(std::function<void()> afterwards);
     NewNetwork(const NewNetwork&) = delete;
     ~NewNetwork() { wait(); }
 
@@ -26,6 +28,8 @@ private:
     void make() noexcept;
     void wait();
 
+    std::function<void()> afterwards_;
+    std::exception_ptr failure_;
     std::optional<pthread_t> thread_;
     Fd namespace_;
     int error_ = 0;

@@ -4,7 +4,10 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include <span>
+
 #include "isolation/copy_tree.hpp"
+#include "isolation/ids.hpp"
 #include "isolation/mount_calls.hpp"
 #include "sys/error.hpp"
 
@@ -22,6 +25,13 @@ struct stat status_of(int descriptor, const Path& name) {
     return status;
 }
 
+/// These end the plan. The masks of /proc, which hide nothing of the host's, come in their place.
+bool goes_on_top(const Mount& mount) {
+    const bool is_cover =
+        mount.kind == MountKind::mask || mount.kind == MountKind::protect || mount.kind == MountKind::pin;
+    return mount.kind == MountKind::alias || (is_cover && !Path("/proc").contains(mount.target));
+}
+
 std::vector<MountOption> scratch_options(const Plan& plan) {
     // A tmpfs with no limit keeps no count, and the memory limit needs one. Our own few inodes come on top.
     constexpr uint64_t unlimited = uint64_t{1} << 50;
@@ -34,12 +44,13 @@ std::vector<MountOption> scratch_options(const Plan& plan) {
 
 }  // namespace
 
-Root::Root(const Plan& plan) : plan_(plan) {
+void Root::open_sources() {
     check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
-    for (const Mount& mount : plan.mounts) {
+    for (const Mount& mount : plan_.mounts) {
         const bool is_from_host = mount.shows_host_files() || mount.kind == MountKind::device;
         try {
-            sources_.push_back(is_from_host && !mount.act_as ? clone_source(mount) : Fd());
+            sources_.push_back(is_from_host && !mount.act_as && !mount.is_independent ? clone_source(mount)
+                                                                                      : Fd());
         } catch (const SystemError& error) {
             if (!mount.optional || error.code != EACCES) throw;
             sources_.emplace_back();
@@ -64,8 +75,35 @@ void Root::build(Offer& offer) {
     offer_folder(Role::scratch, scratch_.get());
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
     attach(root_.get(), new_scratch_folder(S_IRWXU).get(), Path());
-    furnisher_.emplace(root_.get());
-    for (size_t i = 0; i < plan_.mounts.size(); ++i) run(plan_.mounts[i], std::move(sources_[i]));
+    is_begun_ = true;
+
+    Furnisher furnisher(root_.get());
+    for (; next_in_order_ < plan_.mounts.size() && !goes_on_top(plan_.mounts[next_in_order_]);
+         ++next_in_order_) {
+        const Mount& mount = plan_.mounts[next_in_order_];
+        if (!mount.is_independent) run(mount, std::move(sources_[next_in_order_]), furnisher);
+    }
+    run_independent();
+}
+
+void Root::help() {
+    if (!is_begun_) return;
+    if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
+    run_independent();
+}
+
+void Root::run_independent() {
+    Furnisher furnisher(root_.get());
+    for (size_t index = 0; (index = next_independent_++) < plan_.mounts.size();) {
+        const Mount& mount = plan_.mounts[index];
+        if (mount.is_independent)
+            run(mount, mount.kind == MountKind::bind ? clone_source(mount) : Fd(), furnisher);
+    }
+}
+
+void Root::finish() {
+    Furnisher furnisher(root_.get());
+    for (const Mount& mount : std::span(plan_.mounts).subspan(next_in_order_)) run(mount, Fd(), furnisher);
 }
 
 void Root::enter() {
@@ -77,11 +115,11 @@ void Root::enter() {
     check(chdir("/"), "enter the new root");
 }
 
-void Root::run(const Mount& mount, Fd source) {
+void Root::run(const Mount& mount, Fd source, Furnisher& furnisher) {
     Fd tree;
     switch (mount.kind) {
-        case MountKind::file: return furnisher_->make_file(mount.target, mount.content);
-        case MountKind::symlink: return furnisher_->make_symlink(mount);
+        case MountKind::file: return furnisher.make_file(mount.target, mount.content);
+        case MountKind::symlink: return furnisher.make_symlink(mount);
         case MountKind::mask:
         case MountKind::protect:
         case MountKind::pin: return cover(mount);
@@ -105,9 +143,9 @@ void Root::run(const Mount& mount, Fd source) {
             break;
     }
     if (mount.make_target) {
-        attach_in(tree.get(), furnisher_->make_place(mount.target, mount.is_folder), mount.target);
+        attach_in(tree.get(), furnisher.make_place(mount.target, mount.is_folder), mount.target);
     } else {
-        attach_in(tree.get(), check(furnisher_->parent_of(mount.target), "find", mount.target.str()),
+        attach_in(tree.get(), check(furnisher.parent_of(mount.target), "find", mount.target.str()),
                   mount.target);
     }
     if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace, tree.get());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "isolation/furnish.hpp"
 
 namespace agentbox {
@@ -7,17 +9,24 @@ namespace agentbox {
 /// Builds the sandbox's root in a new mount namespace. The steps are called in this order.
 class Root {
 public:
-    /// Opens the host's paths, while this process still has the caller's right to reach them.
-    explicit Root(const Plan& plan);
+    explicit Root(const Plan& plan) : plan_(plan) {}
+
+    /// While this process still has the caller's right to reach them.
+    void open_sources();
     void take_idmapped(std::vector<Fd> trees);
-    /// Runs the plan's mounts. Adds the scratch folders to `offer`.
+    /// Runs the plan's mounts, up to the first cover. Adds the scratch folders to `offer`.
     void build(Offer& offer);
+    /// From another thread: takes over some of the independent mounts, if `build` has begun.
+    void help();
+    /// Once that thread is gone: the masks, protections and aliases, which go over everything else.
+    void finish();
     int descriptor() const { return root_.get(); }
     /// Makes the root read-only, moves into it, and lets go of the host's.
     void enter();
 
 private:
-    void run(const Mount& mount, Fd source);
+    void run(const Mount& mount, Fd source, Furnisher& furnisher);
+    void run_independent();
     Fd new_scratch_folder(mode_t mode);
     Fd make_scratch(const Mount& mount);
     Fd make_overlay(const Mount& mount, const Fd& lower);
@@ -31,7 +40,9 @@ private:
     Offer* offer_ = nullptr;
     Fd scratch_;
     Fd root_;
-    std::optional<Furnisher> furnisher_;
+    size_t next_in_order_ = 0;
+    std::atomic<size_t> next_independent_ = 0;
+    std::atomic<bool> is_begun_ = false;
     Fd blank_file_;
     Fd blank_folder_;
     int scratch_folders_ = 0;

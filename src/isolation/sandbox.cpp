@@ -44,8 +44,11 @@ void kill_orphans() {
     }
 }
 
-void lend_stand_in(const Plan& plan, pid_t init, const Channel& channel) try {
-    map_stand_in(init, plan.identity);
+/// Our part of the set-up, while init does its own. It waits for us before it needs any of this.
+void assist_set_up(const Plan& plan, pid_t init, const Channel& channel) try {
+    // If the machine runs out of memory, the sandbox should go first.
+    try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init), "1000");
+    if (plan.has_namespaces()) map_ids(init, plan.identity);
     const std::vector<Fd> trees = make_idmapped_trees(plan);
     std::vector<int> descriptors;
     descriptors.reserve(trees.size());
@@ -53,7 +56,8 @@ void lend_stand_in(const Plan& plan, pid_t init, const Channel& channel) try {
     channel.send(protocol::Proceed{}, descriptors);
 } catch (const SystemError& error) {
     // No privilege, or a filesystem without idmapped mounts. Any other failure must not weaken the sandbox.
-    if (error.code == EPERM || error.code == EINVAL || error.code == EACCES) throw NoStandIn(error.what());
+    const bool is_unavailable = error.code == EPERM || error.code == EINVAL || error.code == EACCES;
+    if (plan.identity.is_stand_in && is_unavailable) throw NoStandIn(error.what());
     throw;
 }
 
@@ -75,7 +79,7 @@ Sandbox::Sandbox(const Plan& plan, int cgroup) : plan_(plan) {
     try {
         if (our_requests)
             handles_.socket_source = std::make_shared<RemoteSocketSource>(std::move(our_requests));
-        if (plan.identity.is_stand_in) lend_stand_in(plan, init_, *channel_);
+        assist_set_up(plan, init_, *channel_);
     } catch (...) {
         kill_and_wait();
         throw;

@@ -13,30 +13,40 @@ namespace {
 // clang-format off
 constexpr std::string_view harmless_entries[] = {
     // The loader, the distribution, the time zone and tables
-    "alternatives", "ld.so.cache", "ld-musl-*.path", "os-release", "localtime", "mime.types", "protocols",
-    "services", "fonts",
+    "alternatives", "ld.so.cache", "os-release", "localtime", "mime.types", "protocols", "services", "fonts",
     // Public certificates
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
     "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
     // Languages and tools that do not start without their part
-    "java*", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
-    "ImageMagick-*"};
+    "java", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
+    "ImageMagick-6", "ImageMagick-7"};
 // clang-format on
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
 constexpr std::string_view account_files[] = {"passwd", "group", "nsswitch.conf", "hosts"};
 
-void show_entry(Draft& draft, const std::string& name, FileKind known_kind = FileKind::symlink) {
+void show_entry(Draft& draft, std::string_view name) {
     const Path etc("/etc");
-    const Resolved entry = known_kind == FileKind::symlink ? resolve(draft.files, name, etc)
-                                                           : Resolved{etc / name, {known_kind}};
+    const Resolved entry = resolve(draft.files, name, etc);
     if (entry.info.kind != FileKind::file && !entry.is_folder()) return;
     if (draft.sensitive.objection(entry.path)) return;
     if (draft.is_shown(entry.path)) {
         draft.link(etc / name, entry.path);
     } else {
         Mount& mount = draft.show(entry, "the harmless parts of /etc");
+        mount.is_system = true;
         if (draft.plan.has_namespaces()) mount.target = etc / name;
+    }
+}
+
+/// Each JVM has a folder named after it: java-17-openjdk-amd64 has java-17-openjdk on Debian, and
+/// java17-openjdk on Arch. This is faster than listing /etc.
+void show_java_configuration(Draft& draft) {
+    for (const DirEntry& jvm : draft.files.list(Path("/usr/lib/jvm"))) {
+        if (jvm.kind != FileKind::directory || !jvm.name.starts_with("java-")) continue;
+        show_entry(draft, jvm.name);
+        show_entry(draft, jvm.name.substr(0, jvm.name.rfind('-')));
+        show_entry(draft, std::string(jvm.name).erase(jvm.name.find('-'), 1));
     }
 }
 
@@ -57,22 +67,12 @@ void make_up_names(Draft& draft) {
 }  // namespace
 
 void plan_etc(Draft& draft) {
-    const std::vector<DirEntry> present = draft.files.list(Path("/etc"));
-    for (const std::string_view pattern : harmless_entries) {
-        const std::string_view top = pattern.substr(0, pattern.find('/'));
-        for (const DirEntry& entry : present) {
-            if (entry.name[0] != top[0] || !name_matches(top, entry.name)) continue;
-            if (top == pattern) {
-                show_entry(draft, entry.name, entry.kind);
-            } else {
-                show_entry(draft, std::string(pattern));
-            }
-        }
-    }
+    for (const std::string_view name : harmless_entries) show_entry(draft, name);
+    show_java_configuration(draft);
     if (draft.plan.has_namespaces()) {
         make_up_names(draft);
     } else {
-        for (const std::string_view name : account_files) show_entry(draft, std::string(name));
+        for (const std::string_view name : account_files) show_entry(draft, name);
     }
     draft.add_file(draft.plan.host_scratch.value_or(Path("/etc")) / "gitconfig",
                    git_identity(draft.host, draft.plan.workspace.host_path));

@@ -16,13 +16,11 @@ void repeat_mounts(Plan& plan) {
     // One rule serves the many small read-only mounts and made-up files there.
     const Path etc("/etc");
     rules.push_back({etc, Kind::files, {.execute = true}});
+    rules.push_back({Path("/dev"), Kind::device});
     for (const Mount& mount : plan.mounts) {
-        if (mount.kind == MountKind::device || mount.kind == MountKind::devpts) {
-            rules.push_back({mount.target, Kind::device});
-        } else if (etc.contains(mount.target) && !mount.access.write) {
-            continue;
-        } else if (mount.shows_host_files() || mount.kind == MountKind::scratch ||
-                   mount.kind == MountKind::proc || mount.kind == MountKind::file) {
+        if (etc.contains(mount.target) && !mount.access.write) continue;
+        if (mount.shows_host_files() || mount.kind == MountKind::scratch || mount.kind == MountKind::proc ||
+            mount.kind == MountKind::file) {
             rules.push_back({mount.target, Kind::files, mount.access, mount.optional});
         }
     }

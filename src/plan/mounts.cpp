@@ -51,6 +51,17 @@ bool fits(const Draft& draft, Mount& mount, const Mount& holder) {
     return true;
 }
 
+/// Half of the mounts are the small, unrelated ones in /etc, unless the caller has put something there.
+void mark_independent(std::vector<Mount>& mounts) {
+    const Path etc("/etc");
+    const auto is_plain = [](const Mount& mount) {
+        return mount.is_system || mount.kind == MountKind::file || mount.kind == MountKind::symlink;
+    };
+    if (any_of(mounts, [&](const Mount& mount) { return etc.contains(mount.target) && !is_plain(mount); }))
+        return;
+    for (Mount& mount : mounts) mount.is_independent = etc.contains(mount.target);
+}
+
 class Covers {
 public:
     explicit Covers(Draft& draft) : draft_(draft), plan_(draft.plan) {}
@@ -185,6 +196,7 @@ void settle_mounts(Draft& draft) {
         if (holder == nullptr || is_in_host_scratch || fits(draft, mount, *holder))
             settled.push_back(std::move(mount));
     }
+    mark_independent(settled);
 }
 
 void plan_covers(Draft& draft) {

@@ -41,6 +41,8 @@ struct Mount {
     std::string content;
     Access access;
     bool is_folder = true;
+    bool is_system = false;       ///< `source` lies where no sandbox's files could redirect it
+    bool is_independent = false;  ///< may be made in any order, and by another thread, before the covers
     bool make_target = true;      ///< false where that would create a file on the host
     bool optional = false;        ///< skipped where its source is closed, or its target missing or taken
     std::optional<Owner> act_as;  ///< for a root caller: whose files under `source` count as the sandbox's

@@ -55,7 +55,11 @@ void plan_kernel_files(Draft& draft) {
     for (const std::string_view name : devices) {
         const Path path(name);
         if (draft.files.info(path).kind != FileKind::other) continue;
-        mounts.push_back({.kind = MountKind::device, .target = path, .source = path, .is_folder = false});
+        mounts.push_back({.kind = MountKind::device,
+                          .target = path,
+                          .source = path,
+                          .is_folder = false,
+                          .is_system = true});
     }
     if (!draft.plan.has_namespaces()) {
         for (const std::string_view name : harmless_proc_entries) {

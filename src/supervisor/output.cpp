@@ -72,7 +72,7 @@ bool OutputRelay::move_once() {
     }
 
     // With no room left, one more byte is the proof that the limit is broken.
-    std::array<char, block_size> block;
+    static std::array<char, block_size> block;  // on the stack, each page would be probed
     const ssize_t count = read(source_.get(), block.data(), std::clamp<uint64_t>(room, 1, block.size()));
     if (count <= 0) {
         if (count == 0 || errno != EAGAIN || is_draining_) source_.reset();
