@@ -1,7 +1,7 @@
 #include "isolation/ids.hpp"
 
+#include <grp.h>
 #include <sched.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -73,11 +73,10 @@ std::vector<Fd> make_idmapped_trees(const Plan& plan) {
 
 void become_stand_in(const Identity& identity) {
     // Capabilities outlast this, because the namespace has no uid 0 to move away from.
-    // Only for this thread: libc's wrappers would wait for the one that is making the network.
     const auto [uid, gid] = identity.inside;
-    check(syscall(SYS_setgroups, 0, nullptr), "drop the supplementary groups");
-    check(syscall(SYS_setresgid, gid, gid, gid), "change group");
-    check(syscall(SYS_setresuid, uid, uid, uid), "change user");
+    check(setgroups(0, nullptr), "drop the supplementary groups");
+    check(setresgid(gid, gid, gid), "change group");
+    check(setresuid(uid, uid, uid), "change user");
 }
 
 }  // namespace agentbox

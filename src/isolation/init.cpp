@@ -14,6 +14,7 @@
 
 #include "isolation/host_scratch.hpp"
 #include "isolation/ids.hpp"
+#include "isolation/mount_calls.hpp"
 #include "isolation/network.hpp"
 #include "isolation/root.hpp"
 #include "isolation/spawn.hpp"
@@ -30,14 +31,10 @@ using namespace std::chrono_literals;
 constexpr size_t largest_request = size_t{64} << 20;
 
 /// Init is a copy of the launcher, and must keep none of the caller's files or text within reach.
-void shed_inheritance(int first_kept, int second_kept) {
-    const auto [low, high] = std::minmax({first_kept, second_kept < 0 ? first_kept : second_kept});
-    const auto close_between = [](unsigned after, unsigned before) {
-        if (after + 1 < before) check(close_range(after + 1, before - 1, 0), "close inherited descriptors");
-    };
-    close_between(STDERR_FILENO, low);
-    close_between(low, high);
-    close_between(high, ~0U);
+void shed_inheritance(unsigned kept) {
+    if (kept > STDERR_FILENO + 1)
+        check(close_range(STDERR_FILENO + 1, kept - 1, 0), "close inherited descriptors");
+    check(close_range(kept + 1, ~0U, 0), "close inherited descriptors");
     // Something inert holds 0, 1 and 2, so that no descriptor that we receive lands there.
     const Fd inert(check(eventfd(0, EFD_CLOEXEC), "close inherited descriptors"));
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
@@ -51,15 +48,28 @@ void shed_inheritance(int first_kept, int second_kept) {
     check(setsid(), "leave the caller's session");
 }
 
+/// What needs no plan. It happens while the supervisor is still making one.
+void prepare(unsigned channel, bool has_namespaces) {
+    shed_inheritance(channel);
+    if (!has_namespaces) return;
+    enter_new_network();
+    const std::string_view host_name = "agentbox";
+    check(sethostname(host_name.data(), host_name.size()), "set the host name");
+    make_mounts_private();
+}
+
 class Init {
 public:
-    Init(const Plan& plan, const Filters& filters, Channel& supervisor, Fd socket_requests)
-        : plan_(plan),
-          filters_(filters),
-          supervisor_(supervisor),
-          socket_requests_(std::move(socket_requests)) {}
+    explicit Init(Channel& supervisor) : supervisor_(supervisor) {}
+
+    void receive_plan() {
+        Channel::Received received = hear_supervisor();
+        plan_ = std::move(std::get<Build>(received.message).plan);
+        if (!received.descriptors.empty()) socket_requests_ = std::move(received.descriptors.front());
+    }
 
     void set_up() {
+        filters_.emplace(plan_.seccomp);
         request_security_label(plan_.security);
         const mode_t callers_mask = umask(0);
         Offer offer = plan_.has_namespaces() ? set_up_namespaces() : set_up_shared_host();
@@ -72,7 +82,7 @@ public:
             ready.roles.push_back(role);
             descriptors.push_back(descriptor.get());
         }
-        if (plan_.has_namespaces()) confine(plan_, filters_, supervisor_);
+        if (plan_.has_namespaces()) confine(plan_, *filters_, supervisor_);
         if (!supervisor_.send(ready, descriptors)) throw SystemError("reach the supervisor", errno);
     }
 
@@ -127,30 +137,21 @@ private:
     /// kill(-1) would reach the whole host from anywhere else.
     bool is_pid_one() const { return plan_.has_namespaces() && getpid() == 1; }
 
-    std::vector<Fd> wait_for_supervisor() {
-        auto proceed = supervisor_.wait_and_receive();
-        if (!proceed) fail("the supervisor is gone");
-        return std::move(proceed->descriptors);
+    Channel::Received hear_supervisor() {
+        auto received = supervisor_.wait_and_receive();
+        if (!received) fail("the supervisor is gone");
+        return std::move(*received);
     }
 
     Offer set_up_namespaces() {
-        const Identity& identity = plan_.identity;
         Root root(plan_);
-        NewNetwork network([&] { root.help(); });
-
-        const std::string_view host_name = "agentbox";
-        check(sethostname(host_name.data(), host_name.size()), "set the host name");
-
-        root.open_sources();
-        root.take_idmapped(wait_for_supervisor());
-        if (identity.is_stand_in) become_stand_in(identity);
+        hear_supervisor();  // ids are mapped
+        if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
         // The channel's end is what ends init. This only cuts a long copy short.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
 
         Offer offer;
-        root.build(offer);
-        network.enter();
-        root.finish();
+        root.build(offer, [this] { return hear_supervisor().descriptors; });
         for (const Listener& listener : plan_.listeners)
             offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
         root.enter();
@@ -166,13 +167,13 @@ private:
         const std::string children = "/proc/thread-self/children";
         check(access(children.c_str(), R_OK), "track processes through", children);
         host_scratch_.emplace(*plan_.host_scratch).furnish(plan_);
-        wait_for_supervisor();
+        hear_supervisor();  // the OOM score is set
         return {};
     }
 
     void obey(const Channel::Received& received) {
         if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
-            command_ = spawn_command(plan_, filters_, supervisor_, *spawn, received.descriptors);
+            command_ = spawn_command(plan_, *filters_, supervisor_, *spawn, received.descriptors);
             has_started_command_ = true;
             ends_with_command_ = spawn->ends_sandbox;
         } else if (const auto* signal = std::get_if<Signal>(&received.message)) {
@@ -207,8 +208,8 @@ private:
         kill(getpid(), SIGCHLD);
     }
 
-    const Plan& plan_;
-    const Filters& filters_;
+    Plan plan_;
+    std::optional<Filters> filters_;
     Channel& supervisor_;
     Fd socket_requests_;
     std::optional<HostScratch> host_scratch_;
@@ -220,12 +221,12 @@ private:
 
 }  // namespace
 
-void run_init(const Plan& plan, const Filters& filters, Fd supervisor, Fd socket_requests) {
-    const int requests = socket_requests.get();
+void run_init(Fd supervisor, bool has_namespaces) {
     Channel channel(std::move(supervisor), largest_request);
-    Init init(plan, filters, channel, std::move(socket_requests));
+    Init init(channel);
     try {
-        shed_inheritance(channel.descriptor(), requests);
+        prepare(channel.descriptor(), has_namespaces);
+        init.receive_plan();
         init.set_up();
         init.serve();
     } catch (const SystemError& error) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "isolation/seccomp/filters.hpp"
+#include "sys/fd.hpp"
 
 namespace agentbox {
 
-/// The whole life of the sandbox's first process. `socket_requests` may be empty.
-[[noreturn]] void run_init(const Plan& plan, const Filters& filters, Fd supervisor, Fd socket_requests);
+/// The whole life of the sandbox's first process.
+[[noreturn]] void run_init(Fd supervisor, bool has_namespaces);
 
 }  // namespace agentbox

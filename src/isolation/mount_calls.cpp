@@ -11,6 +11,10 @@ uint64_t attributes_for(Access access) {
            (access.execute ? 0 : MOUNT_ATTR_NOEXEC);
 }
 
+void make_mounts_private() {
+    check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+}
+
 Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uint64_t attributes) {
     const std::string step = fmt::format("mount a new {}", type);
     const Fd context(check(fsopen(type, FSOPEN_CLOEXEC), step));

@@ -17,6 +17,8 @@ struct MountOption {
 /// nosuid and nodev, with read-only and noexec as `access` leaves them.
 uint64_t attributes_for(Access access);
 
+/// So that nothing we mount reaches the host, nor the other way round.
+void make_mounts_private();
 Fd new_filesystem(const char* type, const std::vector<MountOption>& options, uint64_t attributes);
 /// A private copy of the mounts at and below `place`. Attributes are only added, which locked flags permit.
 Fd clone_tree(int place, uint64_t attributes, const Path& name);

@@ -1,8 +1,6 @@
 #include "isolation/network.hpp"
 
 #include <arpa/inet.h>
-#include <linux/sockios.h>
-#include <malloc.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/un.h>
@@ -49,49 +47,14 @@ Fd open_unix_listener(const Path& path, const Plan& plan, int root) {
 
 }  // namespace
 
-NewNetwork::NewNetwork(std::function<void()> afterwards) : afterwards_(std::move(afterwards)) {
-    mallopt(M_ARENA_MAX, 1);  // a heap of the thread's own would cost more than it saves
-    const auto work = [](void* self) -> void* {
-        static_cast<NewNetwork*>(self)->make();
-        return nullptr;
-    };
-    pthread_t thread{};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    alignas(64) static std::array<char, size_t{256} << 10> stack;
-    pthread_attr_setstack(&attributes, stack.data(), stack.size());  // spares mapping one
-    if (pthread_create(&thread, &attributes, work, this) == 0) {
-        thread_ = thread;
-    } else {
-        make();
-    }
-}
-
-void NewNetwork::make() noexcept {
+void enter_new_network() {
+    constexpr std::string_view step = "create a network namespace";
+    check(unshare(CLONE_NEWNET), step);
     ifreq loopback{};
     std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
     loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-    const Fd socket(unshare(CLONE_NEWNET) == 0 ? ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1);
-    if (socket && ioctl(socket.get(), SIOCSIFFLAGS, &loopback) == 0)
-        namespace_ = Fd(ioctl(socket.get(), SIOCGSKNS));
-    error_ = errno;
-    try {
-        afterwards_();
-    } catch (...) {
-        failure_ = std::current_exception();
-    }
-}
-
-void NewNetwork::wait() {
-    if (thread_) pthread_join(*std::exchange(thread_, {}), nullptr);
-}
-
-void NewNetwork::enter() {
-    constexpr std::string_view step = "create a network namespace";
-    wait();
-    if (failure_) std::rethrow_exception(failure_);
-    if (!namespace_) throw SystemError(step, error_);
-    check(setns(namespace_.get(), CLONE_NEWNET), step);
+    const Fd socket(check(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), step));
+    check(ioctl(socket.get(), SIOCSIFFLAGS, &loopback), step);
 }
 
 Fd open_listener(const Listener& listener, const Plan& plan, int root) {

@@ -2,9 +2,6 @@
 
 // The sandbox's network: loopback, and sockets in it that the supervisor holds.
 
-#include <pthread.h>
-
-#include <functional>
 #include <mutex>
 
 #include "isolation/furnish.hpp"
@@ -12,29 +9,8 @@
 
 namespace agentbox {
 
-/// A network namespace with loopback up. It takes as long to make as all the mounts, so a thread makes it
-/// meanwhile.
-class NewNetwork {
-public:
-    /// The thread goes on to `afterwards`, whose exception comes out of `enter`.
-    explicit NewNetwork(std::function<void()> afterwards);
-    NewNetwork(const NewNetwork&) = delete;
-    ~NewNetwork() { wait(); }
-
-    /// Waits for the thread to end, and moves this one into the namespace.
-    void enter();
-
-private:
-    void make() noexcept;
-    void wait();
-
-    std::function<void()> afterwards_;
-    std::exception_ptr failure_;
-    std::optional<pthread_t> thread_;
-    Fd namespace_;
-    int error_ = 0;
-};
-
+/// Moves this process into a new network namespace, with loopback up.
+void enter_new_network();
 /// `root` is the sandbox's root, still writable.
 Fd open_listener(const Listener& listener, const Plan& plan, int root);
 

@@ -1,6 +1,7 @@
 #include "isolation/protocol.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "sys/error.hpp"
 
@@ -14,16 +15,62 @@ concept Sequence = requires(Value value) {
     value.resize(0);
 };
 
+// The parts of a plan. Each is taken apart whole, so that adding a field and forgetting it here does not
+// compile.
+
+void fields_of(Mount& mount, auto& visit) {
+    auto& [kind, target, source, content, access, is_folder, is_system, is_independent, make_target, optional,
+           act_as, reason] = mount;
+    visit(kind, target, source, content, access, is_folder, is_system, is_independent, make_target, optional,
+          act_as);
+}
+
+void fields_of(PathRule& rule, auto& visit) {
+    auto& [path, kind, access, optional] = rule;
+    visit(path, kind, access, optional);
+}
+
+void fields_of(Listener& listener, auto& visit) {
+    auto& [kind, address, port] = listener;
+    visit(kind, address, port);
+}
+
+void fields_of(Plan& plan, auto& visit) {
+    // What follows `host_scratch` is the supervisor's alone, and Spawn carries the environment and the
+    // folder.
+    auto& [id, isolation, identity, workspace, mounts, landlock, seccomp, security, limits, listeners,
+           needs_socket_source, environment, start_folder, own_folders, host_scratch, writable, watched,
+           degraded, notices] = plan;
+    auto& [mode, host_path, inside_path, masked] = workspace;
+    auto& [abi, deny_network, rules] = landlock;
+    auto& [adjustments, guards] = seccomp;
+    auto& [allow, deny] = adjustments;
+    auto& [apparmor_profile, selinux_label] = security;
+    auto& [wanted, by_cgroup, pids_by_rlimit, cpus, inodes] = limits;
+    visit(isolation, identity, mode, host_path, inside_path, mounts, abi, deny_network, rules, allow, deny,
+          guards, apparmor_profile, selinux_label, wanted, by_cgroup, pids_by_rlimit, cpus, inodes, listeners,
+          host_scratch);
+}
+
 struct Writer {
     void operator()(auto&... values) { (put(values), ...); }
+
+    void put(const std::string& text) {
+        put(static_cast<uint32_t>(text.size()));
+        bytes += text;
+    }
+    void put(const Path& path) { put(path.str()); }
+    void put(const std::optional<Path>& path) { put(path ? path->str() : std::string()); }
 
     template <typename Value>
     void put(const Value& value) {
         if constexpr (Sequence<Value>) {
             put(static_cast<uint32_t>(value.size()));
             for (const auto& item : value) put(item);
-        } else {
+        } else if constexpr (std::is_trivially_copyable_v<Value>) {
             bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+        } else {
+            fields_of(const_cast<Value&>(value), *this);
         }
     }
 
@@ -33,6 +80,23 @@ struct Writer {
 struct Reader {
     void operator()(auto&... values) { (take(values), ...); }
 
+    std::string_view take_text() {
+        uint32_t size = 0;
+        take(size);
+        require(size <= bytes.size());
+        return std::exchange(bytes, bytes.substr(size)).substr(0, size);
+    }
+    void take(std::string& text) { text = take_text(); }
+    void take(Path& path) { path = Path(take_text()); }
+    void take(std::optional<Path>& path) {
+        if (const std::string_view text = take_text(); !text.empty()) path = Path(text);
+    }
+    void take(bool& flag) {
+        uint8_t byte = 0;
+        take(byte);
+        flag = byte != 0;
+    }
+
     template <typename Value>
     void take(Value& value) {
         if constexpr (Sequence<Value>) {
@@ -41,14 +105,12 @@ struct Reader {
             require(count <= bytes.size());
             value.resize(count);
             for (auto& item : value) take(item);
-        } else if constexpr (std::is_same_v<Value, bool>) {
-            uint8_t byte = 0;
-            take(byte);
-            value = byte != 0;
-        } else {
+        } else if constexpr (std::is_trivially_copyable_v<Value>) {
             require(sizeof value <= bytes.size());
             std::memcpy(&value, bytes.data(), sizeof value);
             bytes.remove_prefix(sizeof value);
+        } else {
+            fields_of(value, *this);
         }
     }
 

@@ -11,13 +11,21 @@
 #include <variant>
 #include <vector>
 
+#include "plan/plan.hpp"
+
 namespace agentbox::protocol {
 
 // Each message lists its fields once, in `fields`, for both encoding and decoding.
 
 // ---- To init. The end of the stream means: kill everything and leave.
 
-/// Ids are mapped. Descriptors: the idmapped trees, in the order of the plan.
+/// Descriptor: a connection for socket requests, if the plan needs one.
+struct Build {
+    Plan plan;
+    void fields(auto& visit) { visit(plan); }
+};
+
+/// Comes twice: when ids are mapped, and then with the idmapped trees, in the order of the plan.
 struct Proceed {
     void fields(auto& /*visit*/) {}
 };
@@ -97,7 +105,7 @@ struct Emptied {
     void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed); }
 };
 
-using Message = std::variant<Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,
+using Message = std::variant<Build, Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,
                              ExecFailed, Waited, Emptied>;
 
 std::string encode(Message message);

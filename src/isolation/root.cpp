@@ -7,9 +7,9 @@
 #include <span>
 
 #include "isolation/copy_tree.hpp"
-#include "isolation/ids.hpp"
 #include "isolation/mount_calls.hpp"
 #include "sys/error.hpp"
+#include "sys/side_task.hpp"
 
 namespace agentbox {
 namespace {
@@ -44,8 +44,7 @@ std::vector<MountOption> scratch_options(const Plan& plan) {
 
 }  // namespace
 
-void Root::open_sources() {
-    check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+Root::Root(const Plan& plan) : plan_(plan) {
     for (const Mount& mount : plan_.mounts) {
         const bool is_from_host = mount.shows_host_files() || mount.kind == MountKind::device;
         try {
@@ -65,7 +64,7 @@ void Root::take_idmapped(std::vector<Fd> trees) {
     }
 }
 
-void Root::build(Offer& offer) {
+void Root::build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_idmapped_trees) {
     offer_ = &offer;
     // One tmpfs holds all that is writable, so that one size limits it. Before Linux 6.15 only attached
     // mounts can be bound or layered; it goes over our copy of /dev, which nothing needs any more.
@@ -75,21 +74,22 @@ void Root::build(Offer& offer) {
     offer_folder(Role::scratch, scratch_.get());
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
     attach(root_.get(), new_scratch_folder(S_IRWXU).get(), Path());
-    is_begun_ = true;
 
+    SideTask helper([this] { run_independent(); });
     Furnisher furnisher(root_.get());
-    for (; next_in_order_ < plan_.mounts.size() && !goes_on_top(plan_.mounts[next_in_order_]);
-         ++next_in_order_) {
-        const Mount& mount = plan_.mounts[next_in_order_];
-        if (!mount.is_independent) run(mount, std::move(sources_[next_in_order_]), furnisher);
+    const auto first_on_top = std::find_if(plan_.mounts.begin(), plan_.mounts.end(), goes_on_top);
+    bool has_trees = false;
+    const auto need_trees = [&] {
+        if (!std::exchange(has_trees, true)) take_idmapped(wait_for_idmapped_trees());
+    };
+    for (auto mount = plan_.mounts.begin(); mount != first_on_top; ++mount) {
+        if (mount->act_as) need_trees();
+        if (!mount->is_independent) run(*mount, std::move(sources_[mount - plan_.mounts.begin()]), furnisher);
     }
+    need_trees();
     run_independent();
-}
-
-void Root::help() {
-    if (!is_begun_) return;
-    if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
-    run_independent();
+    helper.finish();
+    for (const Mount& mount : std::span(first_on_top, plan_.mounts.end())) run(mount, Fd(), furnisher);
 }
 
 void Root::run_independent() {
@@ -99,11 +99,6 @@ void Root::run_independent() {
         if (mount.is_independent)
             run(mount, mount.kind == MountKind::bind ? clone_source(mount) : Fd(), furnisher);
     }
-}
-
-void Root::finish() {
-    Furnisher furnisher(root_.get());
-    for (const Mount& mount : std::span(plan_.mounts).subspan(next_in_order_)) run(mount, Fd(), furnisher);
 }
 
 void Root::enter() {

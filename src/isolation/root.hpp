@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "isolation/furnish.hpp"
 
@@ -9,17 +10,10 @@ namespace agentbox {
 /// Builds the sandbox's root in a new mount namespace. The steps are called in this order.
 class Root {
 public:
-    explicit Root(const Plan& plan) : plan_(plan) {}
-
-    /// While this process still has the caller's right to reach them.
-    void open_sources();
-    void take_idmapped(std::vector<Fd> trees);
-    /// Runs the plan's mounts, up to the first cover. Adds the scratch folders to `offer`.
-    void build(Offer& offer);
-    /// From another thread: takes over some of the independent mounts, if `build` has begun.
-    void help();
-    /// Once that thread is gone: the masks, protections and aliases, which go over everything else.
-    void finish();
+    /// Opens the host's paths, while this process still has the caller's right to reach them.
+    explicit Root(const Plan& plan);
+    /// Runs the plan's mounts. Adds the scratch folders to `offer`.
+    void build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_idmapped_trees);
     int descriptor() const { return root_.get(); }
     /// Makes the root read-only, moves into it, and lets go of the host's.
     void enter();
@@ -27,6 +21,7 @@ public:
 private:
     void run(const Mount& mount, Fd source, Furnisher& furnisher);
     void run_independent();
+    void take_idmapped(std::vector<Fd> trees);
     Fd new_scratch_folder(mode_t mode);
     Fd make_scratch(const Mount& mount);
     Fd make_overlay(const Mount& mount, const Fd& lower);
@@ -40,9 +35,8 @@ private:
     Offer* offer_ = nullptr;
     Fd scratch_;
     Fd root_;
-    size_t next_in_order_ = 0;
     std::atomic<size_t> next_independent_ = 0;
-    std::atomic<bool> is_begun_ = false;
+
     Fd blank_file_;
     Fd blank_folder_;
     int scratch_folders_ = 0;

@@ -1,6 +1,7 @@
 #include "isolation/sandbox.hpp"
 
 #include <linux/sched.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -8,7 +9,9 @@
 #include "isolation/ids.hpp"
 #include "isolation/init.hpp"
 #include "isolation/network.hpp"
+#include "isolation/seccomp/filters.hpp"
 #include "sys/processes.hpp"
+#include "sys/side_task.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -44,46 +47,52 @@ void kill_orphans() {
     }
 }
 
+}  // namespace
+
+Sandbox::Sandbox(Isolation isolation, int cgroup) : has_namespaces_(isolation == Isolation::namespaces) {
+    if (!has_namespaces_) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
+    auto [ours, theirs] = make_socket_pair();
+    init_ = check(clone_process(has_namespaces_ ? namespaces : 0, cgroup),
+                  has_namespaces_ ? "create the namespaces" : "start init");
+    if (init_ == 0) run_init(std::move(theirs), has_namespaces_);
+    send_to_another_cpu(init_);
+    channel_.emplace(std::move(ours), largest_report);
+}
+
+void Sandbox::build(const Plan& plan) {
+    check_syscall_names(plan.seccomp.adjustments);
+    for (const Path& folder : plan.own_folders) make_private_directories(folder);
+    host_scratch_ = plan.host_scratch;
+    listeners_ = plan.listeners.size();
+    auto [ours, theirs] = plan.needs_socket_source ? make_socket_pair() : std::pair<Fd, Fd>();
+    if (ours) handles_.socket_source = std::make_shared<RemoteSocketSource>(std::move(ours));
+    channel_->send(protocol::Build{plan}, theirs ? std::vector{theirs.get()} : std::vector<int>());
+    try {
+        assist_set_up(plan);
+    } catch (const SystemError& error) {
+        // If init has failed already, its own report is the cause, and is waiting to be heard.
+        pollfd report{channel_->descriptor(), POLLIN, 0};
+        if (poll(&report, 1, 0) > 0) return;
+        // No privilege, or a filesystem without idmapped mounts. Any other failure must not weaken the
+        // sandbox.
+        const bool is_unavailable = error.code == EPERM || error.code == EINVAL || error.code == EACCES;
+        if (plan.identity.is_stand_in && is_unavailable) throw NoStandIn(error.what());
+        throw;
+    }
+}
+
 /// Our part of the set-up, while init does its own. It waits for us before it needs any of this.
-void assist_set_up(const Plan& plan, pid_t init, const Channel& channel) try {
+void Sandbox::assist_set_up(const Plan& plan) {
+    if (has_namespaces_) map_ids(init_, plan.identity);
     // If the machine runs out of memory, the sandbox should go first.
-    try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init), "1000");
-    if (plan.has_namespaces()) map_ids(init, plan.identity);
+    try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init_), "1000");
+    channel_->send(protocol::Proceed{});
+    if (!has_namespaces_) return;
     const std::vector<Fd> trees = make_idmapped_trees(plan);
     std::vector<int> descriptors;
     descriptors.reserve(trees.size());
     for (const Fd& tree : trees) descriptors.push_back(tree.get());
-    channel.send(protocol::Proceed{}, descriptors);
-} catch (const SystemError& error) {
-    // No privilege, or a filesystem without idmapped mounts. Any other failure must not weaken the sandbox.
-    const bool is_unavailable = error.code == EPERM || error.code == EINVAL || error.code == EACCES;
-    if (plan.identity.is_stand_in && is_unavailable) throw NoStandIn(error.what());
-    throw;
-}
-
-}  // namespace
-
-Sandbox::Sandbox(const Plan& plan, int cgroup) : plan_(plan) {
-    const Filters filters(plan.seccomp);
-    for (const Path& folder : plan.own_folders) make_private_directories(folder);
-    if (!plan.has_namespaces()) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
-    auto [ours, theirs] = make_socket_pair();
-    auto [our_requests, their_requests] = plan.needs_socket_source ? make_socket_pair() : std::pair<Fd, Fd>();
-
-    init_ = check(clone_process(plan.has_namespaces() ? namespaces : 0, cgroup),
-                  plan.has_namespaces() ? "create the namespaces" : "start init");
-    if (init_ == 0) run_init(plan, filters, std::move(theirs), std::move(their_requests));
-
-    theirs.reset();
-    channel_.emplace(std::move(ours), largest_report);
-    try {
-        if (our_requests)
-            handles_.socket_source = std::make_shared<RemoteSocketSource>(std::move(our_requests));
-        assist_set_up(plan, init_, *channel_);
-    } catch (...) {
-        kill_and_wait();
-        throw;
-    }
+    channel_->send(protocol::Proceed{}, descriptors);
 }
 
 Sandbox::~Sandbox() {
@@ -95,13 +104,13 @@ void Sandbox::kill_and_wait() {
     if (std::exchange(is_reaped_, true)) return;
     hang_up();
     // The kernel empties a pid namespace when its first process dies. Without one, init must live to do it.
-    if (plan_.has_namespaces()) kill(init_, SIGKILL);
+    if (has_namespaces_) kill(init_, SIGKILL);
     kill(init_, SIGCONT);
     retry_on_eintr([&] { return waitpid(init_, nullptr, 0); });
-    if (!plan_.host_scratch) return;
+    if (!host_scratch_) return;
     // Init does these itself, unless it was killed.
     kill_orphans();
-    remove_tree(AT_FDCWD, plan_.host_scratch->str());
+    remove_tree(AT_FDCWD, host_scratch_->str());
 }
 
 void Sandbox::leave_to_exit() {
@@ -131,8 +140,7 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
             case Role::listener: handles_.listeners.push_back(std::move(descriptor)); break;
         }
     }
-    if (handles_.listeners.size() != plan_.listeners.size())
-        fail("the sandbox's init sent the wrong listeners");
+    if (handles_.listeners.size() != listeners_) fail("the sandbox's init sent the wrong listeners");
 }
 
 }  // namespace agentbox

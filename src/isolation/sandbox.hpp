@@ -16,11 +16,15 @@ public:
 /// The supervisor's hold on one init. Call with all signals blocked and no other thread running.
 class Sandbox {
 public:
-    /// Starts init, in `cgroup` if that is a descriptor, and returns while it is still setting up.
-    Sandbox(const Plan& plan, int cgroup);
+    /// Starts init, in `cgroup` if that is a descriptor. That comes before planning, so that the slow
+    /// namespaces are made meanwhile, and so that init's memory holds no credential fetched for the run.
+    Sandbox(Isolation isolation, int cgroup);
     Sandbox(const Sandbox&) = delete;
     /// Ends every process, and waits for that.
     ~Sandbox();
+
+    /// Hands init its plan, and returns while it is still setting up.
+    void build(const Plan& plan);
 
     pid_t init_pid() const { return init_; }
     Channel& channel() { return *channel_; }
@@ -37,7 +41,11 @@ public:
     void kill_and_wait();
 
 private:
-    const Plan& plan_;
+    void assist_set_up(const Plan& plan);
+
+    bool has_namespaces_;
+    std::optional<Path> host_scratch_;
+    size_t listeners_ = 0;
     pid_t init_ = -1;
     bool is_reaped_ = false;
     std::optional<Channel> channel_;

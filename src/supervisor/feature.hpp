@@ -17,7 +17,7 @@ public:
     virtual ~Feature() = default;
 
     virtual void provide(Provisions& /*provisions*/) {}
-    /// Just before the sandbox is created. Comes again if set-up falls back to another plan.
+    /// Just before the sandbox is built. Comes again if set-up falls back to another plan.
     virtual void prepare(const Plan& /*plan*/) {}
     /// The sandbox stands, and the command may be running. `handles` lasts until after `finish`.
     virtual void attach(Handles& /*handles*/) {}

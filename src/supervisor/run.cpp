@@ -52,29 +52,38 @@ void run_sandboxed(const Policy& policy, Host host, const std::vector<std::strin
         host.cgroup_limits_cpu = cgroup->offers("cpu");
         host.cgroup_limits_io = cgroup->offers("io");
     }
-    const Features features = make_features(policy, host, command);
+    Features features;  // first, so that a credential is revoked only after the sandbox is gone
+    std::optional<Sandbox> sandbox;
+    const auto start_init = [&] { sandbox.emplace(policy.isolation, cgroup ? cgroup->descriptor() : -1); };
     Provisions provisions;
-    for (const auto& feature : features) feature->provide(provisions);
+    try {
+        start_init();
+        features = make_features(policy, host, command);
+        for (const auto& feature : features) feature->provide(provisions);
 
-    // Each retry turns one fact about the host off, so this ends, and what runs is always what was planned.
-    std::vector<std::string> noticed;
-    for (;;) {
-        const Plan plan = make_plan(policy, host, result.id, provisions);
-        result.degraded = plan.degraded;
-        result.workspace_mode = name_of(plan.workspace.mode);
-        for (const std::string& line : plan.notices) {
-            if (!contains(noticed, line)) notice(noticed.emplace_back(line));
-        }
-        try {
+        // Each retry turns one fact about the host off, so this ends, and what runs is always what was
+        // planned.
+        for (std::vector<std::string> noticed;; start_init()) {
+            const Plan plan = make_plan(policy, host, result.id, provisions);
+            result.degraded = plan.degraded;
+            result.workspace_mode = name_of(plan.workspace.mode);
+            for (const std::string& line : plan.notices) {
+                if (!contains(noticed, line)) notice(noticed.emplace_back(line));
+            }
             for (const auto& feature : features) feature->prepare(plan);
-            return Supervisor(plan, cgroup.get(), features, signals, streams, result).run(command);
-        } catch (const NoStandIn&) {
-            host.stand_in.reset();
-        } catch (const SystemError& error) {
-            if (error.step == "mount a new overlay" && std::exchange(host.overlay_works, false)) continue;
-            const std::string remedy = remedy_for(error);
-            fail("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
+            try {
+                sandbox->build(plan);
+                return Supervisor(*sandbox, plan, cgroup.get(), features, signals, streams, result)
+                    .run(command);
+            } catch (const NoStandIn&) {
+                host.stand_in.reset();
+            } catch (const SystemError& error) {
+                if (error.step != "mount a new overlay" || !std::exchange(host.overlay_works, false)) throw;
+            }
         }
+    } catch (const SystemError& error) {
+        const std::string remedy = remedy_for(error);
+        fail("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
     }
 }
 

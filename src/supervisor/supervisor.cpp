@@ -31,14 +31,14 @@ bool is_ignored(int signal) {
 
 }  // namespace
 
-Supervisor::Supervisor(const Plan& plan, const Cgroup* cgroup, const Features& features,
+Supervisor::Supervisor(Sandbox& sandbox, const Plan& plan, const Cgroup* cgroup, const Features& features,
                        const SignalInbox& signals, StreamChoice choice, Result& result)
     : plan_(plan),
       cgroup_(cgroup),
       features_(features),
       signals_(signals),
       result_(result),
-      sandbox_(plan, cgroup != nullptr ? cgroup->descriptor() : -1),
+      sandbox_(sandbox),
       streams_(plan, choice, result) {}
 
 void Supervisor::run(const std::vector<std::string>& command) {

@@ -11,12 +11,12 @@ namespace agentbox {
 
 using Features = std::vector<std::unique_ptr<Feature>>;
 
-/// One sandbox's life, from outside: create, spawn, watch, destroy.
+/// One sandbox's life, from outside: spawn, watch, destroy.
 class Supervisor {
 public:
-    /// Creates the sandbox. `cgroup` may be null.
-    Supervisor(const Plan& plan, const Cgroup* cgroup, const Features& features, const SignalInbox& signals,
-               StreamChoice choice, Result& result);
+    /// `sandbox` has been given `plan`. `cgroup` may be null.
+    Supervisor(Sandbox& sandbox, const Plan& plan, const Cgroup* cgroup, const Features& features,
+               const SignalInbox& signals, StreamChoice choice, Result& result);
 
     /// Runs the command to its end and fills the result. Throws if it could not be started.
     void run(const std::vector<std::string>& command);
@@ -41,7 +41,7 @@ private:
     Result& result_;
     const Clock::time_point start_ = Clock::now();
 
-    Sandbox sandbox_;
+    Sandbox& sandbox_;
     Streams streams_;
     std::optional<Monitor> monitor_;
     std::optional<Broker> broker_;

@@ -1,0 +1,61 @@
+#include "sys/side_task.hpp"
+
+#include <malloc.h>
+
+#include <array>
+#include <utility>
+
+namespace agentbox {
+
+namespace {
+
+template <typename SetAffinity>
+void move_off_this_cpu(SetAffinity set_affinity) {
+    cpu_set_t allowed;
+    const int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0 || CPU_COUNT(&allowed) < 2) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(current, &others);
+    set_affinity(others);
+    set_affinity(allowed);
+}
+
+}  // namespace
+
+void send_to_another_cpu(pid_t task) {
+    move_off_this_cpu([&](const cpu_set_t& cpus) { sched_setaffinity(task, sizeof cpus, &cpus); });
+}
+
+SideTask::SideTask(std::function<void()> work) : work_(std::move(work)) {
+    const auto run = [](void* self) -> void* {
+        SideTask& task = *static_cast<SideTask*>(self);
+        try {
+            task.work_();
+        } catch (...) {
+            task.failure_ = std::current_exception();
+        }
+        return nullptr;
+    };
+    alignas(64) static std::array<char, size_t{256} << 10> stack;
+    mallopt(M_ARENA_MAX, 1);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack.data(), stack.size());
+    if (pthread_create(&thread_.emplace(), &attributes, run, this) != 0) {
+        thread_.reset();
+        run(this);
+        return;
+    }
+    move_off_this_cpu([&](const cpu_set_t& cpus) { pthread_setaffinity_np(*thread_, sizeof cpus, &cpus); });
+}
+
+void SideTask::join() {
+    if (thread_) pthread_join(*std::exchange(thread_, {}), nullptr);
+}
+
+void SideTask::finish() {
+    join();
+    if (failure_) std::rethrow_exception(failure_);
+}
+
+}  // namespace agentbox
