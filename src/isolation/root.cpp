@@ -25,6 +25,11 @@ struct stat status_of(int descriptor, const Path& name) {
     return status;
 }
 
+/// The system's files need none of the caller's rights, so the helper thread can open them.
+bool is_opened_late(const Mount& mount) {
+    return mount.is_independent && mount.is_system && mount.kind == MountKind::bind;
+}
+
 /// These end the plan. The masks of /proc, which hide nothing of the host's, come in their place.
 bool goes_on_top(const Mount& mount) {
     const bool is_cover =
@@ -48,8 +53,8 @@ Root::Root(const Plan& plan) : plan_(plan) {
     for (const Mount& mount : plan_.mounts) {
         const bool is_from_host = mount.shows_host_files() || mount.kind == MountKind::device;
         try {
-            sources_.push_back(is_from_host && !mount.act_as && !mount.is_independent ? clone_source(mount)
-                                                                                      : Fd());
+            sources_.push_back(is_from_host && !mount.act_as && !is_opened_late(mount) ? clone_source(mount)
+                                                                                       : Fd());
         } catch (const SystemError& error) {
             if (!mount.optional || error.code != EACCES) throw;
             sources_.emplace_back();
@@ -96,8 +101,8 @@ void Root::run_independent() {
     Furnisher furnisher(root_.get());
     for (size_t index = 0; (index = next_independent_++) < plan_.mounts.size();) {
         const Mount& mount = plan_.mounts[index];
-        if (mount.is_independent)
-            run(mount, mount.kind == MountKind::bind ? clone_source(mount) : Fd(), furnisher);
+        if (!mount.is_independent) continue;
+        run(mount, is_opened_late(mount) ? clone_source(mount) : std::move(sources_[index]), furnisher);
     }
 }
 

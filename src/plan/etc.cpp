@@ -34,7 +34,7 @@ void show_entry(Draft& draft, std::string_view name) {
         draft.link(etc / name, entry.path);
     } else {
         Mount& mount = draft.show(entry, "the harmless parts of /etc");
-        mount.is_system = true;
+        mount.is_system = etc.contains(entry.path);
         if (draft.plan.has_namespaces()) mount.target = etc / name;
     }
 }

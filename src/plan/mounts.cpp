@@ -51,15 +51,14 @@ bool fits(const Draft& draft, Mount& mount, const Mount& holder) {
     return true;
 }
 
-/// Half of the mounts are the small, unrelated ones in /etc, unless the caller has put something there.
-void mark_independent(std::vector<Mount>& mounts) {
-    const Path etc("/etc");
-    const auto is_plain = [](const Mount& mount) {
-        return mount.is_system || mount.kind == MountKind::file || mount.kind == MountKind::symlink;
-    };
-    if (any_of(mounts, [&](const Mount& mount) { return etc.contains(mount.target) && !is_plain(mount); }))
-        return;
-    for (Mount& mount : mounts) mount.is_independent = etc.contains(mount.target);
+/// Whether it is made in one step from what is at hand, and nobody needs a handle to it.
+bool is_simple(const Draft& draft, const Mount& mount) {
+    if (mount.kind == MountKind::bind) {
+        return !mount.act_as && mount.target != draft.plan.workspace.inside_path &&
+               mount.target != draft.home_inside;
+    }
+    return mount.kind == MountKind::device || mount.kind == MountKind::file ||
+           mount.kind == MountKind::symlink;
 }
 
 class Covers {
@@ -193,10 +192,11 @@ void settle_mounts(Draft& draft) {
         const Mount* holder = mount_holding(settled, mount.target);
         const bool is_in_host_scratch =
             draft.plan.host_scratch && draft.plan.host_scratch->contains(mount.target);
-        if (holder == nullptr || is_in_host_scratch || fits(draft, mount, *holder))
-            settled.push_back(std::move(mount));
+        if (holder != nullptr && !is_in_host_scratch && !fits(draft, mount, *holder)) continue;
+        if (holder != nullptr) settled[holder - settled.data()].is_independent = false;
+        mount.is_independent = holder == nullptr && is_simple(draft, mount);
+        settled.push_back(std::move(mount));
     }
-    mark_independent(settled);
 }
 
 void plan_covers(Draft& draft) {

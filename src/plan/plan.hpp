@@ -42,7 +42,7 @@ struct Mount {
     Access access;
     bool is_folder = true;
     bool is_system = false;       ///< `source` lies where no sandbox's files could redirect it
-    bool is_independent = false;  ///< may be made in any order, and by another thread, before the covers
+    bool is_independent = false;  ///< neither in nor around another mount, so any thread may make it
     bool make_target = true;      ///< false where that would create a file on the host
     bool optional = false;        ///< skipped where its source is closed, or its target missing or taken
     std::optional<Owner> act_as;  ///< for a root caller: whose files under `source` count as the sandbox's
