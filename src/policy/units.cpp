@@ -77,7 +77,7 @@ Duration parse_duration(std::string_view text) {
         auto quantity = take_quantity(rest);
         const bool bare_number =
             quantity && quantity->unit.empty() && unit == time_units.begin() && rest.empty();
-        if (bare_number) quantity->unit = "s";
+        if (bare_number) quantity->unit += 's';
         // Units must fall from left to right, as in 1h30m.
         while (quantity && unit != time_units.end() && unit->name != quantity->unit) ++unit;
         if (!quantity || unit == time_units.end()) {
