@@ -63,7 +63,7 @@ public:
     explicit Init(Channel& supervisor) : supervisor_(supervisor) {}
 
     void receive_plan() {
-        Channel::Received received = hear_supervisor();
+        Channel::Received received = expect<Build>();
         plan_ = std::move(std::get<Build>(received.message).plan);
         if (!received.descriptors.empty()) socket_requests_ = std::move(received.descriptors.front());
     }
@@ -137,21 +137,23 @@ private:
     /// kill(-1) would reach the whole host from anywhere else.
     bool is_pid_one() const { return plan_.has_namespaces() && getpid() == 1; }
 
-    Channel::Received hear_supervisor() {
+    template <typename Expected>
+    Channel::Received expect() {
         auto received = supervisor_.wait_and_receive();
-        if (!received) fail("the supervisor is gone");
+        if (!received || !std::holds_alternative<Expected>(received->message))
+            fail("the supervisor broke off the set-up");
         return std::move(*received);
     }
 
     Offer set_up_namespaces() {
         Root root(plan_);
-        hear_supervisor();  // ids are mapped
+        expect<Proceed>();  // ids are mapped
         if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
         // The channel's end is what ends init. This only cuts a long copy short.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
 
         Offer offer;
-        root.build(offer, [this] { return hear_supervisor().descriptors; });
+        root.build(offer, [this] { return expect<Proceed>().descriptors; });
         for (const Listener& listener : plan_.listeners)
             offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
         root.enter();
@@ -167,7 +169,7 @@ private:
         const std::string children = "/proc/thread-self/children";
         check(access(children.c_str(), R_OK), "track processes through", children);
         host_scratch_.emplace(*plan_.host_scratch).furnish(plan_);
-        hear_supervisor();  // the OOM score is set
+        expect<Proceed>();  // the OOM score is set
         return {};
     }
 

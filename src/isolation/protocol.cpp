@@ -36,8 +36,7 @@ void fields_of(Listener& listener, auto& visit) {
 }
 
 void fields_of(Plan& plan, auto& visit) {
-    // What follows `host_scratch` is the supervisor's alone, and Spawn carries the environment and the
-    // folder.
+    // Init gets only what it acts on. Spawn carries the environment and the folder.
     auto& [id, isolation, identity, workspace, mounts, landlock, seccomp, security, limits, listeners,
            needs_socket_source, environment, start_folder, own_folders, host_scratch, writable, watched,
            degraded, notices] = plan;

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include <chrono>
+#include <ctime>
 
 #include "sys/files.hpp"
 #include "sys/text.hpp"
@@ -47,10 +47,10 @@ void for_each_open_file(const ProcessEntry& process, Visit visit) {
 NamelessFiles find_nameless_files(const std::vector<ProcessEntry>& tree,
                                   std::optional<dev_t> scratch_device) {
     NamelessFiles files;
-    // While we are here, nobody watches the clock.
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(30);
+    // While we are here, nobody watches the clock. In CPU time, so that a busy machine does not cut us short.
+    const std::clock_t deadline = std::clock() + CLOCKS_PER_SEC / 32;
     for (const ProcessEntry& process : tree) {
-        files.is_complete = std::chrono::steady_clock::now() < deadline;
+        files.is_complete = std::clock() < deadline;
         if (!files.is_complete) break;
         for_each_open_file(process, [&](const struct stat& status) {
             if (!S_ISREG(status.st_mode) || status.st_nlink != 0) return;

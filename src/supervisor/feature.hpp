@@ -10,8 +10,8 @@
 namespace agentbox {
 
 /// Something that accompanies a sandbox from outside. The steps come in this order, on the main
-/// thread, and an Error from the first two refuses the run. Init starts as a copy of this process,
-/// so start no thread before `attach`.
+/// thread, and an Error from the first two refuses the run. A fallback starts a new init as a copy of this
+/// process, so start no thread before `attach`.
 class Feature {
 public:
     virtual ~Feature() = default;
