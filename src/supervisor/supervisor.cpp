@@ -58,7 +58,8 @@ void Supervisor::run(const std::vector<std::string>& command) {
     }
     broker_.reset();  // from here on, every call that it would have answered fails
     if (!totals_) sandbox_.kill_and_wait();
-    if (totals_ && cgroup_ == nullptr) sandbox_.leave_to_exit();  // a cgroup must be empty to be removed
+    // A cgroup must be empty to be removed, and a failed set-up may be tried again.
+    if (totals_ && cgroup_ == nullptr && !setup_failure_) sandbox_.leave_to_exit();
 
     if (setup_failure_ && setup_failure_->error == 0) throw Error(setup_failure_->step);
     if (setup_failure_) throw SystemError(setup_failure_->step, setup_failure_->error, setup_failure_->path);
