@@ -38,7 +38,7 @@ def test_daemons_end_with_the_run(box, profile, mark, ending):
 def test_daemons_end_when_agentbox_is_killed(box, profile, mark):
     with box.start("-p", profile, "sh", "-c", f"{daemons(mark)}; sleep {mark}") as process:
         process.stdout.readline()
-        assert len(processes_with(mark)) > 2
+        wait_until(lambda: len(processes_with(mark)) > 2, 30)
         process.kill()
     wait_until(lambda: not processes_with(mark) and not list(box.outside.iterdir()), 30)
 
