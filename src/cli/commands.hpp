@@ -9,5 +9,17 @@ int run_main(Arguments arguments);
 int profile_main(Arguments arguments);
 int changes_main(Arguments arguments);
 int doctor_main(Arguments arguments);
+int start_main(Arguments arguments);
+int exec_main(Arguments arguments);
+int cp_main(Arguments arguments);
+int ps_main(Arguments arguments);
+int stop_main(Arguments arguments);
+int pool_main(Arguments arguments);
+int mcp_main(Arguments arguments);
+int why_main(Arguments arguments);
+int audit_main(Arguments arguments);
+int image_main(Arguments arguments);
+int kernel_main(Arguments arguments);
+int completion_main(Arguments arguments);
 
 }  // namespace agentbox

@@ -18,6 +18,14 @@ concept Sequence = requires(Value value) {
 // The parts of a plan. Each is taken apart whole, so that adding a field and forgetting it here does not
 // compile.
 
+template <typename Part, typename Visitor>
+requires requires(Part part, Visitor visit) {
+    part.fields(visit);
+}
+void fields_of(Part& part, Visitor& visit) {
+    part.fields(visit);
+}
+
 void fields_of(Mount& mount, auto& visit) {
     auto& [kind, target, source, content, access, is_folder, is_system, is_independent, make_target, optional,
            act_as, reason] = mount;
@@ -37,9 +45,9 @@ void fields_of(Listener& listener, auto& visit) {
 
 void fields_of(Plan& plan, auto& visit) {
     // Init gets only what it acts on. Spawn carries the environment and the folder.
-    auto& [id, isolation, identity, workspace, mounts, landlock, seccomp, security, limits, listeners,
-           needs_socket_source, environment, start_folder, own_folders, host_scratch, writable, watched,
-           degraded, notices] = plan;
+    auto& [id, isolation, identity, workspace, mounts, landlock, seccomp, security, limits, commands, guest,
+           listeners, needs_socket_source, environment, start_folder, own_folders, host_scratch, writable,
+           watched, degraded, notices] = plan;
     auto& [mode, host_path, inside_path, masked] = workspace;
     auto& [abi, deny_network, rules] = landlock;
     auto& [adjustments, guards] = seccomp;
@@ -47,8 +55,8 @@ void fields_of(Plan& plan, auto& visit) {
     auto& [apparmor_profile, selinux_label] = security;
     auto& [wanted, by_cgroup, pids_by_rlimit, cpus, inodes] = limits;
     visit(isolation, identity, mode, host_path, inside_path, mounts, abi, deny_network, rules, allow, deny,
-          guards, apparmor_profile, selinux_label, wanted, by_cgroup, pids_by_rlimit, cpus, inodes, listeners,
-          host_scratch);
+          guards, apparmor_profile, selinux_label, wanted, by_cgroup, pids_by_rlimit, cpus, inodes, commands,
+          guest, listeners, host_scratch);
 }
 
 struct Writer {

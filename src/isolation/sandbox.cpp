@@ -49,7 +49,7 @@ void kill_orphans() {
 
 }  // namespace
 
-Sandbox::Sandbox(Isolation isolation, int cgroup) : has_namespaces_(isolation == Isolation::namespaces) {
+Sandbox::Sandbox(Isolation isolation, int cgroup) : has_namespaces_(isolation != Isolation::process) {
     if (!has_namespaces_) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
     auto [ours, theirs] = make_socket_pair();
     init_ = check(clone_process(has_namespaces_ ? namespaces : 0, cgroup),

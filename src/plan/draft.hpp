@@ -15,6 +15,8 @@ struct Draft {
     const SensitivePaths sensitive;
 
     Plan plan;
+    std::optional<Path> root;  ///< the host folder behind --rootfs or --image
+    std::map<std::string, std::string> image_environment;
     Path home_inside;
     std::string user_inside;
     std::vector<Path> granted;      ///< host paths shown at the caller's wish, the workspace among them
@@ -62,6 +64,8 @@ void choose_workspace(Draft& draft);
 void plan_system(Draft& draft);
 void plan_etc(Draft& draft);
 void plan_toolchains(Draft& draft);
+void plan_devices(Draft& draft);
+void plan_nesting(Draft& draft);
 void plan_workspace(Draft& draft);
 void plan_grants(Draft& draft);
 void find_hidden(Draft& draft);
@@ -72,5 +76,7 @@ void plan_landlock(Draft& draft);
 void plan_limits(Draft& draft);
 void plan_seccomp(Draft& draft);
 void plan_environment(Draft& draft, const Provisions& provisions);
+void plan_commands(Draft& draft);
+void plan_guest(Draft& draft);
 
 }  // namespace agentbox

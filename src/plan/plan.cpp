@@ -73,6 +73,8 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_system(draft);
     plan_etc(draft);
     plan_toolchains(draft);
+    plan_devices(draft);
+    plan_nesting(draft);
     add_provisions(draft, provisions);
     plan_workspace(draft);
     plan_grants(draft);
@@ -87,6 +89,8 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_limits(draft);
     plan_seccomp(draft);
     plan_environment(draft, provisions);
+    plan_commands(draft);
+    plan_guest(draft);
 
     if (policy.strict && !draft.plan.degraded.empty()) {
         fail("--strict refuses a degraded sandbox: {}. See 'agentbox doctor', or drop --strict",

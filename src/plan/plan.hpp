@@ -1,6 +1,8 @@
 #pragma once
 
 #include "host/host.hpp"
+#include "plan/commands.hpp"
+#include "plan/guest.hpp"
 #include "policy/policy.hpp"
 
 namespace agentbox {
@@ -147,6 +149,8 @@ struct Plan {
     SeccompPlan seccomp;
     SecurityModulePolicy security;
     LimitPlan limits;
+    CommandPlan commands;
+    GuestPlan guest;
     std::vector<Listener> listeners;
     bool needs_socket_source = false;
     std::vector<std::string> environment;  ///< NAME=VALUE
@@ -159,7 +163,9 @@ struct Plan {
     std::vector<std::string> degraded;
     std::vector<std::string> notices;
 
-    bool has_namespaces() const { return isolation == Isolation::namespaces; }
+    bool has_namespaces() const { return isolation != Isolation::process; }
+    /// The command runs on another kernel, which itself runs inside the namespaces.
+    bool has_guest() const { return isolation == Isolation::gvisor || isolation == Isolation::microvm; }
 };
 
 /// Reads the host only through `host`, and changes nothing. Throws where the policy cannot be met.

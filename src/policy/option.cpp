@@ -51,7 +51,8 @@ const std::vector<Option>& options() {
     static const std::vector<Option> table = [] {
         std::vector<Option> rows;
         for (const auto section :
-             {sandbox_options, changes_options, network_options, limit_options, reserved_options}) {
+             {sandbox_options, root_options, changes_options, network_options, limit_options, service_options,
+              trace_options, audit_options, microvm_options}) {
             for (Option& row : section()) rows.push_back(std::move(row));
         }
         return rows;
@@ -99,6 +100,7 @@ Setting setting_from_assignment(std::string_view assignment) {
 void apply_setting(Policy& policy, const Setting& setting, const Origin& origin) {
     try {
         find_option(setting.key).binding.assign(policy, setting.value, origin);
+        policy.origins[setting.key] = origin.place;
     } catch (const Error& error) {
         fail("{}: {}: {}", origin.place, setting.key, error.what());
     }

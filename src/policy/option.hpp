@@ -65,7 +65,11 @@ std::vector<Option> sandbox_options();
 std::vector<Option> changes_options();
 std::vector<Option> network_options();
 std::vector<Option> limit_options();
-std::vector<Option> reserved_options();
+std::vector<Option> audit_options();
+std::vector<Option> trace_options();
+std::vector<Option> root_options();
+std::vector<Option> microvm_options();
+std::vector<Option> service_options();
 
 /// What `flag` sets when given `argument`.
 Setting setting_from_flag(const Option& option, const Flag& flag, const std::string& argument);

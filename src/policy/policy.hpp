@@ -5,8 +5,11 @@
 #include <vector>
 
 #include "policy/changes.hpp"
+#include "policy/guest.hpp"
 #include "policy/network.hpp"
 #include "policy/origin.hpp"
+#include "policy/oversight.hpp"
+#include "policy/service.hpp"
 #include "policy/units.hpp"
 
 namespace agentbox {
@@ -39,6 +42,10 @@ struct FilesystemPolicy {
     bool mask_secrets = true;
     bool toolchains = false;
     bool allow_sensitive = false;
+    std::string rootfs;
+    std::string image;
+    std::vector<Grant> devices;
+    bool gpu = false;
 };
 
 struct EnvironmentPolicy {
@@ -84,6 +91,13 @@ struct Policy {
     Limits limits;
     SyscallPolicy syscalls;
     SecurityModulePolicy security;
+    AuditPolicy audit;
+    CommandPolicy commands;
+    ApprovalPolicy approval;
+    FindingsPolicy findings;
+    MicrovmPolicy microvm;
+    ServicePolicy service;
+    std::map<std::string, std::string> origins;  ///< where each key was last set
 };
 
 }  // namespace agentbox

@@ -1,1 +1,1 @@
-agentbox_module(supervisor isolation limits $<TARGET_NAME_IF_EXISTS:gate> $<TARGET_NAME_IF_EXISTS:workspace>)
+agentbox_module(supervisor isolation limits gate workspace $<TARGET_NAME_IF_EXISTS:audit> $<TARGET_NAME_IF_EXISTS:image>)

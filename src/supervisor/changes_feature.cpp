@@ -55,7 +55,7 @@ public:
             baseline_.emplace(plan, keeps_);
     }
 
-    void attach(Handles& handles) override { handles_ = &handles; }
+    void attach(Handles& handles, Controls& /*controls*/) override { handles_ = &handles; }
 
     void finish(Result& result) override {
         if (result.reason == Reason::setup_error) return;

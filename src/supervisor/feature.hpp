@@ -3,11 +3,24 @@
 #include <memory>
 
 #include "isolation/handles.hpp"
+#include "limits/monitor.hpp"
 #include "plan/plan.hpp"
 #include "supervisor/result.hpp"
 #include "sys/event_loop.hpp"
 
 namespace agentbox {
+
+struct ObservedCall;
+
+/// What a feature may ask of the supervisor.
+class Controls {
+public:
+    virtual ~Controls() = default;
+
+    virtual const Consumption& consumption() const = 0;
+    /// Kills everything, as a broken limit does.
+    virtual void end_run(Reason reason) = 0;
+};
 
 /// Something that accompanies a sandbox from outside. The steps come in this order, on the main
 /// thread, and an Error from the first two refuses the run. A fallback starts a new init as a copy of this
@@ -20,9 +33,13 @@ public:
     /// Just before the sandbox is built. Comes again if set-up falls back to another plan.
     virtual void prepare(const Plan& /*plan*/) {}
     /// The sandbox stands, and the command may be running. `handles` lasts until after `finish`.
-    virtual void attach(Handles& /*handles*/) {}
+    virtual void attach(Handles& /*handles*/, Controls& /*controls*/) {}
+    /// A system call that seccomp reported, before it goes on.
+    virtual void observe(const ObservedCall& /*call*/) {}
     /// Each turn of the event loop.
     virtual void watch(Wakeups& /*wakeups*/) {}
+    /// A command has ended, and others may follow. Adds what has happened since the last report.
+    virtual void report(Result& /*result*/) {}
     /// Every process is gone, and `result` holds the verdict. Comes only after `attach`.
     virtual void finish(Result& /*result*/) {}
 };
@@ -32,5 +49,6 @@ std::unique_ptr<Feature> make_network_feature(const Policy& policy, const Host& 
 std::unique_ptr<Feature> make_changes_feature(const Policy& policy, const Host& host,
                                               const std::vector<std::string>& command);
 std::unique_ptr<Feature> make_write_watch_feature();
+std::unique_ptr<Feature> make_trace_feature(const Policy& policy, const Host& host);
 
 }  // namespace agentbox

@@ -19,7 +19,7 @@ public:
 
     void prepare(const Plan& plan) override { gate_.prepare(plan); }
 
-    void attach(Handles& handles) override {
+    void attach(Handles& handles, Controls& /*controls*/) override {
         gate_.attach(std::span(handles.listeners).subspan(first_listener_, listener_count_),
                      handles.socket_source);
     }

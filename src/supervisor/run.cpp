@@ -23,6 +23,7 @@ void require_security_module(const SecurityModulePolicy& security) {
 Features make_features(const Policy& policy, const Host& host, const std::vector<std::string>& command) {
     Features features;
     features.push_back(make_network_feature(policy, host));
+    features.push_back(make_trace_feature(policy, host));
     features.push_back(make_write_watch_feature());
     features.push_back(make_changes_feature(policy, host, command));
     std::erase(features, nullptr);

@@ -72,6 +72,7 @@ void Supervisor::run(const std::vector<std::string>& command) {
                  result_);
     if (streams_.write_error() != 0 && result_.exit_code == 0) result_.exit_code = exit_code::undelivered;
     if (!is_ready_) return;
+    for (const auto& feature : features_) feature->report(result_);
     for (const auto& feature : features_) feature->finish(result_);
 }
 
@@ -131,7 +132,7 @@ void Supervisor::on_ready(const Ready& ready, std::vector<Fd> descriptors) {
     monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables);
     is_ready_ = true;
     result_.layers = {plan_.has_namespaces(), plan_.landlock.abi, true, cgroup_ != nullptr};
-    for (const auto& feature : features_) feature->attach(handles);
+    for (const auto& feature : features_) feature->attach(handles, *this);
 }
 
 /// While we are stopped nobody watches the limits, so only the user can stop us, and everything stops too.
@@ -178,8 +179,11 @@ void Supervisor::check_limits() {
     if (streams_.budget().is_exceeded) broken = Reason::output;
     if (monitor_ && monitor_->consumption().broke_cpu_time) broken = Reason::cpu_time;
     if (monitor_ && monitor_->consumption().broke_memory) broken = Reason::memory;
-    if (!broken) return;
-    if (!ending_.limit) ending_.limit = broken;
+    if (broken) end_run(*broken);
+}
+
+void Supervisor::end_run(Reason reason) {
+    if (!ending_.limit) ending_.limit = reason;
     end_sandbox();
 }
 

@@ -12,7 +12,7 @@ namespace agentbox {
 using Features = std::vector<std::unique_ptr<Feature>>;
 
 /// One sandbox's life, from outside: spawn, watch, destroy.
-class Supervisor {
+class Supervisor final : private Controls {
 public:
     /// `sandbox` has been given `plan`. `cgroup` may be null.
     Supervisor(Sandbox& sandbox, const Plan& plan, const Cgroup* cgroup, const Features& features,
@@ -22,6 +22,9 @@ public:
     void run(const std::vector<std::string>& command);
 
 private:
+    const Consumption& consumption() const override { return monitor_->consumption(); }
+    void end_run(Reason reason) override;
+
     void watch(Wakeups& wakeups);
     void hear(Channel::Received received);
     void on_ready(const protocol::Ready& ready, std::vector<Fd> descriptors);

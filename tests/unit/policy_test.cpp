@@ -74,7 +74,6 @@ TEST_CASE("each mistake in a profile names its line and its remedy") {
         {"version = 2", "upgrade"},
         {"filesystem.hide = [\"a\\u0000b\"]", "NUL"},
         {"\nstrict = ", "./p:2: not valid TOML"},
-        {"commands.allow = ['ls']", "cannot enforce"},
         {std::string(100'000, '.'), "dots"},
     };
     for (const auto& mistake : mistakes)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "sys/path.hpp"
+
+namespace agentbox {
+
+struct CommandPlan {
+    bool is_restricted = false;
+    std::vector<Path> programs;  ///< inside; all that may be executed, if restricted
+    bool is_traced = false;
+
+    void fields(auto& visit) { visit(is_restricted, programs, is_traced); }
+};
+
+}  // namespace agentbox
