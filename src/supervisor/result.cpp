@@ -12,8 +12,8 @@ namespace {
 namespace json = boost::json;
 
 constexpr int schema_version = 1;
-constexpr std::string_view reason_names[] = {"exited",   "signaled", "timeout",    "memory",
-                                             "cpu_time", "output",   "setup_error"};
+constexpr std::string_view reason_names[] = {"exited",   "signaled", "timeout",     "memory",
+                                             "cpu_time", "output",   "setup_error", "finding"};
 
 json::value text(std::string_view bytes) {
     return json::string(valid_utf8(bytes));
@@ -39,7 +39,7 @@ json::object all_but_output(const Result& result) {
         {"profile", text_or_null(result.profile)},
         {"isolation", text_or_null(result.isolation)},
         {"workspace_mode", text_or_null(result.workspace_mode)},
-        {"reason", reason_names[static_cast<size_t>(result.reason)]},
+        {"reason", name_of(result.reason)},
         {"exit_code", result.exit_code},
         {"signal", result.signal ? json::value(*result.signal) : json::value()},
         {"error", text_or_null(result.error)},
@@ -68,9 +68,32 @@ json::object all_but_output(const Result& result) {
                           [](const Finding& finding) {
                               return json::object{{"kind", finding.kind}, {"detail", text(finding.detail)}};
                           })},
+        {"connections", list(result.connections.entries,
+                             [](const Connection& connection) {
+                                 return json::object{{"target", text(connection.target)},
+                                                     {"count", connection.count},
+                                                     {"bytes_sent", connection.bytes_sent},
+                                                     {"bytes_received", connection.bytes_received}};
+                             })},
+        {"credentials", list(result.credentials.entries,
+                             [](const CredentialUse& use) {
+                                 return json::object{{"name", text(use.name)},
+                                                     {"target", text(use.target)},
+                                                     {"count", use.count}};
+                             })},
+        {"approvals", list(result.approvals.entries,
+                           [](const Approval& approval) {
+                               return json::object{{"kind", approval.kind},
+                                                   {"subject", text(approval.subject)},
+                                                   {"answer", approval.answer},
+                                                   {"by", approval.by}};
+                           })},
         {"omitted", json::object{{"denials", result.denials.omitted},
                                  {"changes", result.changes.omitted},
-                                 {"findings", result.findings.omitted}}},
+                                 {"findings", result.findings.omitted},
+                                 {"connections", result.connections.omitted},
+                                 {"credentials", result.credentials.omitted},
+                                 {"approvals", result.approvals.omitted}}},
     };
 }
 
@@ -110,8 +133,16 @@ private:
 
 }  // namespace
 
+std::string_view name_of(Reason reason) {
+    return reason_names[static_cast<size_t>(reason)];
+}
+
+std::string json_without_output(const Result& result) {
+    return json::serialize(all_but_output(result));
+}
+
 void write_json(const Result& result, int descriptor) {
-    std::string head = json::serialize(all_but_output(result));
+    std::string head = json_without_output(result);
     head.pop_back();  // the closing brace
     Writer writer(descriptor);
     writer.put(head);

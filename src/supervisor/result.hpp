@@ -17,7 +17,7 @@ constexpr int signal_base = 128;
 constexpr int killed = 137;
 }  // namespace exit_code
 
-enum class Reason { exited, signaled, timeout, memory, cpu_time, output, setup_error };
+enum class Reason { exited, signaled, timeout, memory, cpu_time, output, setup_error, finding };
 
 struct Usage {
     double wall_ms = 0;
@@ -48,6 +48,28 @@ struct ChangedPath {
 struct Finding {
     std::string kind;
     std::string detail;
+};
+
+/// The connections that the gate made to one target.
+struct Connection {
+    std::string target;
+    uint64_t count = 0;
+    uint64_t bytes_sent = 0;
+    uint64_t bytes_received = 0;
+};
+
+/// The requests to one target that the gate put one secret into.
+struct CredentialUse {
+    std::string name;
+    std::string target;
+    uint64_t count = 0;
+};
+
+struct Approval {
+    std::string kind;
+    std::string subject;
+    std::string answer;
+    std::string by;
 };
 
 /// Keeps the first entries and counts the rest, so that a sandbox cannot grow a result without bound.
@@ -87,8 +109,14 @@ struct Result {
     CappedList<Denial> denials;
     CappedList<ChangedPath> changes;
     CappedList<Finding> findings;
+    CappedList<Connection> connections;
+    CappedList<CredentialUse> credentials;
+    CappedList<Approval> approvals;
 };
 
+std::string_view name_of(Reason reason);
+/// The result as JSON text, without stdout and stderr.
+std::string json_without_output(const Result& result);
 /// Writes one line of JSON, in pieces, so that captured output is never held twice. Throws.
 void write_json(const Result& result, int descriptor);
 

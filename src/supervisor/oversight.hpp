@@ -1,0 +1,41 @@
+#pragma once
+
+#include "policy/layers.hpp"
+#include "supervisor/feature.hpp"
+
+namespace agentbox {
+
+/// What is asked, noticed and written down about one sandbox and each of its commands.
+class Oversight {
+public:
+    using Command = std::vector<std::string>;
+
+    /// Touches nothing. The arguments outlive it, and it outlives the features.
+    Oversight(const Policy& policy, const Host& host);
+    ~Oversight();
+
+    /// Before planning a sandbox for one command: asks about a program outside commands.allow.
+    /// Gives the policy to plan with, which lists the program if the answer was yes.
+    const Policy& admit_program(const Command& command, const std::string& id);
+    /// The gate, the findings and the questions of a running sandbox. They come before the other features.
+    std::vector<std::unique_ptr<Feature>> make_features();
+
+    /// Just before Spawn, once `result` has its id and `degraded`; it may come again after a fallback.
+    /// Screens the command and writes its start record. If it gives false the command must not start, and
+    /// `result` holds the verdict. Throws if the log is required and cannot be written.
+    /// `folder` is where the command starts inside. `meanwhile` is kept going while a question is open.
+    [[nodiscard]] bool begin(const Plan& plan, const Command& command, const Path& folder, Result& result,
+                             const std::function<void(Wakeups&)>& meanwhile = {});
+    /// Once `result` is final, whether or not `begin` came or succeeded. Writes the end record.
+    void end(const Command& command, Result& result) noexcept;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+/// Records a run that was refused because its flags and profiles gave no policy.
+void record_without_policy(const Host& host, const std::vector<PlacedSetting>& flags,
+                           const Oversight::Command& command, const Result& result) noexcept;
+
+}  // namespace agentbox
