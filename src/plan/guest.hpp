@@ -3,15 +3,78 @@
 #include <string>
 #include <vector>
 
+#include "policy/units.hpp"
 #include "sys/path.hpp"
 
 namespace agentbox {
 
-/// The program that gives the command another kernel: runsc or QEMU.
-struct GuestPlan {
-    std::vector<std::string> launcher;  ///< its command line
+/// The monitor is the program that gives the command another kernel: runsc or QEMU. It has a root of its
+/// own, with these fixed places.
+namespace monitor_paths {
+constexpr const char* guest_root = "/guest";  ///< what the plan's mounts build
+constexpr const char* own = "/monitor";
+}  // namespace monitor_paths
 
-    void fields(auto& visit) { visit(launcher); }
+/// This binary is a guest's init when it is started under this name as process 1.
+constexpr const char* guest_init_path = "/agentbox/guest-init";
+
+/// One entry of the monitor's root.
+struct MonitorFile {
+    enum class Kind { host_file, host_folder, device, made_up, symlink, scratch, proc };
+    Kind kind = Kind::host_file;
+    Path target;
+    Path source;          ///< on the host, free of symlinks; shown read-only
+    std::string content;  ///< of a made-up file or a symlink
+
+    void fields(auto& visit) { visit(kind, target, source, content); }
 };
+
+/// A place in the guest's root that the guest's kernel must treat apart. Parents come first.
+struct GuestMount {
+    Path target;
+    bool write = false;
+    bool execute = false;
+
+    void fields(auto& visit) { visit(target, write, execute); }
+};
+
+struct GuestPlan {
+    std::vector<std::string> launcher;  ///< the monitor's command line
+    std::vector<MonitorFile> files;
+    std::vector<std::string> monitor_calls;  ///< system calls that it needs beyond the allowlist
+    bool monitor_is_root = false;            ///< of a user namespace of its own, where it raises more walls
+    Limit<uint64_t> monitor_threads;
+    Limit<Duration> boot_timeout;
+    std::vector<GuestMount> mounts;
+    std::vector<uint16_t> published_ports;
+
+    void fields(auto& visit) {
+        visit(launcher, files, monitor_calls, monitor_is_root, monitor_threads, boot_timeout, mounts,
+              published_ports);
+    }
+};
+
+/// What the supervisor found or made for a virtual machine.
+struct MicrovmParts {
+    Path qemu;
+    Path kernel;
+    Path initrd;
+    uint64_t clock_khz = 0;
+    uint64_t host_memory_bytes = 0;
+};
+
+/// What only a guest's kernel can see. It is believed only where it counts against the guest.
+struct GuestUsage {
+    uint64_t memory_bytes = 0;
+    uint64_t out_of_memory_kills = 0;
+    uint64_t refused_forks = 0;
+
+    bool operator==(const GuestUsage&) const = default;
+};
+
+struct Policy;
+struct Limits;
+/// The limits for everything on the host's side: the command's, with room for the monitor if there is one.
+Limits limits_with_monitor(const Policy& policy);
 
 }  // namespace agentbox

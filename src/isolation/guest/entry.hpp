@@ -1,0 +1,11 @@
+#pragma once
+
+namespace agentbox::guest {
+
+/// Returns at once, unless this binary was started as a guest's init.
+void run_if_init(int argc, char** argv);
+
+[[noreturn]] void gvisor_main();
+[[noreturn]] void microvm_main();
+
+}  // namespace agentbox::guest
