@@ -12,8 +12,12 @@
 
 namespace agentbox {
 
-Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas)
-    : listener_(std::move(listener)), init_(init), quotas_(std::move(quotas)), writable_(plan.writable) {
+Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe)
+    : listener_(std::move(listener)),
+      init_(init),
+      quotas_(std::move(quotas)),
+      observe_(std::move(observe)),
+      writable_(plan.writable) {
     for (const Mount& mount : plan.mounts) {
         if (mount.kind == MountKind::scratch) writable_.push_back(mount.target);
     }

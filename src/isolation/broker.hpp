@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "isolation/observed_call.hpp"
 #include "plan/plan.hpp"
 
 namespace agentbox {
@@ -19,7 +20,7 @@ public:
         std::function<bool()> may_create_file;
     };
 
-    Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas);
+    Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe = {});
 
     int descriptor() const { return listener_.get(); }
     /// Answers one waiting call, if there is one.
@@ -38,6 +39,7 @@ private:
     Fd listener_;
     pid_t init_;
     Quotas quotas_;
+    CallObserver observe_;
     std::vector<Path> writable_;
 };
 
