@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstdio>
 
+#include "host/enclosure.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -143,10 +144,13 @@ Host probe_host() {
     host.home = home.starts_with('/') ? Path(home) : host.account_home.value_or(Path());
     std::array<char, PATH_MAX> folder;
     if (getcwd(folder.data(), folder.size()) != nullptr) host.current_folder = Path(folder.data());
+    if (const auto executable = read_link(AT_FDCWD, "/proc/self/exe")) host.executable = Path(*executable);
     host.own = find_own_folders(host);
     // An overlay on a folder with submounts fails by itself, except where root has cloned the folder.
     if (host.caller.uid == 0) host.mount_points = read_mount_points();
     host.cpus = read_cpus();
+    host.is_nested = is_inside_sandbox();
+    host.cpus_are_fixed = host.is_nested && !may_choose_cpus();
     host.landlock_abi = static_cast<int>(
         std::max(syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0L));
     if (host.caller.uid == 0) host.stand_in = find_stand_in();

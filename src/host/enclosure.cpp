@@ -1,0 +1,56 @@
+#include "host/enclosure.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace agentbox {
+namespace {
+
+/// A chain of seccomp filters has one listener at most. Only trying tells, and a filter stays for ever.
+bool is_listener_taken() {
+    const pid_t child = fork();
+    if (child == 0) {
+        sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+        const sock_fprog program{1, &allow};
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        const long listener =
+            syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+        _exit(listener < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    int status = 0;
+    return child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status != 0;
+}
+
+}  // namespace
+
+bool is_inside_sandbox() {
+    // An agent may well start its tools with an empty environment.
+    return getenv("AGENTBOX_ID") != nullptr || access("/agentbox/home", F_OK) == 0;
+}
+
+bool may_choose_cpus() {
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 && sched_setaffinity(0, sizeof cpus, &cpus) == 0;
+}
+
+std::optional<std::string> nesting_remedy(const SystemError& error) {
+    const bool lacks_namespaces = error.step == "create the namespaces" && error.code == EPERM;
+    const bool lacks_listener = error.step == "load the seccomp filter" && error.code != ENOMEM;
+    if (!(lacks_namespaces || lacks_listener) || !is_inside_sandbox()) return std::nullopt;
+    if (is_listener_taken()) {
+        return "the sandbox around this one has taken the only seccomp listener, so it can hold no other: run "
+               "the command directly, or start the outer one with --profile medium or high and without "
+               "--trace (and with --pids none if its result says degraded: root); --profile low then works "
+               "inside";
+    }
+    if (!lacks_namespaces) return std::nullopt;
+    return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if the "
+           "command must write";
+}
+
+}  // namespace agentbox
