@@ -1,9 +1,18 @@
+foreach(module policy plan isolation limits gate workspace audit image supervisor service)
+  list(APPEND tested_modules $<TARGET_NAME_IF_EXISTS:${module}>)
+endforeach()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
 # Unoptimised, because Catch2's macros take three times as long to compile otherwise.
 target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 target_precompile_headers(unit_tests PRIVATE <catch2/catch.hpp> <fmt/format.h> <functional> <map> <variant>)
-target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain)
-foreach(module policy plan isolation limits gate workspace audit image supervisor service)
-  target_link_libraries(unit_tests PRIVATE $<TARGET_NAME_IF_EXISTS:${module}>)
-endforeach()
+target_link_libraries(unit_tests PRIVATE Catch2::Catch2WithMain ${tested_modules})
+
+# scripts/fuzz configures this. Other builds keep the sources as a target that nothing asks for, so that
+# clang-tidy finds their commands.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_executable(fuzz EXCLUDE_FROM_ALL ${fuzz_sources})
+target_precompile_headers(fuzz REUSE_FROM sys)
+target_link_libraries(fuzz PRIVATE ${tested_modules})
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

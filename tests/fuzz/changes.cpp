@@ -1,0 +1,75 @@
+// Kept changes: the stored records, and the diff and scan that read what the sandbox wrote.
+
+#include "sys/text.hpp"
+#include "target.hpp"
+#include "workspace/git_encoding.hpp"
+#include "workspace/line_diff.hpp"
+#include "workspace/records.hpp"
+#include "workspace/scan.hpp"
+
+namespace agentbox::fuzz {
+namespace {
+
+void require_inside(const std::string& path) {
+    const Path top("/top");
+    require((top / path).below(top) == path && top.contains(top / path) && path.find('\0') == std::string::npos,
+            "a decoded path never escapes");
+}
+
+void check_changes(std::string_view text) {
+    if (const auto record = accepted([&] { return decode_record(text); })) {
+        require_inside(record->path);
+        const JournalRecord again = decode_record(encode_record(*record));
+        require(again.path == record->path && again.mode == record->mode, "a journal's record survives the trip");
+    }
+    const auto changes = accepted([&] { return decode_changes(text); });
+    if (!changes) return;
+    for (const auto& [path, change] : *changes) {
+        require_inside(path);
+        require(!change.after.is_file() || change.after.stored_at || change.is_left_out(),
+                "a file that can be applied has content");
+    }
+    const std::string normal = encode_manifest(decode_summary(text), *changes);
+    require(encode_manifest(decode_summary(normal), decode_changes(normal)) == normal,
+            "a manifest survives the trip");
+}
+
+std::string patched(std::string_view before, const std::vector<Hunk>& hunks) {
+    size_t lines_taken = 0;
+    const auto next_line = [&] {
+        ++lines_taken;
+        const size_t length = std::min(before.find('\n'), before.size() - 1) + 1;
+        return std::exchange(before, before.substr(length)).substr(0, length);
+    };
+    std::string result;
+    for (const Hunk& hunk : hunks) {
+        while (lines_taken < hunk.old_start) result += next_line();
+        for (const DiffLine& line : hunk.lines) {
+            if (line.mark != '+') require(next_line() == line.text, "a hunk quotes the old text");
+            if (line.mark != '-') result += line.text;
+        }
+        require(lines_taken == hunk.old_start + hunk.old_count, "a hunk counts its lines");
+    }
+    return result.append(before);
+}
+
+/// A file's name on the first line, then its old and new text with a '|' between them.
+void check_diff(std::string_view input) {
+    const std::string_view name = take_line(input);
+    const std::string_view before = input.substr(0, input.find('|'));
+    const std::string_view after = input.substr(std::min(before.size() + 1, input.size()));
+    require(patched(before, diff_lines(before, after)) == after, "the diff leads from the old text to the new");
+    require(!any_of(git_quoted(name), [](unsigned char byte) { return byte < ' '; }),
+            "a name cannot start a line of the patch");
+
+    const Node old_file{.kind = NodeKind::file, .size = before.size()};
+    const Node new_file{.kind = NodeKind::file, .size = after.size()};
+    for (const Concern concern : scan(name, {old_file, before}, {new_file, after}))
+        require(is_from_scan(concern), "the scan raises only its own concerns");
+}
+
+const Target changes("changes", check_changes);
+const Target diff("diff", check_diff);
+
+}  // namespace
+}  // namespace agentbox::fuzz

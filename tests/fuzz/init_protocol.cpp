@@ -1,0 +1,72 @@
+// What init says to the supervisor.
+
+#include "../unit/fake_host.hpp"
+#include "isolation/channel.hpp"
+#include "target.hpp"
+
+namespace agentbox::fuzz {
+namespace {
+
+using namespace protocol;
+
+constexpr size_t largest_message = size_t{64} << 10;
+
+std::string framed(std::string_view body) {
+    const auto length = static_cast<uint32_t>(body.size());
+    return std::string(reinterpret_cast<const char*>(&length), sizeof length).append(body);
+}
+
+/// The sizes of the messages that a channel makes of `pieces`, up to the first that it refuses.
+std::vector<size_t> receive_all(const Pieces& pieces) {
+    auto [sender, receiver] = make_socket_pair();
+    Channel channel(std::move(receiver), largest_message);
+    std::vector<size_t> sizes;
+    accepted([&, descriptor = sender.get()] {
+        for (const std::string_view piece : pieces) {
+            require(try_write_all(descriptor, piece), "the input is sent");
+            while (auto received = channel.receive()) sizes.push_back(encode(received->message).size());
+        }
+        return true;
+    });
+    return sizes;
+}
+
+void check_message(std::string_view bytes) {
+    const auto message = accepted([&] { return decode(bytes); });
+    if (!message) return;
+    // Not the same bytes: a path comes back in its normal form, and a flag as 0 or 1.
+    const std::string normal = encode(*message);
+    require(encode(decode(normal)) == normal, "a message survives the trip");
+    require(!accepted([&] { return decode(bytes.substr(0, bytes.size() - 1)); }) &&
+                !accepted([&] { return decode(std::string(bytes) + '\0'); }),
+            "neither a part nor an extension of a message is one");
+}
+
+void check_channel(std::string_view bytes) {
+    require(receive_all(cut_up(bytes)) == receive_all({bytes}), "the cuts change nothing");
+}
+
+template <size_t... Index>
+std::vector<std::string> blank_messages(std::index_sequence<Index...> /*all*/) {
+    return {encode(Message(std::in_place_index<Index>))...};
+}
+
+std::vector<std::string> sample_messages() {
+    auto samples = blank_messages(std::make_index_sequence<std::variant_size_v<Message>>());
+    samples.push_back(encode(Build{testing::FakeHost().plan()}));
+    samples.push_back(encode(SetupFailed{.step = "mount", .error = EPERM, .path = "/usr"}));
+    samples.push_back(encode(Ready{.roles = {Role::workspace, Role::listener}}));
+    return samples;
+}
+
+std::vector<std::string> sample_streams() {
+    std::vector<std::string> samples = sample_messages();
+    for (std::string& sample : samples) sample = framed(sample) + framed(encode(Waited()));
+    return samples;
+}
+
+const Target init_message("init_message", check_message, sample_messages);
+const Target init_channel("init_channel", check_channel, sample_streams);
+
+}  // namespace
+}  // namespace agentbox::fuzz

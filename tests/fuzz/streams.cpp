@@ -1,0 +1,198 @@
+// What the gate reads from a connection: the proxy's door (SOCKS5 and HTTP), TLS hellos and HTTP messages.
+
+#include <sys/socket.h>
+
+#include "../unit/fake_host.hpp"
+#include "gate/http.hpp"
+#include "gate/protocol.hpp"
+#include "gate/proxy_door.hpp"
+#include "target.hpp"
+
+namespace agentbox::fuzz {
+namespace {
+
+using namespace gate;
+using namespace std::string_literals;
+
+Loop& the_loop() {
+    static Loop loop;
+    return loop;
+}
+
+/// A Failure is the gate's way to refuse. The loop would swallow any other exception.
+Task<> noting_refusal(Task<> task, bool& is_refused) {
+    try {
+        co_await std::move(task);
+    } catch (const Failure&) {
+        is_refused = true;
+    } catch (const std::exception& error) {
+        require(false, error.what());
+    }
+}
+
+/// False if the task refused its input.
+bool completes(Task<> task) {
+    bool is_refused = false;
+    the_loop().spawn(noting_refusal(std::move(task), is_refused));
+    the_loop().run_to_the_end();
+    return !is_refused;
+}
+
+/// Gives its pieces one a read, and then ends.
+class Script final : public Stream {
+public:
+    explicit Script(const Pieces& pieces) : left_(pieces.rbegin(), pieces.rend()) {}
+
+    std::string rest() {
+        std::string bytes;
+        std::array<char, 256> space;
+        while (const size_t count = try_read(space).count) bytes.append(space.data(), count);
+        return bytes;
+    }
+
+    Attempt try_write(std::string_view /*bytes*/) override { return {Attempt::failed}; }
+    Task<> close_write() override { co_return; }
+    Socket& socket() override {
+        static Session session(the_loop());
+        static Socket unused(session, make_socket_pair().first);
+        return unused;
+    }
+
+private:
+    Attempt receive(std::span<char> space) override {
+        if (left_.empty() || left_.back().empty()) return {Attempt::ended};
+        const size_t count = left_.back().copy(space.data(), space.size());
+        left_.back().remove_prefix(count);
+        if (left_.back().empty()) left_.pop_back();
+        return {Attempt::moved, count};
+    }
+
+    Pieces left_;
+};
+
+struct DoorOutcome {
+    std::string answer;
+    std::vector<Denials::Entry> denials;
+};
+
+/// Sends `bytes` to the door of a gate that allows nothing.
+DoorOutcome knock(std::string_view bytes) {
+    static const testing::FakeHost fake;
+    const NetworkPolicy policy{.mode = NetworkMode::allowlist};
+    Setup setup(policy, fake.host);
+    Context gate(setup);
+    Session session(the_loop());
+    auto [client, door] = make_socket_pair();
+    set_nonblocking(door.get());
+    require(try_write_all(client.get(), bytes) && shutdown(client.get(), SHUT_WR) == 0, "the input is sent");
+    completes(serve_proxy(gate, session, std::make_unique<Socket>(session, std::move(door))));
+
+    std::array<char, 1024> answer;
+    const ssize_t count = recv(client.get(), answer.data(), answer.size(), MSG_DONTWAIT);
+    return {std::string(answer.data(), std::max<ssize_t>(count, 0)), setup.denials.entries()};
+}
+
+/// A second reading of RFC 1928: the target of a well-formed CONNECT, less the first byte.
+std::optional<Endpoint> socks_target(std::string_view bytes) try {
+    const auto take = [&](size_t count) { return std::exchange(bytes, bytes.substr(count)).substr(0, count); };
+    const auto take_byte = [&] { return static_cast<uint8_t>(take(1)[0]); };
+    if (!holds(take(take_byte()), "\0"s) || !take(3).starts_with("\5\1")) return std::nullopt;
+    std::optional<HostName> host;
+    IpAddress address;
+    switch (take_byte()) {
+        case 1: host.emplace(IpAddress::from_v4({take_byte(), take_byte(), take_byte(), take_byte()})); break;
+        case 3: host = HostName::parse(take(take_byte())); break;
+        case 4:
+            for (uint8_t& byte : address.bytes) byte = take_byte();
+            host.emplace(address);
+            break;
+    }
+    if (!host) return std::nullopt;
+    const unsigned high = take_byte();
+    return Endpoint{*host, static_cast<uint16_t>(high << 8 | take_byte())};
+} catch (const std::out_of_range&) {
+    return std::nullopt;
+}
+
+void check_socks(std::string_view input) {
+    const DoorOutcome outcome = knock('\5' + std::string(input));
+    require(!outcome.answer.starts_with("\5\0\5\0"s), "nothing is granted without a rule");
+    const auto target = socks_target(input);
+    require(outcome.denials.size() == (target ? 1 : 0), "exactly the well-formed requests are judged");
+    if (target) require(outcome.denials[0].target == target->str(), "the target judged is the one asked for");
+}
+
+void check_proxy(std::string_view input) {
+    if (input.starts_with('\5')) return;
+    const std::string answer = knock(input).answer;
+    require(answer.empty() || answer.starts_with("HTTP/1.1 4"), "nothing is granted without a rule");
+}
+
+Task<> peek_name(Script& client, std::string& name) {
+    static Tls tls([] { return Roots(); });
+    name = co_await tls.peek_server_name(client);
+}
+
+std::optional<std::string> server_name_in(const Pieces& pieces, std::string_view whole) {
+    Script client(pieces);
+    std::string name;
+    if (!completes(peek_name(client, name))) return std::nullopt;
+    require(client.rest() == whole, "the hello is put back as it came");
+    return name;
+}
+
+void check_tls_hello(std::string_view input) {
+    const Pieces pieces = cut_up(input);
+    require(server_name_in(pieces, input) == server_name_in({input}, input), "the cuts change nothing");
+    // The door decides at the first piece that lets it.
+    for (const std::string_view piece : pieces) {
+        const auto protocol = recognise({input.data(), piece.data() + piece.size()});
+        if (!protocol) continue;
+        require((protocol == Protocol::tls) == input.starts_with("\x16\x03"), "TLS is told however it is cut");
+        break;
+    }
+}
+
+/// Reads one message, and writes it as the gate would pass it on.
+Task<> pass_on(Script& peer, MessageReader::Kind kind, std::string& message) {
+    MessageReader reader(peer, kind);
+    const bool has_begun = co_await reader.read_head();
+    if (!has_begun) throw Disconnected();
+    std::string body;
+    for (bool has_more = true; has_more;) {
+        const std::string piece = co_await reader.read_body();
+        body += piece;
+        has_more = !piece.empty();
+    }
+    for (const auto& fields : {reader.head().fields, reader.trailers()}) {
+        for (const Field& field : fields)
+            require((field.name + field.value).find_first_of("\r\n\0"s) == std::string::npos, "a field is one line");
+    }
+    message = serialize(reader.head()) + (reader.is_chunked() ? as_chunk(body) + last_chunk(reader.trailers()) : body);
+}
+
+/// The message as it is passed on, and what follows it.
+std::optional<std::pair<std::string, std::string>> read_message(const Pieces& pieces, MessageReader::Kind kind) {
+    Script peer(pieces);
+    std::string message;
+    if (!completes(pass_on(peer, kind, message))) return std::nullopt;
+    return std::pair(message, peer.rest());
+}
+
+void check_http(std::string_view input) {
+    const auto kind = input.starts_with("HTTP/") ? MessageReader::Kind::response : MessageReader::Kind::request;
+    const auto whole = read_message({input}, kind);
+    const auto in_pieces = read_message(cut_up(input), kind);
+    if (!whole || !in_pieces) return;
+    require(whole == in_pieces, "the cuts change neither a message nor where it ends");
+    require(read_message({whole->first}, kind) == std::pair(whole->first, ""s),
+            "what is passed on is exactly one message");
+}
+
+const Target socks("socks", check_socks);
+const Target proxy("proxy", check_proxy);
+const Target tls_hello("tls_hello", check_tls_hello);
+const Target http("http", check_http);
+
+}  // namespace
+}  // namespace agentbox::fuzz
