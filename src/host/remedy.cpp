@@ -3,6 +3,7 @@
 #include <array>
 #include <cctype>
 
+#include "host/enclosure.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 
@@ -44,7 +45,6 @@ std::string apparmor_remedy() {
 }
 
 std::string namespace_remedy(const SystemError& error) {
-    if (getenv("AGENTBOX_ID") != nullptr) return "a sandbox cannot hold another with namespaces";
     if (error.code == ENOSPC || setting_is("/proc/sys/user/max_user_namespaces", "0")) {
         return "this host's namespaces are used up or switched off: raise user.max_user_namespaces and its "
                "neighbours with sysctl";
@@ -75,6 +75,7 @@ bool has_selinux() {
 }
 
 std::string remedy_for(const SystemError& error) {
+    if (auto remedy = nesting_remedy(error)) return std::move(*remedy);
     if (needs_namespace_privilege(error.step) && error.code != ENOMEM && error.code != EAGAIN) {
         return namespace_remedy(error) + "; or use --profile low, which needs no namespaces";
     }
