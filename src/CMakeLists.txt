@@ -12,7 +12,7 @@ function(agentbox_module name)
   endif()
 endfunction()
 
-foreach(module sys policy host plan isolation limits gate workspace audit image supervisor service cli)
+foreach(module sys policy host plan isolation limits gate workspace audit image supervisor explain service cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)
     add_subdirectory(${module})
   endif()

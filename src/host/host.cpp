@@ -43,11 +43,24 @@ public:
 
     std::optional<std::string> read(const Path& path) const override {
         constexpr size_t limit = size_t{1} << 20;
+        const Fd file = open_regular(path);
+        return file ? read_all(file.get(), limit) : std::nullopt;
+    }
+
+    std::optional<std::string> read_start(const Path& path) const override {
+        std::string start(size_t{64} << 10, '\0');
+        const ssize_t size = pread(open_regular(path).get(), start.data(), start.size(), 0);
+        if (size < 0) return std::nullopt;
+        start.resize(size);
+        return start;
+    }
+
+private:
+    static Fd open_regular(const Path& path) {
         // Non-blocking, because a workspace may hold a FIFO where we expect a file.
-        const Fd file = open_without_symlinks(AT_FDCWD, path.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+        Fd file = open_without_symlinks(AT_FDCWD, path.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
         struct stat status {};
-        if (!file || fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-        return read_all(file.get(), limit);
+        return file && fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) ? std::move(file) : Fd();
     }
 };
 

@@ -38,6 +38,8 @@ public:
     virtual bool is_closed(const Path& folder) const = 0;
     /// Only a small regular file with no symlink in its path.
     virtual std::optional<std::string> read(const Path& path) const = 0;
+    /// The first bytes of such a file, however large it is.
+    virtual std::optional<std::string> read_start(const Path& path) const { return read(path); }
 };
 
 /// agentbox's own folders for this user. They may not exist yet.

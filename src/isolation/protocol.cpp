@@ -34,7 +34,7 @@ void fields_of(Mount& mount, auto& visit) {
 }
 
 void fields_of(PathRule& rule, auto& visit) {
-    auto& [path, kind, access, optional] = rule;
+    auto& [path, kind, access, optional, reason] = rule;
     visit(path, kind, access, optional);
 }
 

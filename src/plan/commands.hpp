@@ -9,6 +9,8 @@ namespace agentbox {
 struct CommandPlan {
     bool is_restricted = false;
     std::vector<Path> programs;  ///< inside; all that may be executed, if restricted
+    /// The host's files behind `programs`. Their loaders, which Landlock must let run too, are not among them.
+    std::vector<Path> host_files;
     bool is_traced = false;
 
     void fields(auto& visit) { visit(is_restricted, programs, is_traced); }

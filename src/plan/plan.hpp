@@ -62,6 +62,7 @@ struct PathRule {
     Kind kind = Kind::files;
     Access access;
     bool optional = false;  ///< the path may be missing
+    std::string reason;     ///< the rule behind it, where no mount holds that
 };
 
 struct LandlockPlan {
@@ -70,7 +71,7 @@ struct LandlockPlan {
     std::vector<PathRule> rules;
 };
 
-/// Filters that narrow the allowlist. isolation/seccomp_rules.cpp defines each.
+/// Filters that narrow the allowlist. isolation/seccomp/rules.cpp defines each.
 enum class Guard {
     arguments,
     no_setuid,
@@ -81,13 +82,17 @@ enum class Guard {
     no_unix_sockets,
     no_truncate,
     no_signal_owner,
+    no_listener,
     ask_forks,
     ask_child_handler,
     ask_files,
     ask_processes,
     ask_signals,
+    ask_loader,
+    tell_programs,
+    tell_everything,
 };
-constexpr size_t guard_count = static_cast<size_t>(Guard::ask_signals) + 1;
+constexpr size_t guard_count = static_cast<size_t>(Guard::tell_everything) + 1;
 /// These put calls to the supervisor instead of refusing them.
 constexpr bool asks_supervisor(Guard guard) {
     return guard >= Guard::ask_forks;

@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 
@@ -151,6 +153,15 @@ Rules ask_files() {
     return rules;
 }
 
+Rules tell_files() {
+    return {{"open openat openat2 creat stat lstat access faccessat faccessat2 chdir truncate mkdir mkdirat "
+             "rmdir unlink unlinkat rename renameat renameat2 link linkat symlink symlinkat mknod mknodat",
+             ask},
+            // With this flag they are libc's fstat, which names no file.
+            {"newfstatat", ask, {is(3, 0, AT_EMPTY_PATH)}},
+            {"statx", ask, {is(2, 0, AT_EMPTY_PATH)}}};
+}
+
 }  // namespace
 
 std::vector<Rule> guard_rules(Guard guard) {
@@ -165,6 +176,11 @@ std::vector<Rule> guard_rules(Guard guard) {
         case Guard::no_unix_sockets: return no_unix_sockets();
         case Guard::no_truncate: return no_truncate();
         case Guard::no_signal_owner: return no_signal_owner();
+        // Were our listener closed, the command could add its own and answer in our place.
+        case Guard::no_listener:
+            return {{"seccomp",
+                     SCMP_ACT_ERRNO(EBUSY),
+                     {is(0, SECCOMP_SET_MODE_FILTER), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}}};
         case Guard::ask_forks: return {{"clone fork vfork", ask}};
         case Guard::ask_child_handler: return {{"rt_sigaction", ask, {is(0, SIGCHLD), is_not(1, 0)}}};
         case Guard::ask_files: return ask_files();
@@ -175,6 +191,12 @@ std::vector<Rule> guard_rules(Guard guard) {
                     {"setpriority ioprio_set", ask, {is_not(1, 0)}}};
         case Guard::ask_signals:
             return {{"kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo setpgid", ask}};
+        // glibc's loader marks all its mappings with DENYWRITE, and any loader must map code.
+        case Guard::ask_loader:
+            return {{"mmap", ask, {is(3, MAP_DENYWRITE, MAP_DENYWRITE | MAP_ANONYMOUS)}},
+                    {"mmap", ask, {has(2, PROT_EXEC), is(3, 0, MAP_ANONYMOUS)}}};
+        case Guard::tell_programs: return {{"execve execveat", ask}};
+        case Guard::tell_everything: return tell_files();
     }
     return {};
 }
