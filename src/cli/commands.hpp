@@ -4,6 +4,15 @@
 
 namespace agentbox {
 
+struct Command {
+    std::string_view name;
+    std::string_view summary;
+    int (*main)(Arguments);
+};
+
+/// In the order of --help.
+std::span<const Command> commands();
+
 // Each takes the arguments after its name and returns the exit code. An Error becomes exit 125.
 int run_main(Arguments arguments);
 int profile_main(Arguments arguments);

@@ -7,31 +7,6 @@
 namespace agentbox {
 namespace {
 
-struct Command {
-    std::string_view name;
-    std::string_view summary;
-    int (*main)(Arguments);
-};
-
-constexpr Command commands[] = {
-    {"run", "run one command in a fresh sandbox", run_main},
-    {"changes", "review and apply what a command wrote", changes_main},
-    {"profile", "list, show and check profiles", profile_main},
-    {"doctor", "say what this host can enforce, and how to mend the rest", doctor_main},
-    {"start", "keep a named sandbox alive", start_main},
-    {"exec", "run a command in a named sandbox", exec_main},
-    {"cp", "copy files into or out of a named sandbox", cp_main},
-    {"ps", "list named sandboxes", ps_main},
-    {"stop", "end a named sandbox", stop_main},
-    {"pool", "keep sandboxes warm for 'run --pool'", pool_main},
-    {"mcp", "serve one sandbox to an MCP client", mcp_main},
-    {"why", "say whether a path or URL is allowed, and by which rule", why_main},
-    {"audit", "list, show and verify the record of runs", audit_main},
-    {"image", "import, pull, list and remove root images", image_main},
-    {"kernel", "prepare the guest kernel for microvm isolation", kernel_main},
-    {"completion", "print completions for bash, zsh or fish", completion_main},
-};
-
 std::string help() {
     std::string text = R"(agentbox runs a command that you do not trust.
 
@@ -42,7 +17,7 @@ Examples:
 
 Commands:
 )";
-    for (const Command& command : commands)
+    for (const Command& command : commands())
         text += fmt::format("  {:<11} {}\n", command.name, command.summary);
     return text + "\n'agentbox COMMAND --help' lists a command's options.\n";
 }
@@ -62,7 +37,7 @@ int dispatch(Arguments arguments) {
         return 0;
     }
     std::vector<std::string_view> names;
-    for (const Command& command : commands) {
+    for (const Command& command : commands()) {
         if (command.name == name) return command.main(arguments.subspan(1));
         names.push_back(command.name);
     }
