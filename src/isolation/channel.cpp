@@ -18,6 +18,13 @@ struct alignas(cmsghdr) ControlBuffer {
 
 }  // namespace
 
+std::vector<int> numbers_of(const std::vector<Fd>& descriptors) {
+    std::vector<int> numbers;
+    numbers.reserve(descriptors.size());
+    for (const Fd& descriptor : descriptors) numbers.push_back(descriptor.get());
+    return numbers;
+}
+
 bool send_with_descriptors(int socket, std::string_view bytes, const std::vector<int>& descriptors) {
     if (descriptors.size() > most_passed_descriptors) {
         fail(
@@ -73,6 +80,15 @@ bool Channel::send(protocol::Message message, const std::vector<int>& descriptor
     std::string frame(reinterpret_cast<const char*>(&length), sizeof length);
     frame += body;
     return send_with_descriptors(socket_.get(), frame, descriptors);
+}
+
+bool Channel::pass_on(Received received) const {
+    return send(std::move(received.message), numbers_of(received.descriptors));
+}
+
+void Channel::send_if_room(protocol::Message message) const {
+    pollfd writable{socket_.get(), POLLOUT, 0};
+    if (poll(&writable, 1, 0) > 0) send(std::move(message));
 }
 
 std::optional<Channel::Received> Channel::receive() {

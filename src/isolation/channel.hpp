@@ -8,6 +8,7 @@ namespace agentbox {
 /// The most descriptors that the kernel passes at once.
 constexpr size_t most_passed_descriptors = 253;
 
+std::vector<int> numbers_of(const std::vector<Fd>& descriptors);
 bool send_with_descriptors(int socket, std::string_view bytes, const std::vector<int>& descriptors);
 /// One recvmsg. Appends any descriptors to `descriptors`.
 ssize_t receive_with_descriptors(int socket, char* buffer, size_t size, std::vector<Fd>& descriptors,
@@ -26,6 +27,10 @@ public:
 
     /// False if the other end is gone.
     bool send(protocol::Message message, const std::vector<int>& descriptors = {}) const;
+    /// Sends a message that came from elsewhere on its way.
+    bool pass_on(Received received) const;
+    /// For a short message that may be lost, to a reader that we must never wait for.
+    void send_if_room(protocol::Message message) const;
     /// Never blocks. Empty if no whole message has come yet, or the stream has ended.
     std::optional<Received> receive();
     /// Empty if the stream ends first.

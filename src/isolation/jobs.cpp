@@ -21,6 +21,15 @@ bool is_pid_one(const Plan& plan) {
     return plan.has_namespaces() && getpid() == 1;
 }
 
+uint64_t cpu_microseconds(const rusage& usage) {
+    const auto microseconds = [](const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
+    return microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+}
+
+uint64_t largest_process_bytes(const rusage& usage) {
+    return usage.ru_maxrss * 1024;
+}
+
 }  // namespace
 
 void Jobs::serve() {
@@ -28,9 +37,10 @@ void Jobs::serve() {
     sigemptyset(&child_changed);
     sigaddset(&child_changed, SIGCHLD);
     const Fd children(check(signalfd(-1, &child_changed, SFD_CLOEXEC | SFD_NONBLOCK), "watch for children"));
-    for (Wakeups wakeups; !supervisor_.has_ended() && (command_ || !ends_with_command_); wakeups.wait()) {
+    for (Wakeups wakeups; !is_finished(); wakeups.wait()) {
+        keepers_.watch(wakeups);
         wakeups.on_readable(supervisor_.descriptor(), [&] {
-            while (const auto received = supervisor_.receive()) obey(*received);
+            while (auto received = supervisor_.receive()) obey(std::move(*received));
         });
         wakeups.on_readable(children.get(), [&] {
             signalfd_siginfo unused{};
@@ -44,19 +54,49 @@ void Jobs::serve() {
     }
 }
 
-void Jobs::obey(const Channel::Received& received) {
+bool Jobs::is_finished() const {
+    if (supervisor_.has_ended()) return true;
+    return job_ == sole_job ? ends_with_command_ && !command_ : !has_children_;
+}
+
+void Jobs::obey(Channel::Received received) {
+    const JobId job = job_of(received.message);
     if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
-        command_ = spawn_command(plan_, filters_, supervisor_, *spawn, received.descriptors);
+        if (job == sole_job) return start(*spawn, received.descriptors);
         has_started_command_ = true;
-        ends_with_command_ = spawn->ends_sandbox;
+        keepers_.start(job, [&](Channel& init) { keep(init, received); });
     } else if (const auto* signal = std::get_if<Signal>(&received.message)) {
-        if (signal->audience == Audience::everyone) {
-            is_paused_ = signal->number == SIGSTOP;
-            signal_everyone(signal->number);
-        } else if (command_) {
-            const bool to_group = signal->audience == Audience::group && getpgid(*command_) == *command_;
-            kill(to_group ? -*command_ : *command_, signal->number);
-        }
+        if (job == job_) return deliver(*signal);
+        keepers_.pass_on(*signal);
+    } else if (std::holds_alternative<EndJob>(received.message)) {
+        keepers_.end(job);
+    }
+}
+
+void Jobs::start(const Spawn& request, const std::vector<Fd>& streams) {
+    job_ = request.job;
+    command_ = spawn_command(plan_, filters_, supervisor_, request, streams);
+    has_started_command_ = has_children_ = true;
+    ends_with_command_ = request.ends_sandbox;
+}
+
+/// A keeper's whole life.
+void Jobs::keep(Channel& init, Channel::Received& request) {
+    socket_requests_.reset();
+    Jobs kept(plan_, filters_, init, Fd());
+    kept.start(std::get<Spawn>(request.message), request.descriptors);
+    request.descriptors.clear();
+    kept.serve();
+    if (init.has_ended()) kill_all_processes(plan_);
+}
+
+void Jobs::deliver(const Signal& signal) {
+    if (signal.audience == Audience::everyone) {
+        is_paused_ = signal.number == SIGSTOP;
+        signal_everyone(signal.number);
+    } else if (command_) {
+        const bool to_group = signal.audience == Audience::group && getpgid(*command_) == *command_;
+        kill(to_group ? -*command_ : *command_, signal.number);
     }
 }
 
@@ -69,16 +109,22 @@ void Jobs::signal_everyone(int number) const {
 }
 
 void Jobs::reap() {
-    int status = 0;
     // Bounded, so that a stream of dying orphans cannot keep us from the supervisor's orders.
-    for (int round = 0; round < 256; ++round) {
-        const pid_t child = waitpid(-1, &status, __WALL | WNOHANG | WUNTRACED);
-        if (child <= 0) return;
+    constexpr int most_at_once = 256;
+    int reaped = 0;
+    for (; reaped < most_at_once; ++reaped) {
+        int status = 0;
+        rusage usage{};
+        const pid_t child = wait4(-1, &status, __WALL | WNOHANG | WUNTRACED, &usage);
+        has_children_ = child >= 0;
+        if (child <= 0) break;
+        keepers_.note_change(child, status);
         if (child != command_ || (WIFSTOPPED(status) && is_paused_)) continue;
-        supervisor_.send(Waited{status});
+        supervisor_.send(Waited{status, job_, cpu_microseconds(usage), largest_process_bytes(usage)});
         if (!WIFSTOPPED(status)) command_.reset();
     }
-    kill(getpid(), SIGCHLD);
+    keepers_.kill_strays();
+    if (reaped == most_at_once) kill(getpid(), SIGCHLD);
 }
 
 Emptied kill_all_processes(const Plan& plan) {
@@ -96,9 +142,8 @@ Emptied kill_all_processes(const Plan& plan) {
     }
     rusage usage{};
     getrusage(RUSAGE_CHILDREN, &usage);
-    for (const timeval& time : {usage.ru_utime, usage.ru_stime})
-        totals.cpu_microseconds += time.tv_sec * 1'000'000 + time.tv_usec;
-    totals.largest_process_bytes = usage.ru_maxrss * 1024;
+    totals.cpu_microseconds = cpu_microseconds(usage);
+    totals.largest_process_bytes = largest_process_bytes(usage);
     return totals;
 }
 

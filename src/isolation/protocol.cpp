@@ -139,6 +139,15 @@ Message blank_message(size_t type) {
 
 }  // namespace
 
+JobId job_of(const Message& message) {
+    return std::visit(
+        [](const auto& body) {
+            if constexpr (requires { body.job; }) return body.job;
+            return sole_job;
+        },
+        message);
+}
+
 std::string encode(Message message) {
     Writer writer;
     writer.put(static_cast<uint8_t>(message.index()));

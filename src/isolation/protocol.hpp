@@ -17,6 +17,11 @@ namespace agentbox::protocol {
 
 // Each message lists its fields once, in `fields`, for both encoding and decoding.
 
+/// One command, and every process that comes of it. The supervisor numbers them.
+using JobId = uint32_t;
+/// The job of a sandbox that serves one command. In a message about the whole sandbox, there is no other.
+constexpr JobId sole_job = 0;
+
 // ---- To init. The end of the stream means: kill everything and leave.
 
 /// Descriptor: a connection for socket requests, if the plan needs one.
@@ -42,19 +47,27 @@ struct Spawn {
     termios terminal_settings{};
     winsize terminal_size{};
     bool ends_sandbox = false;  ///< init need not wait for the hang-up once this command ends
+    JobId job = sole_job;
     void fields(auto& visit) {
         visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size,
-              ends_sandbox);
+              ends_sandbox, job);
     }
 };
 
 enum class Audience : uint8_t { command, group, everyone };
 
-/// SIGSTOP to everyone lasts until SIGCONT to everyone.
+/// Everyone is every process of the job. SIGSTOP to everyone lasts until SIGCONT to everyone.
 struct Signal {
     int32_t number = 0;
     Audience audience = Audience::command;
-    void fields(auto& visit) { visit(number, audience); }
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(number, audience, job); }
+};
+
+/// Kills every process of one job among several. Its Emptied follows.
+struct EndJob {
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(job); }
 };
 
 // ---- From init.
@@ -67,14 +80,15 @@ struct Ready {
     void fields(auto& visit) { visit(roles); }
 };
 
-/// Descriptor: the listener for seccomp notifications.
+/// Descriptor: the listener for seccomp notifications. Without namespaces, each job has its own.
 struct Listening {
     void fields(auto& /*visit*/) {}
 };
 
 /// Descriptor: the master of the command's terminal.
 struct TerminalOpened {
-    void fields(auto& /*visit*/) {}
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(job); }
 };
 
 /// The command never ran.
@@ -82,31 +96,40 @@ struct SetupFailed {
     std::string step;
     int32_t error = 0;
     std::string path;
-    void fields(auto& visit) { visit(step, error, path); }
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(step, error, path, job); }
 };
 
 struct ExecFailed {
     int32_t error = 0;
     bool program_exists = false;
-    void fields(auto& visit) { visit(error, program_exists); }
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(error, program_exists, job); }
 };
 
-/// The command ended or stopped.
+/// The command ended or stopped. The usage is its own and that of the children it waited for.
 struct Waited {
     int32_t status = 0;
-    void fields(auto& visit) { visit(status); }
+    JobId job = sole_job;
+    uint64_t cpu_microseconds = 0;
+    uint64_t largest_process_bytes = 0;
+    void fields(auto& visit) { visit(status, job, cpu_microseconds, largest_process_bytes); }
 };
 
-/// Every process is gone.
+/// Every process of the job is gone. Only the whole sandbox's has totals.
 struct Emptied {
     uint64_t cpu_microseconds = 0;
     uint64_t largest_process_bytes = 0;
     uint64_t processes_killed = 0;
-    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed); }
+    JobId job = sole_job;
+    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed, job); }
 };
 
 using Message = std::variant<Build, Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,
-                             ExecFailed, Waited, Emptied>;
+                             ExecFailed, Waited, Emptied, EndJob>;
+
+/// The job that a message is about.
+JobId job_of(const Message& message);
 
 std::string encode(Message message);
 /// Throws at anything but exactly one well-formed message.

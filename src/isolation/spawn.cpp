@@ -12,18 +12,26 @@
 namespace agentbox {
 namespace {
 
-/// Makes a pseudo-terminal init's own. With init leading the session, the command's group is not
+int open_peer(int master) {
+    constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    const int peer = ioctl(master, TIOCGPTPEER, flags);
+    unsigned number = 0;
+    if (peer >= 0 || errno != ENOTTY || ioctl(master, TIOCGPTN, &number) < 0) return peer;
+    return open(fmt::format("/dev/pts/{}", number).c_str(), flags);  // gVisor has only the older way
+}
+
+/// Makes a pseudo-terminal our own. With us leading the session, the command's group is not
 /// orphaned, and Ctrl-Z can stop it.
 int open_terminal(const protocol::Spawn& request, const Channel& supervisor) {
     constexpr std::string_view step = "open a pseudo-terminal";
     const Fd master(check(open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC), step));
     check(unlockpt(master.get()), step);
-    const int terminal = check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), step);
+    const int terminal = check(open_peer(master.get()), step);
     check(tcsetattr(terminal, TCSANOW, &request.terminal_settings), step);
     check(ioctl(terminal, TIOCSWINSZ, &request.terminal_size), step);
     check(ioctl(terminal, TIOCSCTTY, 0), step);
-    supervisor.send(protocol::TerminalOpened{}, {master.get()});
-    return terminal;  // open for as long as init lives, so that the master never sees a hang-up early
+    supervisor.send(protocol::TerminalOpened{request.job}, {master.get()});
+    return terminal;  // open for as long as we live, so that the master never sees a hang-up early
 }
 
 std::vector<char*> to_pointers(const std::vector<std::string>& strings) {
@@ -91,7 +99,7 @@ struct Child {
             child.prepare();
             execvp(child.arguments[0], child.arguments.data());
             const int error = errno;
-            child.exec_failure = {error, program_exists(child.request.arguments[0])};
+            child.exec_failure = {error, program_exists(child.request.arguments[0]), child.request.job};
         } catch (...) {
             child.setup_failure = std::current_exception();
         }
