@@ -64,7 +64,7 @@ void confine(const Plan& plan, const Filters& filters, const Channel& supervisor
     // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
     LandlockPlan landlock = plan.landlock;
     landlock.rules.insert(landlock.rules.end(), extra_rules.begin(), extra_rules.end());
-    enforce_landlock(landlock);
+    if (landlock.abi > 0) enforce_landlock(landlock);  // only a guest's plan can go without
     drop_capabilities(plan.has_namespaces());
     // Last, so that the allowlist need hold nothing for the sake of set-up.
     const Fd listener = load_filter(filters.main, filters.notifies);

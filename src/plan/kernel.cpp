@@ -27,7 +27,11 @@ void plan_limits(Draft& draft) {
         plan.degraded.emplace_back("limits: io_rate is not enforced without the io controller of cgroup v2");
     }
     // Also under a cgroup, so that `nproc` tells build tools the truth.
-    if (wanted.cpus && wanted.cpus->rounded_up() < host.cpus.size()) {
+    const bool wants_fewer_cpus = wanted.cpus && wanted.cpus->rounded_up() < host.cpus.size();
+    if (wants_fewer_cpus && host.cpus_are_fixed) {
+        plan.degraded.push_back(
+            fmt::format("limits: the outer sandbox has fixed the CPUs, so cpus is its {}", host.cpus.size()));
+    } else if (wants_fewer_cpus) {
         limits.cpus.assign(host.cpus.begin(),
                            host.cpus.begin() + static_cast<long>(wanted.cpus->rounded_up()));
     }

@@ -76,7 +76,7 @@ void replace_mounts(Draft& draft) {
     }
     // What remains is made in agentbox's own folders on the host.
     std::erase_if(plan.mounts, [&](const Mount& mount) {
-        if (mount.kind == MountKind::symlink) return !draft.home_inside.contains(mount.target);
+        if (mount.kind == MountKind::symlink && draft.home_inside.contains(mount.target)) return false;
         return mount.kind == MountKind::bind || !plan.host_scratch->contains(mount.target);
     });
     plan.landlock.deny_network = true;
