@@ -22,6 +22,12 @@ Path host_scratch_folder(const Draft& draft) {
     return parent.path / ("agentbox-" + draft.plan.id);
 }
 
+/// Last, so that agentbox shadows nothing and slows no other search.
+std::string with_own_programs(const std::string& path, const Plan& plan) {
+    const Path folder = plan.host_scratch.value_or(Path(inside::own)) / "bin";
+    return path.empty() ? folder.str() : fmt::format("{}:{}", path, folder);
+}
+
 }  // namespace
 
 void plan_identity(Draft& draft) {
@@ -70,6 +76,7 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
     }
     for (const auto& [name, value] : draft.policy.environment.set) variables[name] = value;
     for (const auto& [name, value] : provisions.forced_environment) variables[name] = value;
+    variables["PATH"] = with_own_programs(variables["PATH"], plan);
     variables["AGENTBOX_ID"] = plan.id;
     for (const auto& [name, value] : variables) plan.environment.push_back(fmt::format("{}={}", name, value));
 }
