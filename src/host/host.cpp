@@ -22,7 +22,11 @@ public:
     FileInfo info(const Path& path) const override {
         struct stat status {};
         if (lstat(path.c_str(), &status) < 0) return {.is_denied = errno == EACCES};
-        return {kind_of_mode(status.st_mode), {status.st_uid, status.st_gid}, status.st_mode & ALLPERMS};
+        return {.kind = kind_of_mode(status.st_mode),
+                .owner = {status.st_uid, status.st_gid},
+                .mode = status.st_mode & ALLPERMS,
+                .type = status.st_mode & S_IFMT,
+                .device = status.st_rdev};
     }
 
     std::string link_target(const Path& path) const override {

@@ -23,6 +23,8 @@ struct FileInfo {
     Owner owner;
     mode_t mode = 0;
     bool is_denied = false;  ///< counts as missing only because its folder is closed to us
+    mode_t type = 0;         ///< the S_IFMT bits, which tell the `other` kinds apart
+    dev_t device = 0;        ///< a device node's number
 };
 
 /// The host's files as planning sees them: read-only, and replaceable in tests.

@@ -70,9 +70,11 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
         variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
         variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();
     }
+    if (draft.root) variables.erase("PATH");
+    variables.insert(draft.image_environment.begin(), draft.image_environment.end());  // ours stay
     for (const auto& [name, value] : host.environment) {
-        if (contains(kept_variables, name) || contains(draft.policy.environment.pass, name))
-            variables[name] = value;
+        const bool is_kept = contains(kept_variables, name) && !draft.image_environment.contains(name);
+        if (is_kept || contains(draft.policy.environment.pass, name)) variables[name] = value;
     }
     for (const auto& [name, value] : draft.policy.environment.set) variables[name] = value;
     for (const auto& [name, value] : provisions.forced_environment) variables[name] = value;
