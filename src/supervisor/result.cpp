@@ -88,12 +88,25 @@ json::object all_but_output(const Result& result) {
                                                    {"answer", approval.answer},
                                                    {"by", approval.by}};
                            })},
+        {"programs", list(result.programs.entries,
+                          [](const Execution& execution) {
+                              return json::object{{"path", text(execution.path)},
+                                                  {"arguments", list(execution.arguments, text)},
+                                                  {"count", execution.count}};
+                          })},
+        {"files", list(result.files.entries,
+                       [](const FileAccess& file) {
+                           return json::object{
+                               {"path", text(file.path)}, {"access", file.access}, {"count", file.count}};
+                       })},
         {"omitted", json::object{{"denials", result.denials.omitted},
                                  {"changes", result.changes.omitted},
                                  {"findings", result.findings.omitted},
                                  {"connections", result.connections.omitted},
                                  {"credentials", result.credentials.omitted},
-                                 {"approvals", result.approvals.omitted}}},
+                                 {"approvals", result.approvals.omitted},
+                                 {"programs", result.programs.omitted},
+                                 {"files", result.files.omitted}}},
     };
 }
 

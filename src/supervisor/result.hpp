@@ -72,6 +72,18 @@ struct Approval {
     std::string by;
 };
 
+struct Execution {
+    std::string path;
+    std::vector<std::string> arguments;
+    uint64_t count = 0;
+};
+
+struct FileAccess {
+    std::string path;
+    std::string access;  ///< "read" or "write"
+    uint64_t count = 0;
+};
+
 /// Keeps the first entries and counts the rest, so that a sandbox cannot grow a result without bound.
 template <typename Entry>
 struct CappedList {
@@ -112,6 +124,8 @@ struct Result {
     CappedList<Connection> connections;
     CappedList<CredentialUse> credentials;
     CappedList<Approval> approvals;
+    CappedList<Execution> programs;  ///< this and the next are filled only by --trace
+    CappedList<FileAccess> files;
 };
 
 std::string_view name_of(Reason reason);

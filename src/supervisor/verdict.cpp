@@ -22,7 +22,7 @@ void report_limit(Reason reason, const Limits& limits) {
     if (reason == Reason::output) name_limit("output limit", limits.output, "--max-output");
 }
 
-std::string explain(const protocol::ExecFailed& failure, const std::string& program) {
+std::string explain(const protocol::ExecFailed& failure, const std::string& program, const Plan& plan) {
     if (!failure.program_exists) {
         return fmt::format(
             "{}: command not found in the sandbox; if it is on the host, show its folder with --ro", program);
@@ -31,6 +31,8 @@ std::string explain(const protocol::ExecFailed& failure, const std::string& prog
     if (failure.error == ENOENT) hint = "; its interpreter or loader is missing in the sandbox";
     if (failure.error == EACCES)
         hint = "; it needs its execute bit, and to lie where --noexec does not apply";
+    if (failure.error == EACCES && plan.commands.is_restricted)
+        hint = "; it needs its execute bit, and to be named by --allow-command";
     return fmt::format("cannot execute {}: {}{}", program, std::strerror(failure.error), hint);
 }
 
@@ -49,7 +51,7 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
     if (const auto& failure = ending.exec_failure) {
         const bool is_missing = !failure->program_exists || failure->error == ENOENT;
         result.exit_code = is_missing ? exit_code::not_found : exit_code::not_executable;
-        notice(result.error.emplace(explain(*failure, program)));
+        notice(result.error.emplace(explain(*failure, program, plan)));
     } else if (ending.wait_status && WIFEXITED(*ending.wait_status)) {
         result.exit_code = WEXITSTATUS(*ending.wait_status);
     } else if (ending.wait_status) {
