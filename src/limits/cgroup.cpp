@@ -116,6 +116,10 @@ uint64_t Cgroup::peak_memory() const {
     return read("memory.peak", "");
 }
 
+uint64_t Cgroup::processes() const {
+    return split(read_file(leaf_.get(), "cgroup.procs").value_or(""), '\n').size();
+}
+
 bool Cgroup::refused_a_fork() const {
     return read("pids.events", "max ") > 0;
 }

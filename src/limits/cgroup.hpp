@@ -24,6 +24,7 @@ public:
 
     std::chrono::microseconds cpu_time() const;
     uint64_t peak_memory() const;
+    uint64_t processes() const;
     bool refused_a_fork() const;
     bool ran_out_of_memory() const;
 

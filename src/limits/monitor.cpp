@@ -85,12 +85,14 @@ void Monitor::sample() {
 void Monitor::sample_cgroup() {
     seen_.cpu_time = cgroup_->cpu_time();
     seen_.peak_memory = cgroup_->peak_memory();
+    seen_.peak_processes = std::max(seen_.peak_processes, cgroup_->processes());
     seen_.broke_memory = limits_.memory && cgroup_->ran_out_of_memory();
     seen_.reached_pids = limits_.pids && cgroup_->refused_a_fork();
 }
 
 void Monitor::sample_processes(const Tree& tree) {
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_.measure(tree));
+    seen_.peak_processes = std::max<uint64_t>(seen_.peak_processes, tree.size());
     threads_ = 0;
     for (const ProcessEntry& process : tree) threads_ += process.threads.size();
     if (plan_.limits.pids_by_rlimit && threads_ >= *limits_.pids) seen_.reached_pids = true;
@@ -162,6 +164,7 @@ void Monitor::note_command_ended() {
 }
 
 void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed) {
+    seen_.peak_processes = std::max(seen_.peak_processes, processes_killed);
     if (cgroup_ != nullptr) return sample_cgroup();
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
     seen_.peak_memory = std::max(seen_.peak_memory, largest_process);

@@ -11,6 +11,7 @@ namespace agentbox {
 
 struct Consumption {
     uint64_t peak_memory = 0;
+    uint64_t peak_processes = 0;  ///< without their threads
     std::chrono::microseconds cpu_time{};
     // These two must end the run.
     bool broke_memory = false;
