@@ -27,7 +27,7 @@ struct Request {
 int list(Request& request) {
     if (!request.id.empty()) {
         const KeptRun run = request.store.open(request.id, KeptRun::Use::read);
-        print(request.wants_json ? changes_as_json(run) : changes_as_text(run));
+        print(request.wants_json ? changes_as_json(run.summary(), run.changes()) : changes_as_text(run.changes()));
         return 0;
     }
     const std::vector<RunSummary> runs = request.store.unfinished_runs();

@@ -1,5 +1,7 @@
 #include "workspace/baseline.hpp"
 
+#include "workspace/relative_path.hpp"
+
 namespace agentbox {
 namespace {
 
@@ -31,7 +33,19 @@ Baseline::Baseline(const Plan& plan, bool finds_conflicts)
 
 Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) const {
     return compare(
-        {writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, started_, most_changes});
+        {writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied_, started_, most_changes});
+}
+
+void Baseline::note_applied(const Changes& changes) {
+    std::set<std::string> folders{""};
+    for (const auto& [path, change] : changes) {
+        const Entry on_host = host_->inspect(path);
+        if (!on_host.has_shape_of(change.after)) continue;  // the host has been quicker than we
+        applied_.paths[path] = {change.after, on_host};
+        std::string folder = on_host.is_folder() ? path : relative::parent(path);
+        for (; folders.insert(folder).second; folder = relative::parent(folder))
+            applied_.folders[folder] = host_->inspect(folder).inode;
+    }
 }
 
 }  // namespace agentbox

@@ -12,6 +12,8 @@ public:
 
     /// `writes` is the overlay's upper layer, or the whole copy.
     Differences compare_with(const Tree& writes, uint64_t most_changes) const;
+    /// These have just been applied, and the sandbox lives on.
+    void note_applied(const Changes& changes);
     /// Null for an empty workspace.
     const Tree* host_tree() const { return host_ ? &*host_ : nullptr; }
 
@@ -22,6 +24,7 @@ private:
     Fd folder_;
     std::optional<Tree> host_;
     std::optional<Snapshot> snapshot_;
+    Applied applied_;
 };
 
 }  // namespace agentbox

@@ -46,7 +46,10 @@ public:
         const mode_t mode = given_.snapshot != nullptr ? given_.host->inspect("").mode : 0;
         compare_folder("",
                        {.is_on_host = given_.host != nullptr, .is_whole = !is_upper_layer_, .mode = mode});
-        if (is_upper_layer_) mark_deleted_on_host();
+        if (is_upper_layer_) {
+            record_deletions_of_applied();
+            mark_deleted_on_host();
+        }
         return std::move(found_);
     }
 
@@ -120,6 +123,8 @@ private:
         if (!found_.is_complete || given_.excluded.contains(path)) return false;
         const Entry theirs = given_.host->inspect(path);
         if (!theirs.exists()) return true;
+        // Deleted once, and since made anew on the host.
+        if (const AppliedPath* last = applied(path); last != nullptr && !last->sandbox.exists()) return false;
         Change change{theirs, {}, was_moved_above || changed_on_host(path, theirs)};
         if (is_too_deep(path)) {
             change.concerns.insert(Concern::too_deep);
@@ -136,6 +141,14 @@ private:
             if (!record_deletion(relative::join(folder, name), was_moved_above)) is_emptied = false;
         }
         return is_emptied;
+    }
+
+    /// The overlay leaves no whiteout in a folder that the host did not have when it was made.
+    void record_deletions_of_applied() {
+        for (const auto& [path, last] : given_.applied.paths) {
+            if (last.sandbox.exists() && !found_.changes.contains(path) && !given_.sandbox.inspect(path).exists())
+                record_deletion(path, false);
+        }
     }
 
     /// What came up from the host's layer and is not there now, the host has deleted during the run. But a
@@ -165,6 +178,11 @@ private:
         }
     }
 
+    const AppliedPath* applied(const std::string& path) const {
+        const auto found = given_.applied.paths.find(path);
+        return found == given_.applied.paths.end() ? nullptr : &found->second;
+    }
+
     const Entry* original(const std::string& path) const {
         if (given_.snapshot == nullptr) return nullptr;
         const auto found = given_.snapshot->entries.find(path);
@@ -173,7 +191,7 @@ private:
 
     /// Whether the command could see the host's file, and so can have deleted it.
     bool was_shown(const std::string& path) const {
-        if (given_.snapshot == nullptr) return true;
+        if (given_.snapshot == nullptr || applied(path) != nullptr) return true;
         const Entry* entry = original(path);
         if (entry == nullptr || entry->is_special() || given_.snapshot->closed.contains(path)) return false;
         if (entry->is_file()) return static_cast<bool>(given_.host->open_file(path));
@@ -181,11 +199,16 @@ private:
     }
 
     bool is_untouched_copy(const std::string& path, const Entry& ours) const {
+        if (const AppliedPath* last = applied(path)) return ours.looks_like(last->sandbox);
         const Entry* entry = original(path);
         return entry != nullptr && as_copied(ours).looks_like(as_copied(*entry));
     }
 
     bool changed_on_host(const std::string& path, const Entry& theirs) const {
+        if (const AppliedPath* last = applied(path)) {
+            return theirs.inode != last->host.inode || !theirs.looks_like(last->host) ||
+                   (!theirs.is_folder() && theirs.status_changed != last->host.status_changed);
+        }
         if (given_.snapshot != nullptr) {
             const Entry* entry = original(path);
             if (entry == nullptr) return theirs.exists();
@@ -198,6 +221,8 @@ private:
     /// A folder that is moved into place brings files with old times.
     bool was_moved(const std::string& path, const Entry& theirs) const {
         if (!theirs.is_folder() || theirs.status_changed < given_.started) return false;
+        if (const auto written = given_.applied.folders.find(path); written != given_.applied.folders.end())
+            return written->second != theirs.inode;
         if (const Entry* entry = original(path)) return entry->inode != theirs.inode;
         return theirs.status_changed != theirs.modified;  // a new entry sets both; a rename or chmod only one
     }

@@ -29,6 +29,16 @@ struct EntryInTree {
 /// The same in kind, mode and content. Times prove nothing, since the command can set them.
 bool is_same(const EntryInTree& sandbox, const EntryInTree& host);
 
+/// Both sides of a path that was applied while the sandbox lived. Later changes count from here.
+struct AppliedPath {
+    Node sandbox;
+    Entry host;
+};
+struct Applied {
+    std::map<std::string, AppliedPath> paths;
+    std::map<std::string, ino_t> folders;  ///< those that the apply wrote in, which may now seem moved
+};
+
 struct Comparison {
     enum class Layout {
         upper_layer,  ///< only what was touched, with whiteouts and opaque folders
@@ -40,6 +50,7 @@ struct Comparison {
     const Tree* host;          ///< null for a workspace that began empty
     const Snapshot* snapshot;  ///< for a whole tree that was copied from `host`
     const Excluded& excluded;
+    const Applied& applied;
     FileTime started;
     uint64_t most_changes;
 };

@@ -9,17 +9,26 @@
 namespace agentbox {
 namespace {
 
-void plan_source(PlannedExport& planned, const std::string& written, const Plan& plan) {
+/// Without mounts, the areas are folders on the host.
+Path home_of(const Plan& plan, const Policy& policy, const Host& host) {
+    if (!plan.host_scratch) return Path(inside::home);
+    const std::string& name = policy.filesystem.home;
+    return name.empty() ? *plan.host_scratch / "home"
+                        : resolve(*host.files, (host.own.data / "homes" / name).str()).path;
+}
+
+void plan_source(PlannedExport& planned, const std::string& written, const Plan& plan, const Path& home) {
     const bool is_from_home = written == "~" || written.starts_with("~/");
-    const Path path = is_from_home ? Path(inside::home + written.substr(1)) : plan.start_folder / written;
+    const Path path = is_from_home ? Path(home.str() + written.substr(1)) : plan.start_folder / written;
     // The workspace comes first, since its host path may lie in /tmp.
     const std::pair<Path, Area> areas[] = {{plan.workspace.inside_path, Area::workspace},
-                                           {Path(inside::workspace), Area::workspace},
-                                           {Path(inside::home), Area::home},
-                                           {Path("/tmp"), Area::tmp}};
+                                           {plan.host_scratch ? plan.workspace.inside_path : Path(inside::workspace), Area::workspace},
+                                           {home, Area::home},
+                                           {plan.host_scratch.value_or(Path()) / "tmp", Area::tmp}};
     for (const auto& [top, area] : areas) {
         if (!top.contains(path)) continue;
         planned.area = area;
+        planned.top = top;
         planned.source = path.below(top);
         planned.is_written_as_folder = planned.source.empty() || written.ends_with('/') || written == ".";
         planned.covered = area == Area::workspace ? covered_in_workspace(plan) : covered_below(plan, top);
@@ -35,12 +44,8 @@ void plan_destination(PlannedExport& planned, const std::string& written, const 
                       const Host& host) {
     const Path path = host.expand(written, plan.workspace.host_path);
     const Resolved found = resolve(*host.files, path.str());
-    // A project's symlinks are as untrusted as the command.
-    std::vector<Path> untrusted = plan.writable;
-    if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
     for (const Path& link : found.links) {
-        if (link.name() == path.name() ||
-            any_of(untrusted, [&](const Path& top) { return top.contains(link); }))
+        if (link.name() == path.name() || is_in_reach(link, plan))
             fail("{} is a symlink; if you mean {}, name that", link, found.path);
     }
     if (any_of(plan.workspace.masked, [&](const Path& masked) { return masked.contains(found.path); }))
@@ -148,11 +153,29 @@ PlannedExport plan_export(const Export& wanted, const Plan& plan, const Policy& 
         if (!plan.has_namespaces())
             fail("{} isolation has no files of its own; use --rw, or --isolation namespace",
                  name_of(policy.isolation));
-        plan_source(planned, wanted.path, plan);
+        plan_source(planned, wanted.path, plan, Path(inside::home));
         plan_destination(planned, wanted.destination, plan, host);
     } catch (const Error& error) {
         fail("{}: {}", planned.written, error.what());
     }
+    return planned;
+}
+
+bool means_contents(std::string_view path) {
+    return path == "." || path.ends_with("/.");
+}
+
+PlannedExport plan_copy_out(const std::string& source, const std::string& destination, const Plan& plan,
+                            const Policy& policy, const Host& host) {
+    PlannedExport planned;
+    plan_source(planned, source, plan, home_of(plan, policy, host));
+    planned.is_written_as_folder = means_contents(source);
+    const bool goes_into = !planned.is_written_as_folder &&
+                           (destination.ends_with('/') || resolve(*host.files, destination).is_folder());
+    const Path named = planned.top / planned.source;
+    plan_destination(planned, (goes_into ? Path(destination) / named.name() : Path(destination)).str(), plan, host);
+    // Its name is the one that the user gave or chose.
+    planned.is_written_as_folder |= goes_into;
     return planned;
 }
 

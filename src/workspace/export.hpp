@@ -12,6 +12,7 @@ enum class Area { workspace, tmp, home };
 struct PlannedExport {
     std::string written;  ///< PATH:DEST, for messages
     Area area = Area::workspace;
+    Path top;            ///< of the area, inside
     std::string source;  ///< from the top of the area
     Excluded covered;    ///< in the area
     Path destination;    ///< free of symlinks
@@ -21,6 +22,12 @@ struct PlannedExport {
 
 /// Throws for an export that cannot work.
 PlannedExport plan_export(const Export& wanted, const Plan& plan, const Policy& policy, const Host& host);
+
+/// The same for `agentbox cp`, which names its target as cp(1) does. `destination` is absolute.
+PlannedExport plan_copy_out(const std::string& source, const std::string& destination, const Plan& plan,
+                            const Policy& policy, const Host& host);
+/// Whether `path` is written to mean a folder's contents, as in "src/.".
+bool means_contents(std::string_view path);
 
 struct ExportOutcome {
     Changes changes;  ///< by their paths inside the destination

@@ -78,19 +78,19 @@ std::vector<std::string> describe_outcome(const ApplyOutcome& outcome, const std
 }
 
 void KeptRun::create(int folder, RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
-                     const Tree& host, Limit<Bytes> max_size) {
+                     const Tree* host, Limit<Bytes> max_size) {
     ContentWriter content(folder);
     for (auto& [path, change] : changes) {
         if (change.after.is_file() && !change.is_left_out() &&
             !content.append(open_changed(path), change.after, path))
-            fail("{} shrank while it was being kept", path);
+            throw SystemError("keep all of", ENODATA, path);
     }
     for (auto& [path, change] : changes) {
         const bool fits = !max_size || content.size() + change.before.size <= max_size->count;
         if (!change.before.is_file() || change.is_left_out() || !fits) continue;
-        const Fd file = host.open_file(path);
+        const Fd file = host->open_file(path);
         if (!file) continue;  // its size and time must stand in for its bytes
-        if (!content.append(file, change.before, path) || !host.inspect(path).looks_like(change.before))
+        if (!content.append(file, change.before, path) || !host->inspect(path).looks_like(change.before))
             change.host_changed = true;
     }
     if (content.size() > 0) content.flush();

@@ -25,9 +25,9 @@ public:
     KeptRun(Fd folder, Use use);
 
     /// Fills the empty `folder`, and notes in `changes` where their bytes went. Old versions are stored as
-    /// far as `max_size` leaves room for them.
+    /// far as `max_size` leaves room for them. `host` is null for a workspace that began empty.
     static void create(int folder, RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
-                       const Tree& host, Limit<Bytes> max_size);
+                       const Tree* host, Limit<Bytes> max_size);
     static RunSummary read_summary(int folder);
 
     const RunSummary& summary() const { return summary_; }

@@ -86,9 +86,9 @@ std::string runs_as_json(const std::vector<RunSummary>& runs) {
     return line_of({{"schema", schema}, {"runs", std::move(list)}});
 }
 
-std::string changes_as_text(const KeptRun& run) {
+std::string changes_as_text(const Changes& changes) {
     std::string text;
-    for (const auto& [path, change] : run.changes()) {
+    for (const auto& [path, change] : changes) {
         const bool is_folder = (change.after.exists() ? change.after : change.before).is_folder();
         const std::vector<std::string> remarks = remarks_on(change);
         // The hold has a column of its own, where no file name can fake it or push it out of sight.
@@ -100,12 +100,12 @@ std::string changes_as_text(const KeptRun& run) {
     return text;
 }
 
-std::string changes_as_json(const KeptRun& run) {
-    json::array changes;
-    for (const auto& [path, change] : run.changes()) {
+std::string changes_as_json(const RunSummary& run, const Changes& changes) {
+    json::array list;
+    for (const auto& [path, change] : changes) {
         json::array findings;
         for (const Concern concern : change.concerns) findings.emplace_back(name_of(concern));
-        changes.push_back(json::object{{"path", valid_utf8(path)},
+        list.push_back(json::object{{"path", valid_utf8(path)},
                                        {"change", verb_of(change)},
                                        {"before", node_as_json(change.before)},
                                        {"after", node_as_json(change.after)},
@@ -113,9 +113,9 @@ std::string changes_as_json(const KeptRun& run) {
                                        {"host_changed", change.host_changed},
                                        {"findings", std::move(findings)}});
     }
-    json::object object = summary_as_json(run.summary());
+    json::object object = summary_as_json(run);
     object["schema"] = schema;
-    object["changes"] = std::move(changes);
+    object["changes"] = std::move(list);
     return line_of(object);
 }
 

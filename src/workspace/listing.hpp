@@ -9,8 +9,8 @@ namespace agentbox {
 std::string runs_as_text(const std::vector<RunSummary>& runs);
 std::string runs_as_json(const std::vector<RunSummary>& runs);
 
-std::string changes_as_text(const KeptRun& run);
-std::string changes_as_json(const KeptRun& run);
+std::string changes_as_text(const Changes& changes);
+std::string changes_as_json(const RunSummary& run, const Changes& changes);
 
 std::string outcome_as_json(const ApplyOutcome& outcome, const std::string& id);
 

@@ -80,6 +80,12 @@ Excluded covered_in_workspace(const Plan& plan) {
     return covered;
 }
 
+bool is_in_reach(const Path& path, const Plan& plan) {
+    return (plan.workspace.mode != WorkspaceMode::empty && plan.workspace.host_path.contains(path)) ||
+           (plan.host_scratch && plan.host_scratch->contains(path)) ||
+           any_of(plan.writable, [&](const Path& top) { return top.contains(path); });
+}
+
 Destination describe_destination(const Tree* tree, const Path& folder, const WorkspacePlan& workspace,
                                  const Policy& policy, const Host& host) {
     Destination destination{tree, folder};

@@ -13,6 +13,9 @@ Excluded covered_below(const Plan& plan, const Path& top);
 /// The same for the workspace.
 Excluded covered_in_workspace(const Plan& plan);
 
+/// Whether the command could have made or changed the host's `path`. A project's files are as untrusted.
+bool is_in_reach(const Path& path, const Plan& plan);
+
 /// What is known about `folder` on the host, which `tree` reads.
 Destination describe_destination(const Tree* tree, const Path& folder, const WorkspacePlan& workspace,
                                  const Policy& policy, const Host& host);

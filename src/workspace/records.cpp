@@ -119,6 +119,17 @@ std::string encode_manifest(const RunSummary& summary, const Changes& changes) {
     return manifest;
 }
 
+std::string encode_listing(RunSummary summary, Changes changes) {
+    summary.change_count = changes.size();
+    for (auto& [path, change] : changes) {
+        summary.held_count += change.held ? 1 : 0;
+        if (!change.after.is_file() || change.is_left_out()) continue;
+        change.after.stored_at = summary.content_size;
+        summary.content_size += change.after.size;
+    }
+    return encode_manifest(summary, changes);
+}
+
 RunSummary decode_summary(std::string_view manifest) {
     return decode_line(manifest.substr(0, manifest.find('\n')), [](const json::object& object) {
         const int version = object.at("version").to_number<int>();

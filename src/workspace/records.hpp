@@ -28,6 +28,8 @@ struct JournalRecord {
 };
 
 std::string encode_manifest(const RunSummary& summary, const Changes& changes);
+/// A manifest that goes without a content file.
+std::string encode_listing(RunSummary summary, Changes changes);
 std::string encode_record(const JournalRecord& record);
 
 // These throw for what is damaged or of another version.

@@ -145,20 +145,29 @@ std::vector<std::string> ChangeStore::keep(RunSummary summary, Changes& changes,
     constexpr size_t longest_command = 1000;
     summary.command.resize(std::min(summary.command.size(), longest_command));
 
+    const std::string name(lend(summary, changes, open_changed, &host, policy.max_size).name());
+    if (renameat(folder_.get(), name.c_str(), folder_.get(), summary.id.c_str()) < 0) {
+        const int error = errno;
+        remove_tree(folder_.get(), name);
+        throw SystemError("rename a folder in", error, path_.str());
+    }
+    check(fsync(folder_.get()), "write to the disk", path_.str());
+    return policy.max_total ? make_room(summary.id, *policy.max_total) : std::vector<std::string>();
+}
+
+Path ChangeStore::lend(const RunSummary& summary, Changes& changes, const OpenChangedFile& open_changed,
+                       const Tree* host, Limit<Bytes> max_size) const {
     const std::string name = std::string(arriving) + summary.id;
     check(mkdirat(folder_.get(), name.c_str(), S_IRWXU), "create a folder in", path_.str());
     const Fd folder = open_folder(name);
     try {
         if (!try_lock(folder)) throw SystemError("lock a folder in", errno, path_.str());
-        KeptRun::create(folder.get(), summary, changes, open_changed, host, policy.max_size);
-        check(renameat(folder_.get(), name.c_str(), folder_.get(), summary.id.c_str()), "rename a folder in",
-              path_.str());
+        KeptRun::create(folder.get(), summary, changes, open_changed, host, max_size);
     } catch (...) {
         remove_tree(folder_.get(), name);
         throw;
     }
-    check(fsync(folder_.get()), "write to the disk", path_.str());
-    return policy.max_total ? make_room(summary.id, *policy.max_total) : std::vector<std::string>();
+    return path_ / name;
 }
 
 uint64_t ChangeStore::disk_use(const std::string& id) const {

@@ -27,6 +27,9 @@ public:
     /// The run appears whole or not at all. Returns the ids of older runs that were dropped to make room.
     std::vector<std::string> keep(RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
                                   const Tree& host, const ChangesPolicy& policy);
+    /// The same in a folder that no list shows, and that the caller removes. If the caller is killed, we do.
+    Path lend(const RunSummary& summary, Changes& changes, const OpenChangedFile& open_changed,
+              const Tree* host, Limit<Bytes> max_size) const;
 
 private:
     Fd open_folder(const std::string& name) const;

@@ -1,0 +1,155 @@
+#include "workspace/live.hpp"
+
+#include <thread>
+
+#include "sys/text.hpp"
+#include "workspace/import.hpp"
+
+namespace agentbox {
+namespace {
+
+using Kind = LiveRequest::Kind;
+
+bool are_alike(const Changes& first, const Changes& second) {
+    return std::ranges::equal(first, second, [](const auto& a, const auto& b) {
+        return a.first == b.first && a.second.after.looks_like(b.second.after);
+    });
+}
+
+/// One request for the changes.
+class Snapshotter {
+public:
+    Snapshotter(const LiveFiles& live, Kind kind)
+        : live_(live),
+          kind_(kind),
+          limits_(with_one_run_fitting_the_store(live.policy.changes)),
+          writes_(live.writes, Tree::Modes::override),
+          summary_{.id = live.plan.id, .workspace = live.plan.workspace.host_path} {
+        const WorkspaceMode mode = live.plan.workspace.mode;
+        if (live.baseline == nullptr) {
+            fail("this sandbox's workspace is {}, so {}; start it with --workspace-mode cow", name_of(mode),
+                 mode == WorkspaceMode::read_only ? "it has no changes" : "no changes are tracked");
+        }
+        if (kind == Kind::apply && live.baseline->host_tree() == nullptr)
+            fail("this sandbox's workspace began empty, so there is nothing to apply to; use `agentbox cp`");
+    }
+    Snapshotter(const Snapshotter&) = delete;
+    ~Snapshotter() { drop_folder(); }
+
+    /// Most sandboxes are at rest, and pausing is not free of effects: a shell may see its job stop.
+    LiveReply take() {
+        if (attempt()) return reply();
+        live_.pause(true);
+        const auto resume = [](const LiveFiles* live) { live->pause(false); };
+        const std::unique_ptr<const LiveFiles, decltype(resume)> paused(&live_);
+        // A signal takes a moment to arrive.
+        for (const int patience : {10, 50, 250, 1000}) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(patience));
+            if (attempt()) return reply();
+        }
+        fail("{}", obstacle_);
+    }
+
+    /// Learns from the snapshot what the client has applied.
+    void settle() {
+        if (kind_ != Kind::apply) return;
+        KeptRun rest(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::write);
+        rest.clean_up_workspace();
+        std::erase_if(changes_, [&](const auto& change) { return rest.changes().contains(change.first); });
+        live_.baseline->note_applied(changes_);
+    }
+
+private:
+    Changes compare() const {
+        Differences found = live_.baseline->compare_with(writes_, limits_.max_files.value_or(UINT64_MAX));
+        if (!found.is_complete) fail("there are more changes than changes.max_files allows; raise that");
+        return std::move(found.changes);
+    }
+
+    /// True if the sandbox's files were the same before and after they were read.
+    bool attempt() {
+        drop_folder();
+        try {
+            changes_ = compare();
+            review_and_store();
+            obstacle_ = "the sandbox keeps writing although it was paused; end its processes, or stop it";
+            return are_alike(changes_, compare());
+        } catch (const SystemError& error) {  // perhaps for a file that has just gone
+            obstacle_ = error.what();
+            return false;
+        }
+    }
+
+    void review_and_store() {
+        const OpenChangedFile open_changed = [&](const std::string& path) {
+            Fd file = writes_.open_file(path);
+            check(file.get(), "read the sandbox's file", path);
+            return file;
+        };
+        const Tree* host = live_.baseline->host_tree();
+        Destination project =
+            describe_destination(host, summary_.workspace, live_.plan.workspace, live_.policy, live_.host);
+        add_nested_repositories(project, changes_, live_.host);
+        review(changes_, open_changed, project, limits_);
+        summary_.kept = std::chrono::system_clock::now();
+        if (kind_ == Kind::list) return;
+        folder_ = ChangeStore(live_.host.own).lend(summary_, changes_, open_changed, host, limits_.max_size);
+    }
+
+    LiveReply reply() {
+        if (folder_) return {.folder = folder_->str()};
+        return {.manifest = encode_listing(summary_, changes_)};
+    }
+
+    void drop_folder() {
+        if (folder_) remove_tree(AT_FDCWD, std::exchange(folder_, {})->str());
+    }
+
+    const LiveFiles& live_;
+    Kind kind_;
+    ChangesPolicy limits_;
+    Tree writes_;
+    RunSummary summary_;
+    Changes changes_;
+    std::optional<Path> folder_;
+    std::string obstacle_;
+};
+
+LiveReply copy_out(const LiveFiles& live, const LiveRequest& request) {
+    const PlannedExport planned = plan_copy_out(request.inside, request.on_host, live.plan, live.policy, live.host);
+    const bool has_mounts = live.plan.has_namespaces();
+    const Fd on_host = has_mounts ? Fd() : open_without_symlinks(AT_FDCWD, planned.top.str(), O_PATH);
+    const int top = has_mounts ? live.top_of(planned.area) : on_host.get();
+    if (top < 0) fail("{} cannot be read from outside this sandbox; copy it to the workspace first", planned.top);
+    // The modes of the host's own files stay as they are.
+    const bool is_scratch = has_mounts && (planned.area != Area::workspace || live.baseline != nullptr);
+    const ExportOutcome outcome =
+        run_export(planned, Tree(top, is_scratch ? Tree::Modes::override : Tree::Modes::respect),
+                   live.plan.workspace, live.policy, live.host);
+    return {.notices = describe_holds(outcome.selection.held), .is_whole = outcome.is_whole};
+}
+
+LiveReply copy_in(const LiveFiles& live, const LiveRequest& request) {
+    Import planned = plan_import(request.on_host, live.plan, live.policy, live.host);
+    return {.manifest = encode_listing({}, std::move(planned.entries)),
+            .folder = planned.folder.str(),
+            .notices = std::move(planned.notices)};
+}
+
+}  // namespace
+
+void LiveFiles::serve(int connection) const {
+    try {
+        const LiveRequest request = receive_request(connection);
+        if (request.kind == Kind::copy_out) return send_reply(connection, copy_out(*this, request));
+        if (request.kind == Kind::copy_in) return send_reply(connection, copy_in(*this, request));
+        Snapshotter snapshotter(*this, request.kind);
+        send_reply(connection, snapshotter.take());
+        if (request.kind != Kind::list) wait_for_hang_up(connection);
+        snapshotter.settle();
+    } catch (const std::exception& error) {
+        send_reply(connection, {.error = error.what()});
+    }
+}
+
+}  // namespace agentbox

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "workspace/baseline.hpp"
+#include "workspace/export.hpp"
+#include "workspace/live_messages.hpp"
+#include "workspace/store.hpp"
+
+namespace agentbox {
+
+/// The files of a sandbox whose processes are running. They race every look that we take, so all is reached
+/// by descriptor and without symlinks, and what is applied is what was reviewed.
+struct LiveFiles {
+    const Plan& plan;
+    const Policy& policy;
+    const Host& host;
+    Baseline* baseline;  ///< null where writes reach the host or are refused
+    int writes;          ///< what `baseline` is compared with
+    std::function<int(Area)> top_of;
+    std::function<void(bool)> pause;
+
+    /// Answers one request, and blocks until its client has finished.
+    void serve(int connection) const;
+};
+
+}  // namespace agentbox
