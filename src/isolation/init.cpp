@@ -1,5 +1,5 @@
 // Init raises the walls, starts the command, reaps orphans, and kills what is left when the supervisor
-// hangs up or dies. It is born with every signal blocked.
+// hangs up or dies. It is born with every signal blocked. Where there is a guest, it is the bridge to that.
 
 #include "isolation/init.hpp"
 
@@ -10,6 +10,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "isolation/guest/bridge.hpp"
+#include "isolation/guest/monitor_root.hpp"
 #include "isolation/host_scratch.hpp"
 #include "isolation/ids.hpp"
 #include "isolation/jobs.hpp"
@@ -60,7 +62,12 @@ public:
     void receive_plan() {
         Channel::Received received = expect<Build>();
         plan_ = std::move(std::get<Build>(received.message).plan);
-        if (!received.descriptors.empty()) socket_requests_ = std::move(received.descriptors.front());
+        std::vector<Fd>& descriptors = received.descriptors;
+        if (plan_.has_guest() && !descriptors.empty()) {
+            guest_usage_ = std::move(descriptors.back());
+            descriptors.pop_back();
+        }
+        if (!descriptors.empty()) socket_requests_ = std::move(descriptors.front());
     }
 
     void set_up() {
@@ -70,6 +77,11 @@ public:
         Offer offer = plan_.has_namespaces() ? set_up_namespaces() : set_up_shared_host();
         umask(callers_mask);
         check(prctl(PR_SET_DUMPABLE, 0), "close init to inspection");
+        if (plan_.has_guest()) {
+            bridge_.emplace(plan_, supervisor_, std::move(offer), std::move(socket_requests_),
+                            std::move(guest_usage_));
+            return;
+        }
 
         Ready ready;
         std::vector<int> descriptors;
@@ -81,15 +93,20 @@ public:
         if (!supervisor_.send(ready, descriptors)) throw SystemError("reach the supervisor", errno);
     }
 
-    void serve() { jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_)).serve(); }
+    void serve() {
+        if (bridge_) return bridge_->serve();
+        jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_)).serve();
+    }
 
     Emptied kill_everything() {
         const Emptied totals = kill_all_processes(plan_);
         host_scratch_.reset();
-        return totals;
+        return bridge_ ? bridge_->totals() : totals;
     }
 
-    bool has_started_command() const { return jobs_ && jobs_->has_started_command(); }
+    bool has_started_command() const {
+        return (jobs_ && jobs_->has_started_command()) || (bridge_ && bridge_->has_started_command());
+    }
 
 private:
     template <typename Expected>
@@ -102,6 +119,7 @@ private:
 
     Offer set_up_namespaces() {
         Root root(plan_);
+        guest::MonitorRoot monitor_root(plan_.guest);
         expect<Proceed>();  // ids are mapped
         if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
         // The channel's end is what ends init. This only cuts a long copy short.
@@ -111,6 +129,10 @@ private:
         root.build(offer, [this] { return expect<Proceed>().descriptors; });
         for (const Listener& listener : plan_.listeners)
             offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
+        if (plan_.has_guest()) {
+            monitor_root.enter(root.descriptor());
+            return offer;
+        }
         root.enter();
         for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"}) {
             if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))
@@ -132,8 +154,10 @@ private:
     std::optional<Filters> filters_;
     Channel& supervisor_;
     Fd socket_requests_;
+    Fd guest_usage_;
     std::optional<HostScratch> host_scratch_;
     std::optional<Jobs> jobs_;
+    std::optional<guest::Bridge> bridge_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 namespace agentbox {
 namespace {
 
+constexpr std::string_view network_step = "create a network namespace";
 constexpr std::string_view listen_step = "listen inside the sandbox on";
 
 template <typename Address>
@@ -48,13 +49,16 @@ Fd open_unix_listener(const Path& path, const Plan& plan, int root) {
 }  // namespace
 
 void enter_new_network() {
-    constexpr std::string_view step = "create a network namespace";
-    check(unshare(CLONE_NEWNET), step);
+    check(unshare(CLONE_NEWNET), network_step);
+    bring_loopback_up();
+}
+
+void bring_loopback_up() {
     ifreq loopback{};
     std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
     loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-    const Fd socket(check(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), step));
-    check(ioctl(socket.get(), SIOCSIFFLAGS, &loopback), step);
+    const Fd socket(check(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), network_step));
+    check(ioctl(socket.get(), SIOCSIFFLAGS, &loopback), network_step);
 }
 
 Fd open_listener(const Listener& listener, const Plan& plan, int root) {
@@ -71,11 +75,14 @@ Fd open_listener(const Listener& listener, const Plan& plan, int root) {
     return bound_socket(AF_INET6, type, v6, name);
 }
 
-bool serve_socket_request(int connection) {
+std::optional<Fd> serve_socket_request(int connection) {
     std::array<char, 2> request{};  // family and type
-    if (recv(connection, request.data(), request.size(), MSG_WAITALL) != std::ssize(request)) return false;
-    const Fd socket(::socket(request[0], request[1] | SOCK_CLOEXEC, 0));
-    return send_with_descriptors(connection, "s", socket ? std::vector{socket.get()} : std::vector<int>());
+    if (recv(connection, request.data(), request.size(), MSG_WAITALL) != std::ssize(request))
+        return std::nullopt;
+    Fd socket(::socket(request[0], request[1] | SOCK_CLOEXEC, 0));
+    if (!send_with_descriptors(connection, "s", socket ? std::vector{socket.get()} : std::vector<int>()))
+        return std::nullopt;
+    return socket;
 }
 
 RemoteSocketSource::RemoteSocketSource(Fd connection) : connection_(std::move(connection)) {

@@ -11,11 +11,13 @@ namespace agentbox {
 
 /// Moves this process into a new network namespace, with loopback up.
 void enter_new_network();
+void bring_loopback_up();
 /// `root` is the sandbox's root, still writable.
 Fd open_listener(const Listener& listener, const Plan& plan, int root);
 
-/// In init: answers one request from a RemoteSocketSource. False once that is gone.
-bool serve_socket_request(int connection);
+/// In init: answers one request from a RemoteSocketSource, and returns the socket that it got. Nothing once
+/// the source is gone.
+std::optional<Fd> serve_socket_request(int connection);
 
 class RemoteSocketSource final : public SocketSource {
 public:

@@ -2,6 +2,7 @@
 
 #include <linux/sched.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -66,7 +67,14 @@ void Sandbox::build(const Plan& plan) {
     listeners_ = plan.listeners.size();
     auto [ours, theirs] = plan.needs_socket_source ? make_socket_pair() : std::pair<Fd, Fd>();
     if (ours) handles_.socket_source = std::make_shared<RemoteSocketSource>(std::move(ours));
-    channel_->send(protocol::Build{plan}, theirs ? std::vector{theirs.get()} : std::vector<int>());
+    std::vector<int> descriptors;
+    if (theirs) descriptors.push_back(theirs.get());
+    if (plan.has_guest()) {
+        handles_.guest_usage =
+            Fd(check(memfd_create("guest-usage", MFD_CLOEXEC), "make a file for the guest's usage"));
+        descriptors.push_back(handles_.guest_usage.get());
+    }
+    channel_->send(protocol::Build{plan}, descriptors);
     try {
         assist_set_up(plan);
     } catch (const SystemError& error) {

@@ -12,6 +12,7 @@ using std::chrono::microseconds;
 
 constexpr Clock::duration shortest_pause = 1ms;
 constexpr Clock::duration longest_pause = 50ms;
+constexpr uint64_t most_memory_at_boot = uint64_t{64} << 20;
 // About what one CPU can do.
 constexpr double bytes_per_second = 4e9;
 constexpr double forks_per_second = 1e4;
@@ -23,18 +24,26 @@ double room(uint64_t limit, uint64_t used) {
 }  // namespace
 
 Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
-                 const std::vector<Fd>& ipc_tables)
+                 const std::vector<Fd>& ipc_tables, int guest_usage)
     : plan_(plan),
       limits_(plan.limits.wanted),
       init_(init),
       cgroup_(cgroup),
       tmpfs_(tmpfs),
       ipc_tables_(ipc_tables),
+      guest_usage_(guest_usage),
       cpu_(init) {
     if (limits_.pids && cgroup == nullptr) forks_.emplace(init, *limits_.pids);
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
-    if (cgroup == nullptr) lowest_machines_shared_ = machines_shared_memory();
+    if (cgroup == nullptr || plan.has_guest()) lowest_machines_shared_ = machines_shared_memory();
+    if (plan.has_guest()) {
+        const Tree tree = descendants_of(init);
+        cpu_time_at_boot_ = cpu_time_of(tree);
+        // With a bound, since the command may have begun.
+        if (plan.isolation == Isolation::gvisor)
+            memory_at_boot_ = std::min(resident_upper_bound(tree), most_memory_at_boot);
+    }
     next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(), 10ms);
 }
 
@@ -55,25 +64,27 @@ Clock::duration Monitor::time_to_nearest_limit() const {
     const auto consider = [&](double seconds) {
         nearest = std::min(nearest, std::chrono::duration<double>(seconds / cpus));
     };
-    if (limits_.memory && cgroup_ == nullptr)
+    if (limits_.memory && cgroup_ == nullptr && plan_.isolation != Isolation::microvm)
         consider(room(limits_.memory->count, memory_) / bytes_per_second);
-    if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids)
+    if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids && !plan_.has_guest())
         consider(room(*limits_.pids, threads_) / forks_per_second);
     // A tmpfs enforces its own size, and is watched only so that we can say it was full.
     if (limits_.disk && (scratch_device_ || !seen_.reached_disk))
         consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
     if (limits_.cpu_time) consider(std::chrono::duration<double>(*limits_.cpu_time - seen_.cpu_time).count());
-    if (limits_.cpu_time && cgroup_ == nullptr)
+    if (limits_.cpu_time && cgroup_ == nullptr && !plan_.has_guest())
         nearest = std::min<decltype(nearest)>(nearest, 5ms);  // see CpuMeter
     return std::max(std::chrono::duration_cast<Clock::duration>(nearest), shortest_pause);
 }
 
 void Monitor::sample() {
-    const bool needs_tree = cgroup_ == nullptr || scratch_device_;
+    const bool needs_tree = cgroup_ == nullptr || scratch_device_ || plan_.has_guest();
     const Tree tree = needs_tree ? descendants_of(init_) : Tree();
     nameless_ = find_nameless_files(tree, scratch_device_);
     sample_disk(tree);
-    if (cgroup_ != nullptr) {
+    if (plan_.has_guest()) {
+        sample_guest(tree);
+    } else if (cgroup_ != nullptr) {
         sample_cgroup();
     } else {
         sample_memory(tree);
@@ -88,6 +99,29 @@ void Monitor::sample_cgroup() {
     seen_.peak_processes = std::max(seen_.peak_processes, cgroup_->processes());
     seen_.broke_memory = limits_.memory && cgroup_->ran_out_of_memory();
     seen_.reached_pids = limits_.pids && cgroup_->refused_a_fork();
+}
+
+microseconds Monitor::cpu_time_of(const Tree& tree) {
+    return cgroup_ != nullptr ? cgroup_->cpu_time() : cpu_.measure(tree);
+}
+
+/// A guest is measured from outside, as the processes of its monitor. What it says itself can only add.
+void Monitor::sample_guest(const Tree& tree) {
+    seen_.cpu_time = std::max(seen_.cpu_time, cpu_time_of(tree) - cpu_time_at_boot_);
+    // A virtual machine cannot outgrow its size. gVisor keeps its guest's pages in a memfd.
+    if (plan_.isolation == Isolation::gvisor) sample_memory(tree);
+    hear_guest();
+}
+
+void Monitor::hear_guest() {
+    GuestUsage usage;
+    if (pread(guest_usage_, &usage, sizeof usage, 0) != sizeof usage) usage = {};
+    const uint64_t memory = std::max(usage.memory_bytes, usage.memory_bytes + disk_.bytes);
+    seen_.peak_memory = std::max(seen_.peak_memory, memory);
+    seen_.reached_pids |= limits_.pids && usage.refused_forks > 0;
+    seen_.broke_memory |= usage.out_of_memory_kills > 0 ||
+                          (limits_.memory && memory > limits_.memory->count) ||
+                          (limits_.memory && cgroup_ != nullptr && cgroup_->ran_out_of_memory());
 }
 
 void Monitor::sample_processes(const Tree& tree) {
@@ -105,7 +139,8 @@ void Monitor::sample_memory(const Tree& tree) {
     const uint64_t machines = machines_shared_memory();
     lowest_machines_shared_ = std::min(lowest_machines_shared_, machines);
     const auto unexplained = static_cast<uint64_t>(room(machines - lowest_machines_shared_, files));
-    memory_ = files + resident_upper_bound(tree) + unexplained;
+    const auto since_boot = [&](uint64_t bytes) { return bytes - std::min(bytes, memory_at_boot_); };
+    memory_ = files + since_boot(resident_upper_bound(tree)) + unexplained;
 
     const auto is_over = [&] { return limits_.memory && memory_ > limits_.memory->count; };
     const bool could_be_peak =
@@ -118,7 +153,7 @@ void Monitor::sample_memory(const Tree& tree) {
                                   : std::min(unexplained, shared_mappings_span(tree, nameless_));
     const auto measure = [&] {
         const Resident resident = resident_exact(tree, nameless_);
-        return files + resident.own + std::max(resident.shared, unmapped);
+        return files + since_boot(resident.own) + std::max(resident.shared, unmapped);
     };
     memory_ = measure();
     // Shares grow when a process exits during the walk, so an excess must show twice.
@@ -156,6 +191,7 @@ void Monitor::set_file_size_limit(const Tree& tree) const {
 
 void Monitor::note_command_ended() {
     sample_disk({});
+    if (plan_.has_guest()) return hear_guest();
     // What lies in tmpfs and SysV objects outlives the processes, so even a short run shows it.
     if (cgroup_ != nullptr || tmpfs_ < 0) return;
     const uint64_t files = disk_.bytes + ipc_memory(ipc_tables_);
@@ -165,7 +201,11 @@ void Monitor::note_command_ended() {
 
 void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed) {
     seen_.peak_processes = std::max(seen_.peak_processes, processes_killed);
-    if (cgroup_ != nullptr) return sample_cgroup();
+    if (plan_.has_guest()) {
+        hear_guest();
+    } else if (cgroup_ != nullptr) {
+        return sample_cgroup();
+    }
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
     seen_.peak_memory = std::max(seen_.peak_memory, largest_process);
     if (plan_.limits.pids_by_rlimit && processes_killed + 1 >= *limits_.pids && processes_killed > 0)

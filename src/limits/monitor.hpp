@@ -25,8 +25,9 @@ struct Consumption {
 /// run.
 class Monitor {
 public:
-    /// `cgroup` may be null, and `tmpfs` negative.
-    Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs, const std::vector<Fd>& ipc_tables);
+    /// `cgroup` may be null, and `tmpfs` negative. `guest_usage` is the file of that name in Handles.
+    Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs, const std::vector<Fd>& ipc_tables,
+            int guest_usage = -1);
 
     void watch(Wakeups& wakeups);
     /// While the scratch space still exists.
@@ -43,6 +44,9 @@ private:
 
     void sample();
     void sample_cgroup();
+    void sample_guest(const Tree& tree);
+    void hear_guest();
+    std::chrono::microseconds cpu_time_of(const Tree& tree);
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
     void sample_disk(const Tree& tree);
@@ -55,12 +59,16 @@ private:
     const Cgroup* cgroup_;
     int tmpfs_;
     const std::vector<Fd>& ipc_tables_;
+    int guest_usage_;
     CpuMeter cpu_;
     std::optional<ForkQuota> forks_;
     std::optional<dev_t> scratch_device_;
 
     Consumption seen_;
     uint64_t memory_ = 0;
+    // What it took to boot a guest is not the command's.
+    uint64_t memory_at_boot_ = 0;
+    std::chrono::microseconds cpu_time_at_boot_{};
     uint64_t threads_ = 0;
     DiskUse disk_;
     NamelessFiles nameless_;

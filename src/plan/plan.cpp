@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "plan/draft.hpp"
+#include "plan/monitors.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -31,10 +32,6 @@ private:
 };
 
 void require_boundaries(const Policy& policy, const Host& host) {
-    if (policy.isolation != Isolation::namespaces && policy.isolation != Isolation::process) {
-        fail("{} isolation is not available in this version of agentbox; the strongest is --profile high",
-             name_of(policy.isolation));
-    }
     // ABI 1 forbids every rename across folders, which breaks ordinary work.
     if (host.landlock_abi < 2) {
         fail(
@@ -90,7 +87,7 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_seccomp(draft);
     plan_environment(draft, provisions);
     plan_commands(draft);
-    plan_guest(draft);
+    plan_guest(draft, provisions);
 
     if (policy.strict && !draft.plan.degraded.empty()) {
         fail("--strict refuses a degraded sandbox: {}. See 'agentbox doctor', or drop --strict",

@@ -1,0 +1,175 @@
+#include "isolation/guest/bridge.hpp"
+
+#include "isolation/confine.hpp"
+#include "plan/monitors.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+using namespace protocol;
+using namespace std::chrono_literals;
+
+// Below the supervisor's own bound, so that what we pass on always fits.
+constexpr size_t largest_report = size_t{16} << 10;
+// The supervisor kills us sooner. This is for one that has been stopped.
+constexpr auto patience_after_hang_up = 60s;
+
+template <typename... Kinds>
+bool is_one_of(const Message& message) {
+    return (std::holds_alternative<Kinds>(message) || ...);
+}
+
+ino_t inode_of(const Fd& descriptor) {
+    struct stat status {};
+    check(fstat(descriptor.get(), &status), "inspect a standard stream");
+    return status.st_ino;
+}
+
+}  // namespace
+
+Bridge::Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests)
+    : plan_(plan),
+      supervisor_(supervisor),
+      console_(std::move(monitor.console)),
+      link_(std::move(monitor.link), largest_report),
+      ports_(link_, streams_, std::move(socket_requests)) {}
+
+Bridge::Bridge(const Plan& plan, Channel& supervisor, Offer offer, Fd socket_requests, Fd usage)
+    : Bridge(plan, supervisor, launch_monitor(plan, supervisor), std::move(socket_requests)) {
+    offer_ = std::move(offer);
+    usage_ = std::move(usage);
+    if (plan.guest.boot_timeout) deadline_ = Clock::now() + *plan.guest.boot_timeout;
+    for (const uint16_t port : plan.guest.published_ports) ports_.publish(port);
+    const Plan walls = plan_for_bridge(plan, Path(stand_in_folder));
+    confine(walls, Filters(walls.seccomp), supervisor);
+    link_.send_message(Build{plan_for_guest(plan)});
+}
+
+void Bridge::serve() {
+    const auto is_over = [this] {
+        return is_abandoned_ || (reports_.empty() && (totals_ || link_.has_ended()));
+    };
+    for (Wakeups wakeups; !is_over(); wakeups.wait()) watch(wakeups);
+    if (!is_ready_ && !is_abandoned_ && !totals_) fail_boot("ended while it was booting");
+}
+
+void Bridge::fail_boot(std::string_view what) {
+    const std::string words = console_.last_words();
+    fail("the {} guest {}; {}", name_of(plan_.isolation), what,
+         words.empty() ? std::string("it printed nothing") : fmt::format("its last words: {}", words));
+}
+
+void Bridge::watch(Wakeups& wakeups) {
+    watch_supervisor(wakeups);
+    console_.watch(wakeups);
+    // A guest that talks faster than the supervisor listens is made to wait.
+    if (reports_.empty()) link_.watch_input(wakeups, [this](const Frame& frame) { hear_guest(frame); });
+    terminals_.watch(wakeups);
+    streams_.watch(wakeups);
+    ports_.watch(wakeups);
+    link_.watch_output(wakeups);
+    if (!deadline_) return;
+    wakeups.at(*deadline_, [this] {
+        if (!deadline_) return;
+        if (!is_ready_) fail_boot(fmt::format("did not boot within {}", to_text(*plan_.guest.boot_timeout)));
+        is_abandoned_ = true;
+    });
+}
+
+void Bridge::watch_supervisor(Wakeups& wakeups) {
+    const int supervisor = supervisor_.descriptor();
+    if (!reports_.empty()) {
+        wakeups.on_writable(supervisor, [this] {
+            supervisor_.pass_on(std::move(reports_.front()));
+            reports_.pop_front();
+        });
+    }
+    if (!is_ready_ || supervisor_.has_ended()) {
+        // A booting guest has nothing to save, and a supervisor that is gone wants nothing saved.
+        wakeups.on_events(supervisor, is_ready_ ? 0 : POLLRDHUP, [this] { is_abandoned_ = true; });
+        return;
+    }
+    wakeups.on_readable(supervisor, [this] {
+        while (auto received = supervisor_.receive()) hear_supervisor(std::move(*received));
+        if (!supervisor_.has_ended()) return;
+        link_.send({FrameKind::hang_up});
+        deadline_ = Clock::now() + patience_after_hang_up;
+    });
+}
+
+void Bridge::hear_supervisor(Channel::Received received) {
+    if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
+        has_started_command_ = true;
+        if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);
+        attach_streams(*spawn, std::move(received.descriptors));
+    }
+    link_.send_message(std::move(received.message));
+}
+
+void Bridge::attach_streams(const Spawn& spawn, std::vector<Fd> descriptors) {
+    std::optional<ino_t> last_output;
+    StreamId id = 0;
+    for (size_t i = 0; i < descriptors.size(); ++i) {
+        const bool is_input = i == 0 && spawn.streams[STDIN_FILENO] == Stream::passed;
+        const ino_t inode = inode_of(descriptors[i]);
+        // After 2>&1, one stream keeps the two in order.
+        if (is_input || std::exchange(last_output, inode) != inode)
+            id = streams_.open(std::move(descriptors[i]),
+                               is_input ? Multiplexer::Use::read : Multiplexer::Use::write);
+        link_.send({FrameKind::attach, id, bytes_of(is_input ? Attachment::input : Attachment::output)});
+    }
+}
+
+void Bridge::hear_guest(const Frame& frame) {
+    if (frame.kind == FrameKind::message || frame.kind == FrameKind::deliver) {
+        if (auto message = link_.assemble(frame)) pass_report(std::move(*message));
+        return;
+    }
+    require_well_formed(is_ready_);
+    if (streams_.handle(frame) || ports_.handle(frame)) return;
+    if (frame.kind == FrameKind::attach) {
+        attached_terminal_ = frame.id;
+    } else if (frame.kind == FrameKind::line_mode) {
+        terminals_.handle(frame);
+    } else {
+        require_well_formed(frame.kind == FrameKind::usage && frame.payload.size() == sizeof(GuestUsage));
+        check(pwrite(usage_.get(), frame.payload.data(), frame.payload.size(), 0), "note the guest's usage");
+    }
+}
+
+void Bridge::pass_report(Message message) {
+    std::vector<Fd> descriptors;
+    if (is_one_of<Ready>(message)) return report_ready();
+    if (const auto* totals = std::get_if<Emptied>(&message); totals != nullptr && totals->job == sole_job) {
+        totals_ = *totals;  // it becomes true, and is said, once we have killed the monitor
+        return;
+    }
+    if (auto* failure = std::get_if<SetupFailed>(&message)) {
+        // The supervisor acts on some steps by name, and a guest must not be able to name those.
+        if (failure->error != 0)
+            *failure = {
+                SystemError(failure->step, failure->error, failure->path).what(), 0, {}, failure->job};
+    } else if (is_one_of<TerminalOpened>(message)) {
+        require_well_formed(attached_terminal_ && awaiting_terminal_.erase(job_of(message)) == 1);
+        descriptors.push_back(terminals_.open(*std::exchange(attached_terminal_, {})));
+    } else {
+        require_well_formed(is_ready_ && is_one_of<ExecFailed, Waited, Emptied>(message));
+    }
+    reports_.push_back({std::move(message), std::move(descriptors)});
+}
+
+void Bridge::report_ready() {
+    require_well_formed(!std::exchange(is_ready_, true));
+    deadline_.reset();
+    Ready ready;
+    std::vector<Fd> descriptors;
+    for (auto& [role, descriptor] : offer_) {
+        if (role == Role::listener) ports_.announce(descriptor.get());
+        ready.roles.push_back(role);
+        descriptors.push_back(std::move(descriptor));
+    }
+    reports_.push_back({std::move(ready), std::move(descriptors)});
+}
+
+}  // namespace agentbox::guest

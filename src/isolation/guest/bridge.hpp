@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+
+#include "isolation/furnish.hpp"
+#include "isolation/guest/host_ports.hpp"
+#include "isolation/guest/launch.hpp"
+#include "isolation/guest/terminals.hpp"
+
+namespace agentbox::guest {
+
+/// The outer init of a sandbox that has a guest. It passes messages between the supervisor and the guest's
+/// init, with a stream over the link in place of each descriptor. It never waits for the guest, and trusts
+/// none of what it hears.
+class Bridge {
+public:
+    /// Starts the monitor, and gives up our own privileges. `usage` is a file for the guest's GuestUsage.
+    Bridge(const Plan& plan, Channel& supervisor, Offer offer, Fd socket_requests, Fd usage);
+
+    /// Returns when the guest has ended, or should. Throws if it does not boot, or breaks the protocol.
+    void serve();
+    bool has_started_command() const { return has_started_command_; }
+    /// What the guest said of its processes at the end.
+    protocol::Emptied totals() const { return totals_.value_or(protocol::Emptied()); }
+
+private:
+    Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests);
+
+    void watch(Wakeups& wakeups);
+    void watch_supervisor(Wakeups& wakeups);
+    void hear_supervisor(Channel::Received received);
+    void attach_streams(const protocol::Spawn& spawn, std::vector<Fd> descriptors);
+    void hear_guest(const Frame& frame);
+    void pass_report(protocol::Message message);
+    void report_ready();
+    [[noreturn]] void fail_boot(std::string_view what);
+
+    const Plan& plan_;
+    Channel& supervisor_;
+    Offer offer_;
+    Fd usage_;
+    Console console_;
+    Link link_;
+    Multiplexer streams_{link_, Multiplexer::Side::host};
+    HostPorts ports_;
+    HostTerminals terminals_{link_, streams_};
+
+    std::set<protocol::JobId> awaiting_terminal_;
+    std::optional<StreamId> attached_terminal_;  ///< for the guest's next message
+    std::deque<Channel::Received> reports_;      ///< on their way to the supervisor
+    std::optional<Clock::time_point> deadline_;  ///< of the boot, and then of the end
+    std::optional<protocol::Emptied> totals_;
+    bool is_ready_ = false;
+    bool is_abandoned_ = false;
+    bool has_started_command_ = false;
+};
+
+}  // namespace agentbox::guest

@@ -1,0 +1,82 @@
+#include "isolation/guest/guest_init.hpp"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "isolation/guest/relay.hpp"
+#include "isolation/jobs.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+using namespace protocol;
+
+constexpr size_t largest_request = size_t{64} << 20;
+
+[[noreturn]] void give_up(const std::exception& error) {
+    notice(error.what());
+    _exit(EXIT_FAILURE);
+}
+
+/// A thread, because init kills and stops every other process. It has descriptors of its own, or each child
+/// that init forks would keep every stream from ending.
+Channel start_relay(Relay& relay, int link) {
+    auto [ours, theirs] = make_socket_pair();
+    std::promise<void> is_apart;
+    const std::future<void> apart = is_apart.get_future();
+    std::thread([&relay, inits = ours.get(), own = theirs.get(), is_apart = std::move(is_apart)]() mutable {
+        try {
+            check(unshare(CLONE_FILES), "give the relay its own descriptors");
+            close(inits);
+            is_apart.set_value();
+            relay.serve(Fd(own));
+        } catch (const std::exception& error) {
+            give_up(error);
+        }
+    }).detach();
+    apart.wait();
+    close(link);
+    return {std::move(ours), largest_request};
+}
+
+void serve(const Plan& plan, const Filters& filters, Channel& relay) {
+    Jobs jobs(plan, filters, relay, Fd());
+    try {
+        confine(plan, filters, relay);
+        relay.send(Ready{});
+        jobs.serve();
+    } catch (const SystemError& error) {
+        if (!jobs.has_started_command()) relay.send(SetupFailed{error.step, error.code, error.path});
+    }
+    relay.send(kill_all_processes(plan));
+}
+
+}  // namespace
+
+void run_init(Fd link, Kernel& kernel) try {
+    sigset_t all;
+    sigfillset(&all);
+    check(sigprocmask(SIG_SETMASK, &all, nullptr), "block signals");
+    const int link_number = link.get();
+    Relay relay(std::move(link), kernel);
+    Plan plan = relay.receive_plan();
+    kernel.enter(plan);
+    setsid();  // fails only where we lead a session already
+    prctl(PR_SET_NAME, "agentbox-init");
+    check(prctl(PR_SET_DUMPABLE, 0), "close init to inspection");
+
+    const Filters filters(plan.seccomp);
+    Channel channel = start_relay(relay, link_number);
+    serve(plan, filters, channel);
+    // A monitor may drop what is still on its way if the guest ends, so the bridge does the ending.
+    for (;;) pause();
+} catch (const std::exception& error) {
+    give_up(error);
+}
+
+}  // namespace agentbox::guest

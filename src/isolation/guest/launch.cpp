@@ -1,0 +1,94 @@
+#include "isolation/guest/launch.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "isolation/confine.hpp"
+#include "isolation/guest/user_namespace.hpp"
+#include "plan/monitors.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+constexpr size_t kept_bytes = 4096;
+constexpr size_t quoted_lines = 4;
+constexpr size_t quoted_bytes_a_line = 300;
+
+[[noreturn]] void become_monitor(const Plan& plan, const Channel& supervisor, int link, int console) try {
+    check(dup2(link, STDIN_FILENO), "connect the monitor");
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+        check(dup2(console, stream), "connect the monitor");
+    check(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close inherited descriptors");
+
+    const Plan walls = plan_for_monitor(plan);
+    apply_process_limits(walls);
+    confine(walls, Filters(walls.seccomp), supervisor);
+    if (plan.guest.monitor_is_root) {
+        check(prctl(PR_SET_DUMPABLE, 1), "open the monitor's id maps");
+        enter_user_namespace({});
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    check(sigprocmask(SIG_SETMASK, &none, nullptr), "unblock signals");
+
+    std::vector<char*> arguments;
+    for (const std::string& word : plan.guest.launcher) arguments.push_back(const_cast<char*>(word.c_str()));
+    arguments.push_back(nullptr);
+    std::array<char*, 1> no_environment{};
+    execve(arguments.front(), arguments.data(), no_environment.data());
+    throw SystemError("execute", errno, plan.guest.launcher.front());
+} catch (const std::exception& error) {
+    try_write_all(console, error.what());
+    _exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+Launched launch_monitor(const Plan& plan, const Channel& supervisor) {
+    // The monitor holds one for each file that the guest has open or remembers, and we one for each stream.
+    rlimit descriptors{};
+    check(getrlimit(RLIMIT_NOFILE, &descriptors), "read the limit on", "open files");
+    descriptors.rlim_cur = descriptors.rlim_max;
+    check(setrlimit(RLIMIT_NOFILE, &descriptors), "set the limit on", "open files");
+
+    auto [ours, theirs] = make_socket_pair();
+    Pipe console = make_pipe();
+    if (check(fork(), "start the monitor") == 0)
+        become_monitor(plan, supervisor, theirs.get(), console.write.get());
+    return {std::move(ours), std::move(console.read)};
+}
+
+Console::Console(Fd source) : source_(std::move(source)) {
+    set_nonblocking(source_.get());
+}
+
+void Console::watch(Wakeups& wakeups) {
+    wakeups.on_readable(source_.get(), [this] { read_some(); });
+}
+
+bool Console::read_some() {
+    std::array<char, kept_bytes> block;
+    const ssize_t count = read(source_.get(), block.data(), block.size());
+    if (count == 0) source_.reset();
+    if (count <= 0) return false;
+    tail_.append(block.data(), count);
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), kept_bytes));
+    return true;
+}
+
+std::string Console::last_words() {
+    constexpr int blocks_in_a_pipe = 16;
+    for (int block = 0; block < blocks_in_a_pipe && read_some();) ++block;
+    std::vector<std::string> lines;
+    for (const std::string_view line : split(tail_, '\n')) {
+        if (!trim(line).empty()) lines.push_back(printable(trim(line).substr(0, quoted_bytes_a_line)));
+    }
+    const auto first = lines.end() - static_cast<long>(std::min(lines.size(), quoted_lines));
+    return fmt::format("{}", fmt::join(first, lines.end(), " | "));
+}
+
+}  // namespace agentbox::guest

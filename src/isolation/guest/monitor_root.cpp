@@ -1,0 +1,81 @@
+#include "isolation/guest/monitor_root.hpp"
+
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "isolation/furnish.hpp"
+#include "isolation/guest/terminals.hpp"
+#include "isolation/mount_calls.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+using Kind = MonitorFile::Kind;
+
+Fd open_source(const MonitorFile& file) {
+    if (file.kind != Kind::host_file && file.kind != Kind::host_folder && file.kind != Kind::device)
+        return {};
+    return clone_source({.kind = file.kind == Kind::device ? MountKind::device : MountKind::bind,
+                         .source = file.source,
+                         .access = {.execute = true}});
+}
+
+Fd finish_guest_root(int root) {
+    Furnisher furnisher(root);
+    for (const char* own_to_kernel : {"/dev", "/proc", "/sys"})
+        furnisher.make_place(Path(own_to_kernel), true);
+    make_read_only(root, Path());
+    return clone_tree(root, 0, Path());
+}
+
+}  // namespace
+
+MonitorRoot::MonitorRoot(const GuestPlan& plan) : plan_(plan) {
+    for (const MonitorFile& file : plan.files) sources_.push_back(open_source(file));
+}
+
+Fd MonitorRoot::make_tree(const MonitorFile& file, Fd source) const {
+    if (file.kind == Kind::scratch)
+        return new_filesystem("tmpfs", {{"size", "1m"}, {"nr_inodes", "256"}},
+                              attributes_for({.write = true}));
+    // Ids are mapped by writing there.
+    if (file.kind == Kind::proc)
+        return new_filesystem("proc", {{"hidepid", "ptraceable"}},
+                              attributes_for({.write = plan_.monitor_is_root}));
+    return source;
+}
+
+void MonitorRoot::enter(int guest_root) {
+    const Fd guest = finish_guest_root(guest_root);
+    const Fd root = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
+    const Path stage("/dev");  // as for the guest's root
+    attach(root.get(), open_at(AT_FDCWD, stage.str(), O_PATH).get(), stage);
+
+    Furnisher furnisher(root.get());
+    const auto mount = [&](const Fd& tree, const Path& target, bool is_folder) {
+        attach_in(tree.get(), furnisher.make_place(target, is_folder), target);
+    };
+    mount(guest, Path(monitor_paths::guest_root), true);
+    mount(new_filesystem("devpts", {{"ptmxmode", "666"}, {"max", "128"}},
+                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+          Path(stand_in_folder), true);
+    for (size_t i = 0; i < plan_.files.size(); ++i) {
+        const MonitorFile& file = plan_.files[i];
+        if (file.kind == Kind::made_up) {
+            furnisher.make_file(file.target, file.content);
+        } else if (file.kind == Kind::symlink) {
+            furnisher.make_symlink({.target = file.target, .content = file.content});
+        } else {
+            mount(make_tree(file, std::move(sources_[i])), file.target,
+                  file.kind != Kind::host_file && file.kind != Kind::device);
+        }
+    }
+    make_read_only(root.get(), Path());
+    check(fchdir(root.get()), "enter the monitor's root");
+    check(syscall(SYS_pivot_root, ".", "."), "pivot to the monitor's root");
+    check(umount2(".", MNT_DETACH), "detach the host's root");
+    check(chdir("/"), "enter the monitor's root");
+}
+
+}  // namespace agentbox::guest

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace agentbox::guest {
+
+/// The root that the bridge and the monitor live in: the monitor's own files, and the guest's root in a
+/// folder.
+class MonitorRoot {
+public:
+    /// Opens the host's paths, while this process still has the caller's right to reach them.
+    explicit MonitorRoot(const GuestPlan& plan);
+    /// Moves into it, and lets go of the host's root. `guest_root` is built, and still writable.
+    void enter(int guest_root);
+
+private:
+    Fd make_tree(const MonitorFile& file, Fd source) const;
+
+    const GuestPlan& plan_;
+    std::vector<Fd> sources_;  ///< beside plan_.files
+};
+
+}  // namespace agentbox::guest

@@ -1,0 +1,145 @@
+#include "isolation/guest/relay.hpp"
+
+#include <sys/socket.h>
+
+#include <csignal>
+#include <set>
+
+#include "sys/error.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+using namespace protocol;
+using namespace std::chrono_literals;
+
+constexpr size_t largest_message = size_t{64} << 20;
+constexpr auto pause_between_usages = 50ms;
+
+}  // namespace
+
+Relay::Relay(Fd link, Kernel& kernel) : kernel_(kernel), link_(std::move(link), largest_message) {}
+
+Plan Relay::receive_plan() {
+    // The bridge says no more until it has our answer.
+    std::optional<Message> message;
+    for (Wakeups wakeups; !message; wakeups.wait()) {
+        if (link_.has_ended()) fail("the bridge broke off the set-up");
+        link_.watch_input(wakeups, [&](const Frame& frame) { message = link_.assemble(frame); });
+    }
+    return std::move(std::get<Build>(*message).plan);
+}
+
+void Relay::serve(Fd init) {
+    init_.emplace(std::move(init), largest_message);
+    for (Wakeups wakeups; !link_.has_ended(); wakeups.wait()) watch(wakeups);
+    fail("the bridge is gone");
+}
+
+void Relay::watch(Wakeups& wakeups) {
+    link_.watch_input(wakeups, [this](const Frame& frame) { hear_bridge(frame); });
+    if (!init_->has_ended()) {
+        wakeups.on_readable(init_->descriptor(), [this] {
+            while (auto received = init_->receive()) hear_init(std::move(*received));
+        });
+    }
+    streams_.watch(wakeups);
+    ports_.watch(wakeups);
+    terminals_.watch(wakeups);
+    release_reports();
+    if (!jobs_.empty()) wakeups.at(next_usage_at_, [this] { report_usage(); });
+    link_.watch_output(wakeups);
+}
+
+void Relay::hear_bridge(const Frame& frame) {
+    if (streams_.handle(frame) || ports_.handle(frame)) return;
+    if (frame.kind == FrameKind::attach) {
+        attach(frame);
+    } else if (frame.kind == FrameKind::resize) {
+        if (const auto job = terminals_.handle(frame))
+            init_->send(Signal{SIGWINCH, Audience::everyone, *job});
+    } else if (frame.kind == FrameKind::hang_up) {
+        has_hung_up_ = true;
+        shutdown(init_->descriptor(), SHUT_WR);
+    } else if (auto message = link_.assemble(frame)) {
+        tell_init(std::move(*message));
+    }
+}
+
+void Relay::attach(const Frame& frame) {
+    if (!attached_.empty() && attached_.back().first == frame.id) {  // after 2>&1
+        Fd copy(check(fcntl(attached_.back().second.get(), F_DUPFD_CLOEXEC, 0), "connect the streams"));
+        attached_.emplace_back(frame.id, std::move(copy));
+        return;
+    }
+    Pipe pipe = make_pipe();
+    const bool is_input = value_of<Attachment>(frame.payload) == Attachment::input;
+    attached_.emplace_back(frame.id, std::move(is_input ? pipe.read : pipe.write));
+    streams_.accept(frame.id, std::move(is_input ? pipe.write : pipe.read),
+                    is_input ? Multiplexer::Use::write : Multiplexer::Use::read);
+}
+
+void Relay::tell_init(Message message) {
+    const JobId id = job_of(message);
+    if (std::holds_alternative<Spawn>(message)) {
+        kernel_.before_command();
+        Job& job = jobs_[id];
+        for (const auto& entry : attached_) job.outputs.push_back(entry.first);
+        next_usage_at_ = Clock::now() + pause_between_usages;
+    }
+    if (std::holds_alternative<EndJob>(message) && jobs_.contains(id)) jobs_[id].is_abandoned = true;
+    std::vector<Fd> descriptors;
+    for (auto& entry : std::exchange(attached_, {})) descriptors.push_back(std::move(entry.second));
+    init_->pass_on({std::move(message), std::move(descriptors)});
+}
+
+void Relay::hear_init(Channel::Received received) {
+    Message& message = received.message;
+    const JobId id = job_of(message);
+    if (std::holds_alternative<TerminalOpened>(message)) {
+        jobs_[id].outputs.push_back(terminals_.attach(std::move(received.descriptors.at(0)), id));
+        return link_.send_message(std::move(message));
+    }
+    if (std::holds_alternative<Waited>(message)) {
+        for (const StreamId output : jobs_[id].outputs) streams_.begin_flush(output);
+    }
+    if (std::holds_alternative<Waited>(message) ||
+        (std::holds_alternative<Emptied>(message) && !jobs_.empty())) {
+        kernel_.flush_files();
+        report_usage();
+    }
+    reports_.push_back(std::move(message));
+}
+
+/// When the supervisor hears that a command ended, it takes what is in the pipes for all the output.
+bool Relay::must_wait(const Message& message) const {
+    const auto job = jobs_.find(job_of(message));
+    if (!std::holds_alternative<Waited>(message) || has_hung_up_ || job == jobs_.end() ||
+        job->second.is_abandoned)
+        return false;
+    const auto& outputs = job->second.outputs;
+    return !std::all_of(outputs.begin(), outputs.end(),
+                        [this](StreamId id) { return streams_.is_flushed(id); });
+}
+
+void Relay::release_reports() {
+    std::set<JobId> waiting;
+    for (Message& report : std::exchange(reports_, {})) {
+        const JobId job = job_of(report);
+        if (waiting.contains(job) || must_wait(report)) {
+            waiting.insert(job);
+            reports_.push_back(std::move(report));
+            continue;
+        }
+        if (std::holds_alternative<Emptied>(report)) jobs_.erase(job);
+        link_.send_message(std::move(report));
+    }
+}
+
+void Relay::report_usage() {
+    const GuestUsage usage = kernel_.usage();
+    if (std::exchange(usage_, usage) != usage) link_.send({FrameKind::usage, 0, bytes_of(usage)});
+    next_usage_at_ = Clock::now() + pause_between_usages;
+}
+
+}  // namespace agentbox::guest

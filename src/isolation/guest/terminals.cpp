@@ -1,0 +1,86 @@
+#include "isolation/guest/terminals.hpp"
+
+#include "sys/error.hpp"
+#include "sys/files.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto pause_between_looks = 100ms;
+
+/// Under EXTPROC the kernel passes input on as it is, whatever ICANON says. The one exception is that a lone
+/// end-of-file key reads as no bytes.
+bool set_line_mode(int terminal, bool collects_lines) {
+    termios settings{};
+    if (tcgetattr(terminal, &settings) < 0) return false;
+    cfmakeraw(&settings);
+    settings.c_lflag |= EXTPROC | (collects_lines ? ICANON : 0);
+    settings.c_cc[VEOF] = CEOF;
+    return tcsetattr(terminal, TCSANOW, &settings) == 0;
+}
+
+bool is_same_size(const winsize& one, const winsize& other) {
+    return bytes_of(one) == bytes_of(other);
+}
+
+}  // namespace
+
+Fd HostTerminals::open(StreamId id) {
+    constexpr std::string_view step = "open a pseudo-terminal";
+    Fd master = open_at(AT_FDCWD, (Path(stand_in_folder) / "ptmx").str(), O_RDWR | O_NOCTTY);
+    check(unlockpt(check(master.get(), step)), step);
+    Fd terminal(check(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), step));
+    if (!set_line_mode(terminal.get(), true)) throw SystemError(step, errno);
+    streams_.accept(id, std::move(terminal), Multiplexer::Use::terminal);
+    sizes_[id] = {};
+    return master;
+}
+
+void HostTerminals::handle(const Frame& frame) {
+    if (sizes_.contains(frame.id))
+        set_line_mode(streams_.descriptor_of(frame.id), value_of<uint8_t>(frame.payload) != 0);
+}
+
+void HostTerminals::watch(Wakeups& wakeups) {
+    std::erase_if(sizes_, [this](const auto& entry) { return streams_.descriptor_of(entry.first) < 0; });
+    if (!sizes_.empty()) wakeups.at(Clock::now() + pause_between_looks, [] {});
+    for (auto& [id, known] : sizes_) {
+        winsize size{};
+        if (ioctl(streams_.descriptor_of(id), TIOCGWINSZ, &size) < 0 || is_same_size(size, known)) continue;
+        link_.send({FrameKind::resize, id, bytes_of(known = size)});
+    }
+}
+
+StreamId GuestTerminals::attach(Fd master, protocol::JobId job) {
+    const StreamId id = streams_.open(std::move(master), Multiplexer::Use::terminal);
+    terminals_[id] = {job};
+    link_.send({FrameKind::attach, id, bytes_of(Attachment::terminal)});
+    return id;
+}
+
+std::optional<protocol::JobId> GuestTerminals::handle(const Frame& frame) {
+    const int master = streams_.descriptor_of(frame.id);
+    const auto size = value_of<winsize>(frame.payload);
+    winsize before{};
+    if (ioctl(master, TIOCGWINSZ, &before) < 0 || is_same_size(before, size)) return std::nullopt;
+    ioctl(master, TIOCSWINSZ, &size);
+    // gVisor neither signals the foreground group nor says which it is.
+    if (tcgetpgrp(master) > 0) return std::nullopt;
+    return terminals_.at(frame.id).job;
+}
+
+void GuestTerminals::watch(Wakeups& wakeups) {
+    std::erase_if(terminals_, [this](const auto& entry) { return streams_.descriptor_of(entry.first) < 0; });
+    if (!terminals_.empty()) wakeups.at(Clock::now() + pause_between_looks, [] {});
+    for (auto& [id, terminal] : terminals_) {
+        termios settings{};
+        if (tcgetattr(streams_.descriptor_of(id), &settings) < 0) continue;
+        const bool collects_lines = (settings.c_lflag & ICANON) != 0;
+        if (std::exchange(terminal.collects_lines, collects_lines) != collects_lines)
+            link_.send({FrameKind::line_mode, id, bytes_of(static_cast<uint8_t>(collects_lines))});
+    }
+}
+
+}  // namespace agentbox::guest

@@ -1,0 +1,92 @@
+// runsc's command line and its OCI bundle.
+
+#include <boost/json/array.hpp>
+#include <boost/json/object.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "plan/draft.hpp"
+#include "plan/monitors.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+namespace json = boost::json;
+using Kind = MonitorFile::Kind;
+
+constexpr auto boot_timeout = std::chrono::seconds(60);
+
+/// gVisor caches what it learns of the root, but asks the host anew each time about these.
+json::array bundle_mounts(const GuestPlan& guest) {
+    json::array mounts;
+    for (const GuestMount& mount : guest.mounts) {
+        json::array options{"rbind", mount.write ? "rw" : "ro"};
+        if (!mount.execute) options.emplace_back("noexec");
+        mounts.push_back({{"type", "bind"},
+                          {"source", mount.target.rebased(Path(), Path(monitor_paths::guest_root)).str()},
+                          {"destination", mount.target.str()},
+                          {"options", std::move(options)}});
+    }
+    return mounts;
+}
+
+std::string bundle_configuration(const GuestPlan& guest) {
+    // For Gvisor::enter. Init gives them up before it starts a command.
+    const json::array capabilities{"CAP_CHOWN", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID"};
+    return json::serialize(json::value{
+        {"ociVersion", "1.0.2"},
+        {"hostname", "agentbox"},
+        // It is read-only already, and runsc's way to make it so would fail on the locked flags.
+        {"root", {{"path", monitor_paths::guest_root}, {"readonly", false}}},
+        {"mounts", bundle_mounts(guest)},
+        {"process",
+         {{"args", json::array{guest_init_path, "gvisor"}},
+          {"cwd", "/"},
+          {"env", json::array{"HOME=/"}},  // or runsc reads /etc/passwd to find one
+          {"user", {{"uid", 0}, {"gid", 0}}},
+          {"capabilities",
+           {{"bounding", capabilities}, {"permitted", capabilities}, {"effective", capabilities}}}}}});
+}
+
+}  // namespace
+
+void plan_gvisor(Draft& draft) {
+    const auto runsc = find_monitor(draft.files, "runsc");
+    if (!runsc)
+        fail("gvisor isolation needs runsc in /usr/bin or /usr/local/bin; install the package 'runsc'");
+
+    Plan& plan = draft.plan;
+    const Path own(monitor_paths::own);
+    GuestPlan& guest = plan.guest;
+    guest.files.insert(guest.files.end(),
+                       {{Kind::host_file, own / "runsc", *runsc},
+                        {Kind::made_up, own / "config.json", {}, bundle_configuration(guest)},
+                        {Kind::scratch, own / "state"},
+                        {Kind::scratch, Path("/tmp")},
+                        {Kind::proc, Path("/proc")}});
+    // With --network=host the command's sockets would be the host kernel's. This way gVisor has its own
+    // stack, and the gate is reached over the link. The limits are ours to hold, and so is the overlay.
+    guest.launcher = {(own / "runsc").str(),
+                      "--root=" + (own / "state").str(),
+                      "--rootless",
+                      "--network=none",
+                      "--ignore-cgroups",
+                      "--overlay2=none",
+                      "run",
+                      "--bundle=" + own.str(),
+                      "guest"};
+    guest.boot_timeout = boot_timeout;
+
+    // runsc puts each of its parts into new namespaces, an empty root and a seccomp filter of its own.
+    // Landlock would forbid those mounts. Its kernel catches the command's calls with ptrace.
+    guest.monitor_is_root = true;
+    guest.monitor_calls = {"clone", "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "ptrace"};
+    plan.landlock = {};
+
+    plan.mounts.insert(
+        plan.mounts.begin(),
+        {.kind = MountKind::symlink, .target = Path(guest_init_path), .content = "bin/agentbox"});
+}
+
+}  // namespace agentbox
