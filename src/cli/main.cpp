@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "isolation/guest/entry.hpp"
 #include "supervisor/result.hpp"
 #include "sys/error.hpp"
 #include "sys/files.hpp"
@@ -48,6 +49,7 @@ int dispatch(Arguments arguments) {
 }  // namespace agentbox
 
 int main(int argc, char** argv) try {
+    agentbox::guest::run_if_init(argc, argv);
     agentbox::fill_closed_streams();
     const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
     return agentbox::dispatch(arguments);

@@ -118,6 +118,7 @@ void Monitor::hear_guest() {
     if (pread(guest_usage_, &usage, sizeof usage, 0) != sizeof usage) usage = {};
     const uint64_t memory = std::max(usage.memory_bytes, usage.memory_bytes + disk_.bytes);
     seen_.peak_memory = std::max(seen_.peak_memory, memory);
+    seen_.peak_processes = std::max(seen_.peak_processes, usage.processes);
     seen_.reached_pids |= limits_.pids && usage.refused_forks > 0;
     seen_.broke_memory |= usage.out_of_memory_kills > 0 ||
                           (limits_.memory && memory > limits_.memory->count) ||

@@ -47,10 +47,11 @@ struct GuestPlan {
     Limit<Duration> boot_timeout;
     std::vector<GuestMount> mounts;
     std::vector<uint16_t> published_ports;
+    uint32_t file_mode_mask = 0;  ///< the caller's umask, which the bridge adds
 
     void fields(auto& visit) {
         visit(launcher, files, monitor_calls, monitor_is_root, monitor_threads, boot_timeout, mounts,
-              published_ports);
+              published_ports, file_mode_mask);
     }
 };
 
@@ -68,6 +69,7 @@ struct GuestUsage {
     uint64_t memory_bytes = 0;
     uint64_t out_of_memory_kills = 0;
     uint64_t refused_forks = 0;
+    uint64_t processes = 0;
 
     bool operator==(const GuestUsage&) const = default;
 };

@@ -141,6 +141,7 @@ struct Provisions {
     bool needs_socket_source = false;
     std::vector<Path> secret_files;  ///< host files to mask wherever they would show
     std::vector<std::string> degraded;
+    std::optional<MicrovmParts> microvm;
 };
 
 /// Everything that will be enforced, as data. Init carries it out and decides nothing.

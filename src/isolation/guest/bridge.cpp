@@ -43,7 +43,9 @@ Bridge::Bridge(const Plan& plan, Channel& supervisor, Offer offer, Fd socket_req
     for (const uint16_t port : plan.guest.published_ports) ports_.publish(port);
     const Plan walls = plan_for_bridge(plan, Path(stand_in_folder));
     confine(walls, Filters(walls.seccomp), supervisor);
-    link_.send_message(Build{plan_for_guest(plan)});
+    Build build{plan_for_guest(plan)};
+    build.plan.guest.file_mode_mask = umask(0);
+    link_.send_message(std::move(build));
 }
 
 void Bridge::serve() {

@@ -66,6 +66,7 @@ void run_init(Fd link, Kernel& kernel) try {
     Relay relay(std::move(link), kernel);
     Plan plan = relay.receive_plan();
     kernel.enter(plan);
+    umask(plan.guest.file_mode_mask);
     setsid();  // fails only where we lead a session already
     prctl(PR_SET_NAME, "agentbox-init");
     check(prctl(PR_SET_DUMPABLE, 0), "close init to inspection");

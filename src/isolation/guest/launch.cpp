@@ -24,6 +24,7 @@ constexpr size_t quoted_bytes_a_line = 300;
         check(dup2(console, stream), "connect the monitor");
     check(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close inherited descriptors");
 
+    umask(0);  // the guest applies its own
     const Plan walls = plan_for_monitor(plan);
     apply_process_limits(walls);
     confine(walls, Filters(walls.seccomp), supervisor);
