@@ -7,6 +7,7 @@
 #include <array>
 
 #include "isolation/mount_calls.hpp"
+#include "plan/root.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -62,12 +63,16 @@ void map_ids(pid_t init, const Identity& identity) {
 std::vector<Fd> make_idmapped_trees(const Plan& plan) {
     std::vector<Fd> trees;
     std::map<std::pair<uid_t, gid_t>, Fd> namespaces;
-    for (const Mount& mount : plan.mounts) {
-        if (!mount.act_as) continue;
+    const auto add = [&](const Mount& mount) {
+        if (!mount.act_as) return;
         Fd& mapping = namespaces[{mount.act_as->uid, mount.act_as->gid}];
         if (!mapping) mapping = make_idmap_namespace(*mount.act_as, plan.identity.outside);
         trees.push_back(clone_source(mount, mapping.get()));
+    };
+    for (const Mount& mount : plan.mounts) {
+        if (!is_part_of_root(mount)) add(mount);
     }
+    if (const auto root = whole_root(plan)) add(*root);
     return trees;
 }
 

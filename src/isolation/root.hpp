@@ -23,6 +23,7 @@ private:
     void run_independent();
     void take_idmapped(std::vector<Fd> trees);
     Fd new_scratch_folder(mode_t mode);
+    Fd cut_from_root(const Mount& part);
     Fd make_scratch(const Mount& mount);
     Fd make_overlay(const Mount& mount, const Fd& lower);
     Fd make_copy(const Mount& mount, const Fd& original);
@@ -32,6 +33,8 @@ private:
 
     const Plan& plan_;
     std::vector<Fd> sources_;  ///< beside plan_.mounts
+    Fd whole_root_;            ///< the folder behind --rootfs or --image
+    bool is_whole_root_staged_ = false;
     Offer* offer_ = nullptr;
     Fd scratch_;
     Fd root_;

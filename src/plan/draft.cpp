@@ -38,6 +38,14 @@ void Draft::link_from_home(const Path& known_as, const Path& real) {
     }
 }
 
+Mount& Draft::show_device(const Path& source, const Path& target, std::string_view reason) {
+    return plan.mounts.emplace_back(Mount{.kind = MountKind::device,
+                                          .target = target,
+                                          .source = source,
+                                          .is_folder = false,
+                                          .reason = std::string(reason)});
+}
+
 void Draft::add_file(const Path& target, std::string content) {
     plan.mounts.push_back(
         {.kind = MountKind::file, .target = target, .content = std::move(content), .is_folder = false});

@@ -43,6 +43,7 @@ struct Draft {
     /// The same under the sandbox's HOME, where tools look for their files, if `known_as` is under the
     /// caller's.
     void link_from_home(const Path& known_as, const Path& real);
+    Mount& show_device(const Path& source, const Path& target, std::string_view reason);
     void add_file(const Path& target, std::string content);
 
     /// Whether some mount already shows this host path at the same place.
@@ -57,6 +58,13 @@ struct Draft {
 
 /// The deepest of `mounts` that holds `path` inside.
 const Mount* mount_holding(const std::vector<Mount>& mounts, const Path& path);
+
+/// Sets `root`, for plan_system.
+void choose_root(Draft& draft);
+/// Adds the files of `root` around the settled mounts.
+void fill_from_root(Draft& draft);
+/// For plan_devices.
+void plan_gpu(Draft& draft);
 
 // The steps, in their order.
 void plan_identity(Draft& draft);

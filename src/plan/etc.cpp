@@ -67,8 +67,10 @@ void make_up_names(Draft& draft) {
 }  // namespace
 
 void plan_etc(Draft& draft) {
-    for (const std::string_view name : harmless_entries) show_entry(draft, name);
-    show_java_configuration(draft);
+    if (!draft.root) {
+        for (const std::string_view name : harmless_entries) show_entry(draft, name);
+        show_java_configuration(draft);
+    }
     if (draft.plan.has_namespaces()) {
         make_up_names(draft);
     } else {

@@ -31,14 +31,12 @@ void vet(const Draft& draft, const Grant& grant, const Resolved& source) {
              origin, source.path);
     }
     if (!draft.policy.filesystem.allow_sensitive) {
-        auto objection = draft.sensitive.objection(source.path);
-        const auto store = draft.sensitive.key_store_within(source.path);
-        if (!objection && store) objection = fmt::format("holds {}", *store);
-        if (objection)
+        if (const auto objection = draft.sensitive.objection_to_all_of(source.path))
             fail("{}: {} {}; add --allow-sensitive if you mean it", origin, source.path, *objection);
     }
     if (is_reserved(source.path) || source.info.kind == FileKind::other) {
-        fail("{}: {} is a device, a pipe or part of the kernel, and cannot be granted", origin, source.path);
+        fail("{}: {} is a device, a pipe or part of the kernel, and cannot be granted{}", origin, source.path,
+             S_ISCHR(source.info.type) || S_ISBLK(source.info.type) ? " so; use --device" : "");
     }
 }
 

@@ -3,6 +3,7 @@
 #include "plan/draft.hpp"
 #include "plan/git.hpp"
 #include "plan/host_executed.hpp"
+#include "plan/root.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -46,6 +47,11 @@ void hide_secret_files(Draft& draft) {
     }
 }
 
+void require_few_masks(const Draft& draft, const std::string& written) {
+    if (draft.hidden.size() > most_masks)
+        fail("--hide {} matches more than {} paths; hide their folders instead", written, most_masks);
+}
+
 void hide_pattern(Draft& draft, const std::string& written) {
     const Path& workspace = draft.plan.workspace.host_path;
     Path pattern = draft.expand(written);
@@ -61,9 +67,18 @@ void hide_pattern(Draft& draft, const std::string& written) {
             fail("--hide {} covers the whole workspace; narrow it, or use --workspace-mode empty", written);
         }
         hide_target(draft, found);
-        if (draft.hidden.size() > most_masks) {
-            fail("--hide {} matches more than {} paths; hide their folders instead", written, most_masks);
-        }
+        require_few_masks(draft, written);
+    }
+}
+
+/// The command knows the root's files by their paths inside, and so does whoever hides one.
+void hide_in_root(Draft& draft, const std::string& written) {
+    const FilesInRoot root(draft.files, *draft.root);
+    for (const Path& match : expand_glob(root, Path(written), Path())) {
+        const Resolved found = resolve(root, match.str());
+        if (found.closed_folder) draft.hidden.push_back(root.on_host(*found.closed_folder));
+        if (found.exists() && !found.path.is_root()) draft.hidden.push_back(root.on_host(found.path));
+        require_few_masks(draft, written);
     }
 }
 
@@ -83,7 +98,10 @@ void reserve_own_folder(Draft& draft, const Path& folder) {
 void find_hidden(Draft& draft) {
     const FilesystemPolicy& filesystem = draft.policy.filesystem;
     if (filesystem.mask_secrets) hide_secret_files(draft);
-    for (const std::string& pattern : filesystem.hide) hide_pattern(draft, pattern);
+    for (const std::string& pattern : filesystem.hide) {
+        hide_pattern(draft, pattern);
+        if (draft.root && pattern.starts_with('/')) hide_in_root(draft, pattern);
+    }
 
     const auto hide_unless_named = [&](const Path& store) {
         if (!any_of(draft.granted, [&](const Path& top) { return store.contains(top); }))

@@ -197,6 +197,9 @@ void settle_mounts(Draft& draft) {
         mount.is_independent = holder == nullptr && is_simple(draft, mount);
         settled.push_back(std::move(mount));
     }
+    if (!draft.root) return;
+    fill_from_root(draft);
+    sort_by_target(settled);
 }
 
 void plan_covers(Draft& draft) {

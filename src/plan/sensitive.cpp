@@ -93,6 +93,12 @@ std::optional<std::string> SensitivePaths::objection(const Path& path) const {
     return std::nullopt;
 }
 
+std::optional<std::string> SensitivePaths::objection_to_all_of(const Path& path) const {
+    if (auto direct = objection(path)) return direct;
+    const auto store = key_store_within(path);
+    return store ? std::optional(fmt::format("holds {}", *store)) : std::nullopt;
+}
+
 std::optional<Path> SensitivePaths::key_store_within(const Path& path) const {
     for (const Path& store : key_stores) {
         if (path.contains(store)) return store;
@@ -102,6 +108,11 @@ std::optional<Path> SensitivePaths::key_store_within(const Path& path) const {
 
 bool SensitivePaths::is_own_state(const Path& path) const {
     return first_containing(own_state, path).has_value();
+}
+
+bool is_kernel_path(const Path& path) {
+    const auto holds = [&](const char* top) { return Path(top).contains(path); };
+    return (holds("/proc") || holds("/sys") || holds("/dev")) && !holds("/dev/shm");
 }
 
 bool is_secret_file_name(std::string_view name) {

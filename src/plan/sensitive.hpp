@@ -19,9 +19,14 @@ struct SensitivePaths {
     /// Why showing `path` needs --allow-sensitive, if it does. A folder that only contains a key store
     /// is left to the caller, who may mask the store instead.
     std::optional<std::string> objection(const Path& path) const;
+    /// The same where nothing in `path` will be masked.
+    std::optional<std::string> objection_to_all_of(const Path& path) const;
     std::optional<Path> key_store_within(const Path& path) const;
     bool is_own_state(const Path& path) const;
 };
+
+/// Whether it lies in /proc, /sys or /dev, where only /dev/shm holds ordinary files.
+bool is_kernel_path(const Path& path);
 
 /// Whether a file of this name usually holds credentials.
 bool is_secret_file_name(std::string_view name);

@@ -45,7 +45,10 @@ void plan_system_folders(Draft& draft) {
         if (!draft.is_shown(folder.path)) draft.show(folder, "the system folders");
         draft.link(Path(name), folder.path);  // a merged /usr
     }
-    // Runtimes and numeric libraries size their thread pools and caches from this.
+}
+
+/// Runtimes and numeric libraries size their thread pools and caches from this.
+void plan_cpu_facts(Draft& draft) {
     const Resolved cpus = resolve(draft.files, "/sys/devices/system/cpu");
     if (cpus.is_folder()) draft.show(cpus, "the system folders").access.execute = false;
 }
@@ -54,12 +57,8 @@ void plan_kernel_files(Draft& draft) {
     auto& mounts = draft.plan.mounts;
     for (const std::string_view name : devices) {
         const Path path(name);
-        if (draft.files.info(path).kind != FileKind::other) continue;
-        mounts.push_back({.kind = MountKind::device,
-                          .target = path,
-                          .source = path,
-                          .is_folder = false,
-                          .is_system = true});
+        if (draft.files.info(path).kind == FileKind::other)
+            draft.show_device(path, path, "the harmless devices").is_system = true;
     }
     if (!draft.plan.has_namespaces()) {
         for (const std::string_view name : harmless_proc_entries) {
@@ -111,7 +110,9 @@ void plan_scratch(Draft& draft) {
 }  // namespace
 
 void plan_system(Draft& draft) {
-    plan_system_folders(draft);
+    choose_root(draft);
+    if (!draft.root) plan_system_folders(draft);
+    plan_cpu_facts(draft);
     plan_kernel_files(draft);
     plan_scratch(draft);
 }

@@ -177,6 +177,7 @@ private:
 }  // namespace
 
 void plan_toolchains(Draft& draft) {
+    if (draft.root) return;  // they were built for the host's libraries
     Toolchains toolchains(draft);
     toolchains.add_rustup_home(draft.host.variable("RUSTUP_HOME"));
     const std::string path = draft.host.variable("PATH");

@@ -1,6 +1,5 @@
 // Which folder is the workspace, how it is shown, and where the command starts.
 
-#include <array>
 #include <span>
 
 #include "plan/draft.hpp"
@@ -29,10 +28,7 @@ Resolved find_folder(const Draft& draft) {
 WorkspaceMode permitted_mode(Draft& draft, const Path& folder) {
     const WorkspaceMode mode = draft.policy.workspace.mode;
     if (mode == WorkspaceMode::empty) return mode;
-    const auto holds_folder = [&](const char* top) { return Path(top).contains(folder); };
-    const bool is_kernel =
-        any_of(std::array{"/proc", "/sys", "/dev"}, holds_folder) && !holds_folder("/dev/shm");
-    if (is_kernel || draft.sensitive.is_own_state(folder)) {
+    if (is_kernel_path(folder) || draft.sensitive.is_own_state(folder)) {
         fail("{} cannot be a workspace; change to a project folder, or use --workspace-mode empty", folder);
     }
     const auto objection = draft.sensitive.objection(folder);

@@ -1,14 +1,47 @@
+// The table's rows for the root and for devices.
+
 #include "policy/bindings.hpp"
+#include "policy/grant.hpp"
+#include "policy/image_name.hpp"
 
 namespace agentbox {
+namespace {
+
+// For both, the empty text takes back what an earlier layer set.
+
+Binding root_folder() {
+    Binding binding = bind::text(FIELD(filesystem.rootfs));
+    binding.assign = [](Policy& policy, const Value& value, const Origin& origin) {
+        const auto& folder = std::get<std::string>(value);
+        policy.filesystem.rootfs = folder.empty() ? folder : origin.anchor(folder);
+    };
+    return binding;
+}
+
+void require_image_name_or_none(const std::string& name) {
+    if (!name.empty()) require_image_name(name);
+}
+
+}  // namespace
 
 std::vector<Option> root_options() {
-    using enum ValueType;
     return {
-        {"filesystem.rootfs", {{"--rootfs", "DIR"}}, "", bind::refused(text)},
-        {"filesystem.image", {{"--image", "NAME"}}, "", bind::refused(text)},
-        {"filesystem.devices", {{"--device", "PATH"}}, "", bind::refused(list)},
-        {"filesystem.gpu", {{"--gpu"}}, "", bind::refused(boolean)},
+        {"filesystem.rootfs",
+         {{"--rootfs", "DIR"}},
+         "use this folder as the read-only root",
+         root_folder()},
+        {"filesystem.image",
+         {{"--image", "NAME"}},
+         "use this imported image as the read-only root",
+         bind::text(FIELD(filesystem.image), require_image_name_or_none)},
+        {"filesystem.devices",
+         {{"--device", "PATH[:DEST]"}},
+         "show a device node of the host",
+         bind::list_of(FIELD(filesystem.devices), parse_grant, format_grant)},
+        {"filesystem.gpu",
+         {{"--gpu"}},
+         "show the NVIDIA and DRI render nodes, with the driver's libraries",
+         bind::boolean(FIELD(filesystem.gpu))},
     };
 }
 

@@ -1,6 +1,7 @@
 // The table's rows for isolation, the workspace, the filesystem, the environment and system calls.
 
 #include "policy/bindings.hpp"
+#include "policy/grant.hpp"
 
 namespace agentbox {
 namespace {
@@ -32,18 +33,6 @@ void require_home_name(const std::string& name) {
         fail("'{}' is not a name; use up to {} letters, digits, '-', '_' and '.', with no '.' first", name,
              longest);
     }
-}
-
-/// PATH[:DEST]. DEST is absolute, so any other colon belongs to the path.
-Grant parse_grant(const std::string& item, const Origin& origin) {
-    size_t colon = item.rfind(":/");
-    if (colon == std::string::npos) colon = item.rfind(":~/");
-    return {origin.anchor(item.substr(0, colon)), colon == std::string::npos ? "" : item.substr(colon + 1),
-            origin.place};
-}
-
-std::string format_grant(const Grant& grant) {
-    return grant.destination.empty() ? grant.path : grant.path + ":" + grant.destination;
 }
 
 Setting translate_env(const std::string& argument) {
@@ -88,7 +77,7 @@ std::vector<Option> sandbox_options() {
     return {
         {"isolation",
          {{"--isolation", "KIND"}},
-         "process or namespace",
+         "process, namespace, gvisor or microvm",
          bind::choice(FIELD(isolation), isolation_names())},
         {"strict",
          {{"--strict"}},
