@@ -1,5 +1,7 @@
 #include "plan/sensitive.hpp"
 
+#include <array>
+
 #include "plan/resolve.hpp"
 #include "sys/text.hpp"
 
@@ -73,6 +75,11 @@ SensitivePaths::SensitivePaths(const Host& host, const FileView& files) {
     add_existing(system_secrets, files, Path("/etc"), secrets_under_etc);
     for (const Path& folder : {host.own.state, host.own.data, host.own.runtime}) {
         own_state.push_back(resolve(files, folder.str()).path);
+    }
+    // Runs without this XDG_STATE_HOME or HOME keep their audit log in the usual place.
+    for (const Path& home : homes) {
+        const Path usual = home / ".local/state/agentbox";
+        if (usual != host.own.state) add_existing(own_state, files, {}, std::array{usual.str()});
     }
 }
 
