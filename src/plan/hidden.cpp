@@ -145,6 +145,8 @@ void find_unwritable(Draft& draft) {
     reserve_own_folder(draft, config);
     unwritable.push_back(draft.host.own.config);
     unwritable.emplace_back("/etc/agentbox");
+    // This is masked already, but a symlink on the way to it could send the next run's records elsewhere.
+    unwritable.push_back(draft.host.own.state);
     for (const std::string& file : draft.policy.files) {
         unwritable.push_back(draft.host.expand(file, draft.host.current_folder.value_or(Path())));
     }
