@@ -50,13 +50,16 @@ void hold_until_exit(int root, const Path& name) {
 
 /// Only the kernel knows, because groups and ACLs count. Throws unless the device is optional.
 bool can_use_device(const Mount& mount, const Fd& node, const Plan& plan) {
-    const auto allows = [&](int use) { return faccessat(node.get(), "", use, AT_EMPTY_PATH | AT_EACCESS) == 0; };
+    const auto allows = [&](int use) {
+        return faccessat(node.get(), "", use, AT_EMPTY_PATH | AT_EACCESS) == 0;
+    };
     if (allows(R_OK) || allows(W_OK)) return true;
     if (mount.optional) return false;
     if (!plan.identity.is_stand_in)
         fail("{}: you may not open {}; join the group that owns it", mount.reason, mount.source);
     fail(
-        "{0}: root's sandbox runs as host uid {2}, which may not open {1}; allow it with 'setfacl -m u:{2}:rw "
+        "{0}: root's sandbox runs as host uid {2}, which may not open {1}; allow it with 'setfacl -m "
+        "u:{2}:rw "
         "{1}', or run as a user in the group that owns it",
         mount.reason, mount.source, plan.identity.outside.uid);
 }

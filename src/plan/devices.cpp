@@ -26,26 +26,26 @@ constexpr unsigned any = ~0U;
 
 // By the fixed numbers of the kernel's devices.txt, which hold whatever a node is called.
 constexpr NumberedDanger numbered_dangers[] = {
-    {1, 1, 2, memory},       {1, 4, 4, memory},       // mem, kmem; port
-    {202, 0, any, memory},   {1, 11, 11, control},    // msr; kmsg
-    {4, 0, 63, console},     {5, 1, 1, console},      // virtual consoles; console
-    {7, 0, any, console},    {13, 0, any, console},   // vcs; input
-    {29, 0, any, console},   {226, 0, 127, console},  // frame buffers; DRM's primary nodes
-    {136, 0, any, console},  {10, 223, 223, console}, // pseudo-terminals; uinput
-    {9, 0, any, storage},    {21, 0, any, storage},   // tapes; generic SCSI
-    {90, 0, any, storage},   {162, 0, any, storage},  // flash; raw
-    {10, 234, 237, storage}, {10, 231, 231, memory},  // btrfs, autofs, device mapper, loop; snapshot
-    {10, 130, 130, control}, {10, 144, 144, control}, // watchdog; nvram
+    {1, 1, 2, memory},       {1, 4, 4, memory},        // mem, kmem; port
+    {202, 0, any, memory},   {1, 11, 11, control},     // msr; kmsg
+    {4, 0, 63, console},     {5, 1, 1, console},       // virtual consoles; console
+    {7, 0, any, console},    {13, 0, any, console},    // vcs; input
+    {29, 0, any, console},   {226, 0, 127, console},   // frame buffers; DRM's primary nodes
+    {136, 0, any, console},  {10, 223, 223, console},  // pseudo-terminals; uinput
+    {9, 0, any, storage},    {21, 0, any, storage},    // tapes; generic SCSI
+    {90, 0, any, storage},   {162, 0, any, storage},   // flash; raw
+    {10, 234, 237, storage}, {10, 231, 231, memory},   // btrfs, autofs, device mapper, loop; snapshot
+    {10, 130, 130, control}, {10, 144, 144, control},  // watchdog; nvram
 };
 
 // These get their numbers at boot, or have many.
 constexpr std::pair<std::string_view, std::string_view> named_dangers[] = {
-    {"nvme*", storage},    {"ng[0-9]*", storage},    {"bsg/*", storage},  {"dax*", storage},
-    {"ubi*", storage},     {"mmcblk*", storage},     {"zfs", storage},    {"hidraw*", console},
-    {"uhid", console},     {"usbmon*", console},     {"vfio/*", memory},  {"uio*", memory},
-    {"kvm", control},      {"vhost-*", control},     {"watchdog*", control}, {"tpm*", control},
-    {"ipmi*", control},    {"mei*", control},        {"rfkill", control}, {"userfaultfd", control},
-    {"rtc*", control},     {"cuse", control},        {"bus/usb/*", memory}};
+    {"nvme*", storage}, {"ng[0-9]*", storage}, {"bsg/*", storage},     {"dax*", storage},
+    {"ubi*", storage},  {"mmcblk*", storage},  {"zfs", storage},       {"hidraw*", console},
+    {"uhid", console},  {"usbmon*", console},  {"vfio/*", memory},     {"uio*", memory},
+    {"kvm", control},   {"vhost-*", control},  {"watchdog*", control}, {"tpm*", control},
+    {"ipmi*", control}, {"mei*", control},     {"rfkill", control},    {"userfaultfd", control},
+    {"rtc*", control},  {"cuse", control},     {"bus/usb/*", memory}};
 
 /// The kernel's own name for a character device, as below /dev.
 std::string kernel_name(const Draft& draft, const Resolved& node) {
@@ -81,9 +81,9 @@ Path destination_of(const Grant& grant, const Path& source) {
     const Path dev("/dev");
     Path target = dev.contains(source) ? source : dev / source.name();
     if (!grant.destination.empty()) target = Path(grant.destination);
-    const bool is_taken = any_of(
-        std::array{"/dev/pts", "/dev/ptmx", "/dev/shm", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"},
-        [&](const char* place) { return Path(place).contains(target); });
+    const bool is_taken = any_of(std::array{"/dev/pts", "/dev/ptmx", "/dev/shm", "/dev/fd", "/dev/stdin",
+                                            "/dev/stdout", "/dev/stderr"},
+                                 [&](const char* place) { return Path(place).contains(target); });
     if (target == dev || !dev.contains(target) || is_taken) {
         fail("{}: a device cannot appear at {}; give it a free place under /dev with PATH:DEST", grant.origin,
              target);
@@ -101,8 +101,9 @@ void add_device(Draft& draft, const Grant& grant) {
              grant.path, node.path);
     }
     if (!S_ISCHR(node.info.type) && !S_ISBLK(node.info.type)) {
-        fail("{}: {} is not a device node; {}", grant.origin, node.path,
-             node.is_folder() ? "name each node in it" : "use --ro or --rw for a file, --socket for a socket");
+        fail(
+            "{}: {} is not a device node; {}", grant.origin, node.path,
+            node.is_folder() ? "name each node in it" : "use --ro or --rw for a file, --socket for a socket");
     }
     const std::string_view objection = objection_to(draft, node);
     if (!objection.empty() && !draft.policy.filesystem.allow_sensitive)
@@ -110,7 +111,8 @@ void add_device(Draft& draft, const Grant& grant) {
 
     const Path target = destination_of(grant, node.path);
     const Mount* holder = mount_holding(draft.plan.mounts, target.parent());
-    if (holder != nullptr) fail("{}: {} is no folder inside; choose another destination", grant.origin, holder->target);
+    if (holder != nullptr)
+        fail("{}: {} is no folder inside; choose another destination", grant.origin, holder->target);
     draft.show_device(node.path, target, grant.origin);
     if (grant.destination.empty() && Path("/dev").contains(written)) draft.link(written, target);
 }

@@ -21,9 +21,8 @@ constexpr std::string_view nvidia_facts[] = {"/sys/module/nvidia", "/sys/module/
                                              "/sys/devices/system/memory/block_size_bytes"};
 constexpr std::string_view library_folders[] = {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
                                                 "/usr/lib64", "/usr/local/nvidia/lib64", "/usr/lib"};
-constexpr std::string_view nvidia_libraries[] = {
-    "libcuda.so*",       "libcudadebugger.so*", "libnvidia-*.so*", "libnvcuvid.so*",
-    "libnvoptix.so*",    "lib*_nvidia.so*"};
+constexpr std::string_view nvidia_libraries[] = {"libcuda.so*",    "libcudadebugger.so*", "libnvidia-*.so*",
+                                                 "libnvcuvid.so*", "libnvoptix.so*",      "lib*_nvidia.so*"};
 constexpr std::string_view nvidia_tools[] = {"/usr/bin/nvidia-smi", "/usr/local/nvidia/bin/nvidia-smi"};
 /// Where the loaders of OpenCL, Vulkan and EGL learn of a driver.
 constexpr std::string_view registration_folders[] = {"/etc/OpenCL/vendors", "/etc/vulkan/icd.d",
@@ -105,7 +104,8 @@ void lend_nvidia_driver(Draft& draft) {
         if (matches_any(nvidia_libraries, entry.name))
             show_file_at(draft, found / entry.name, libraries / entry.name);
     }
-    for (const std::string_view tool : nvidia_tools) show_file_at(draft, Path(tool), tools / Path(tool).name());
+    for (const std::string_view tool : nvidia_tools)
+        show_file_at(draft, Path(tool), tools / Path(tool).name());
     append_to_search_path(draft, "LD_LIBRARY_PATH", libraries);
     append_to_search_path(draft, "PATH", tools);
 }
@@ -135,7 +135,8 @@ void plan_gpu(Draft& draft) {
         if (draft.root) lend_nvidia_driver(draft);
         if (!contains(nvidia, dev / "nvidia-uvm")) {
             draft.plan.notices.emplace_back(
-                "CUDA needs /dev/nvidia-uvm, which a sandbox cannot create; run 'nvidia-modprobe -u -c0' first");
+                "CUDA needs /dev/nvidia-uvm, which a sandbox cannot create; run 'nvidia-modprobe -u -c0' "
+                "first");
         }
     }
     show_registrations(draft);

@@ -22,8 +22,8 @@ Path vetted_folder(Draft& draft) {
              folder.exists() ? "for an archive use 'agentbox image import'" : "correct the path");
     }
     if (draft.took_workspace_link(folder)) {
-        fail("--rootfs: {} goes through a symlink in the workspace; if you mean {}, name it directly", written,
-             folder.path);
+        fail("--rootfs: {} goes through a symlink in the workspace; if you mean {}, name it directly",
+             written, folder.path);
     }
     if (draft.files.is_closed(folder.path) || draft.files.list(folder.path).empty())
         fail("--rootfs: {} is empty or cannot be listed; name a folder that holds programs", folder.path);
@@ -70,9 +70,11 @@ public:
                 add_part(target, entry.kind);
             }
             if (++entries_ > most_parts) {
-                fail("the root has over {} entries beside the sandbox's own mounts, as in {}; mount elsewhere, "
-                     "or move them into a subfolder",
-                     most_parts, place);
+                fail(
+                    "the root has over {} entries beside the sandbox's own mounts, as in {}; mount "
+                    "elsewhere, "
+                    "or move them into a subfolder",
+                    most_parts, place);
             }
         }
     }
@@ -144,8 +146,10 @@ void fill_from_root(Draft& draft) {
 std::optional<Mount> whole_root(const Plan& plan) {
     const auto part = std::find_if(plan.mounts.begin(), plan.mounts.end(), is_part_of_root);
     if (part == plan.mounts.end()) return std::nullopt;
-    return Mount{
-        .kind = MountKind::bind, .source = Path(part->content), .access = part->access, .act_as = part->act_as};
+    return Mount{.kind = MountKind::bind,
+                 .source = Path(part->content),
+                 .access = part->access,
+                 .act_as = part->act_as};
 }
 
 }  // namespace agentbox

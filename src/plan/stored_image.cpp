@@ -86,8 +86,9 @@ StoredImage find_image(const FileView& files, const OwnFolders& own, const std::
     if (tree.links.empty()) {
         const std::vector<std::string> names = stored_image_names(files, own);
         fail("no image is named '{}'; {}get one with 'agentbox image import' or 'agentbox image pull'", name,
-             names.empty() ? ""
-                           : fmt::format("did you mean '{}'? Or ", nearest(name, {names.begin(), names.end()})));
+             names.empty()
+                 ? ""
+                 : fmt::format("did you mean '{}'? Or ", nearest(name, {names.begin(), names.end()})));
     }
     const Path root = tree.path / image_store::root;
     const auto record = files.read(tree.path / image_store::record);

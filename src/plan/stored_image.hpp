@@ -23,7 +23,7 @@ std::string image_name(std::string link);
 
 struct ImageRecord {
     std::string source;
-    std::string digest;  ///< of the image's configuration; empty for a folder or a plain tarball
+    std::string digest;    ///< of the image's configuration; empty for a folder or a plain tarball
     int64_t imported = 0;  ///< seconds since 1970
     uint64_t bytes = 0;
     uint64_t entries = 0;

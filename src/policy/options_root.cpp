@@ -26,10 +26,7 @@ void require_image_name_or_none(const std::string& name) {
 
 std::vector<Option> root_options() {
     return {
-        {"filesystem.rootfs",
-         {{"--rootfs", "DIR"}},
-         "use this folder as the read-only root",
-         root_folder()},
+        {"filesystem.rootfs", {{"--rootfs", "DIR"}}, "use this folder as the read-only root", root_folder()},
         {"filesystem.image",
          {{"--image", "NAME"}},
          "use this imported image as the read-only root",

@@ -1,0 +1,165 @@
+#include "image/import.hpp"
+
+#include <ctime>
+
+#include "image/digest.hpp"
+#include "image/folder.hpp"
+#include "image/skopeo.hpp"
+#include "image/store.hpp"
+#include "image/tar.hpp"
+#include "image/unpacker.hpp"
+#include "plan/resolve.hpp"
+#include "policy/image_name.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::image {
+namespace {
+
+Chunks metered(Chunks source, Meter& meter) {
+    return [&meter, source = std::move(source)] {
+        const std::string_view chunk = source();
+        meter.add_input(chunk.size());
+        return chunk;
+    };
+}
+
+class Import {
+public:
+    Import(const Host& host, const ImportRequest& request)
+        : files_(*host.files), request_(request), store_(host), tree_(store_.begin()) {}
+
+    void take_folder(const Path& folder) {
+        if (take_layout(folder)) return;
+        if (folder.contains(tree_.folder))
+            fail("{} holds the image store, and would be copied into itself; name the root's own folder",
+                 folder);
+        Meter meter = new_meter("copying");
+        Unpacker unpacker(files_, tree_.root(), meter);
+        read_folder(folder, [&, add = unpacker.sink()](const Entry& entry, const Chunks& content) {
+            add(entry, metered(content, meter));
+        });
+        record_size(meter);
+    }
+
+    /// What kind it is shows only once it is unpacked, since the JSON may come last.
+    void take_archive(int file) {
+        Meter meter = new_meter("unpacking");
+        {
+            Unpacker unpacker(files_, tree_.work(), meter);
+            read_tar(metered(decompressed(chunks_of(file, request_.source)), meter), unpacker.sink());
+        }
+        if (take_layout(tree_.work())) return;
+        check(rename(tree_.work().c_str(), tree_.root().c_str()), "create", tree_.root().str());
+        record_size(meter);
+    }
+
+    void take_download(const Path& skopeo) {
+        download(skopeo, request_, tree_.work(), progress_);
+        if (!take_layout(tree_.work())) fail("skopeo wrote no image for {}", request_.source);
+    }
+
+    StoredImage publish(std::string source) {
+        if (files_.list(tree_.root()).empty()) fail("{} holds no files", request_.source);
+        if (record_.digest.empty() && !request_.choice.reference.empty())
+            fail("{} is one root, with no images to choose from; drop --ref", request_.source);
+        record_.source = std::move(source);
+        record_.imported = time(nullptr);
+        store_.publish(tree_, request_.name, record_);
+        return {request_.name, tree_.root(), record_};
+    }
+
+private:
+    bool take_layout(const Path& folder) {
+        const FilesInRoot layout(files_, folder);
+        std::optional<Contents> contents = read_layout(layout, request_.choice);
+        if (!contents) return false;
+        Meter meter = new_meter("");
+        Unpacker unpacker(files_, tree_.root(), meter);
+        size_t number = 0;
+        for (const Layer& layer : contents->layers) {
+            const std::string name = fmt::format("layer {} of {}", ++number, contents->layers.size());
+            meter.begin(fmt::format("unpacking {}", name));
+            const Fd file = open_in_layout(layout, layer.file);
+            // First, so that no parser sees bytes that the manifest does not vouch for.
+            if (!layer.digest.empty()) require_digest(hash_file(file.get(), name), layer.digest, name);
+            Digester content;
+            unpacker.begin_layer();
+            read_tar(metered(content.watching(decompressed(chunks_of(file.get(), name))), meter),
+                     unpacker.sink());
+            require_digest(content.finish(), layer.content_digest, fmt::format("the content of {}", name));
+        }
+        record_.digest = contents->digest;
+        record_.environment = std::move(contents->environment);
+        record_size(meter);
+        return true;
+    }
+
+    std::string hash_file(int file, const std::string& name) {
+        Digester digester;
+        uint64_t size = 0;
+        const Chunks chunks = digester.watching(chunks_of(file, name));
+        const Limit<Bytes>& limit = request_.limits.size;
+        struct stat status {};
+        check(fstat(file, &status), "read", name);
+        // A sparse file in a layout's folder would take hours to hash.
+        constexpr uint64_t headers = uint64_t{16} << 20;
+        if (limit && static_cast<uint64_t>(status.st_size) > limit->count + headers)
+            fail_as_too_large(*limit);
+        for (std::string_view chunk = chunks(); !chunk.empty(); chunk = chunks()) {
+            size += chunk.size();
+            if (progress_.is_due()) progress_.show(fmt::format("checking {}: {}", name, rounded_size(size)));
+        }
+        check(lseek(file, 0, SEEK_SET), "read", name);
+        return digester.finish();
+    }
+
+    Meter new_meter(std::string activity) {
+        Meter meter(request_.limits, progress_);
+        meter.begin(std::move(activity));
+        return meter;
+    }
+
+    void record_size(const Meter& meter) {
+        record_.bytes = meter.bytes();
+        record_.entries = meter.entries();
+    }
+
+    const FileView& files_;
+    const ImportRequest& request_;
+    Store store_;
+    NewTree tree_;  ///< after the store, so that it is unlocked when that sweeps
+    Progress progress_;
+    ImageRecord record_;
+};
+
+}  // namespace
+
+StoredImage import_image(const Host& host, const ImportRequest& request) {
+    require_image_name(request.name);
+    if (request.source == "-") {
+        if (isatty(STDIN_FILENO) != 0) fail("'-' reads an archive from stdin; pipe one in");
+        Import job(host, request);
+        job.take_archive(STDIN_FILENO);
+        return job.publish(request.source);
+    }
+    const Fd file = open_at(AT_FDCWD, request.source, O_RDONLY | O_NOCTTY);
+    check(file.get(), "read", request.source);
+    const Resolved found = resolve(*host.files, request.source, host.current_folder.value_or(Path()));
+    Import job(host, request);
+    if (found.is_folder()) {
+        job.take_folder(found.path);
+    } else {
+        job.take_archive(file.get());
+    }
+    return job.publish(found.exists() ? found.path.str() : request.source);  // a pipe has no path
+}
+
+StoredImage pull_image(const Host& host, const ImportRequest& request) {
+    require_image_name(request.name);
+    const Path skopeo = find_skopeo(host);
+    Import job(host, request);
+    job.take_download(skopeo);
+    return job.publish(fmt::format("docker://{}", request.source));
+}
+
+}  // namespace agentbox::image
