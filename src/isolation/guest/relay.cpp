@@ -6,6 +6,7 @@
 #include <set>
 
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::guest {
 namespace {
@@ -81,10 +82,12 @@ void Relay::attach(const Frame& frame) {
 
 void Relay::tell_init(Message message) {
     const JobId id = job_of(message);
-    if (std::holds_alternative<Spawn>(message)) {
+    if (const auto* spawn = std::get_if<Spawn>(&message)) {
         kernel_.before_command();
         Job& job = jobs_[id];
-        for (const auto& entry : attached_) job.outputs.push_back(entry.first);
+        const bool has_input = spawn->streams[STDIN_FILENO] == Stream::passed;
+        for (size_t i = has_input ? 1 : 0; i < attached_.size(); ++i)
+            job.outputs.push_back(attached_[i].first);
         next_usage_at_ = Clock::now() + pause_between_usages;
     }
     if (std::holds_alternative<EndJob>(message) && jobs_.contains(id)) jobs_[id].is_abandoned = true;
@@ -111,15 +114,16 @@ void Relay::hear_init(Channel::Received received) {
     reports_.push_back(std::move(message));
 }
 
-/// When the supervisor hears that a command ended, it takes what is in the pipes for all the output.
 bool Relay::must_wait(const Message& message) const {
     const auto job = jobs_.find(job_of(message));
-    if (!std::holds_alternative<Waited>(message) || has_hung_up_ || job == jobs_.end() ||
-        job->second.is_abandoned)
-        return false;
+    if (has_hung_up_ || job == jobs_.end() || job->second.is_abandoned) return false;
     const auto& outputs = job->second.outputs;
-    return !std::all_of(outputs.begin(), outputs.end(),
-                        [this](StreamId id) { return streams_.is_flushed(id); });
+    // When the supervisor hears that a command ended, it takes what is in the pipes for all the output.
+    if (std::holds_alternative<Waited>(message))
+        return any_of(outputs, [this](StreamId id) { return !streams_.is_flushed(id); });
+    // Under gVisor a keeper loses sight of its orphans. They are still there while they hold a stream.
+    return std::holds_alternative<Emptied>(message) && job->first != sole_job &&
+           any_of(outputs, [this](StreamId id) { return streams_.descriptor_of(id) >= 0; });
 }
 
 void Relay::release_reports() {
