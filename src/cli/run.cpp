@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "host/profile_store.hpp"
 #include "plan/resolve.hpp"
+#include "supervisor/launch.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -67,14 +68,15 @@ int run_main(Arguments arguments) {
     Result result = new_result();
     result.is_reported = parsed.has("--json") || parsed.has("--result");
     Fd result_file;
+    std::optional<Host> host;
+    std::optional<Policy> policy;
     try {
-        Host host = probe_host();
-        const Policy policy = read_policy(parsed, host, result_file);
-        run_sandboxed(policy, std::move(host), parsed.operands, {.capture = parsed.has("--json")}, result);
+        policy = read_policy(parsed, host.emplace(probe_host()), result_file);
+        run_sandboxed(*policy, std::move(*host), parsed.operands, {.capture = parsed.has("--json")}, result);
     } catch (const std::exception& error) {
-        result.reason = Reason::setup_error;
-        result.exit_code = exit_code::refused;
-        notice(result.error.emplace(error.what()));
+        set_refused(result, error);
+        notice(error.what());
+        if (host && !policy) record_without_policy(*host, parsed.settings, parsed.operands, result);
     }
 
     try {

@@ -76,9 +76,9 @@ void Keepers::watch(Wakeups& wakeups) {
 }
 
 void Keepers::listen_to(Keeper& keeper) const {
-    while (auto received = keeper.channel.receive()) {
+    while (const auto received = keeper.channel.receive()) {
         keeper.has_reported_end |= tells_of_end(received->message);
-        supervisor_.pass_on(std::move(*received));
+        supervisor_.pass_on(*received);
     }
 }
 

@@ -131,7 +131,7 @@ using Message = std::variant<Build, Proceed, Spawn, Signal, Ready, Listening, Te
 /// The job that a message is about.
 JobId job_of(const Message& message);
 
-std::string encode(Message message);
+std::string encode(const Message& message);
 /// Throws at anything but exactly one well-formed message.
 Message decode(std::string_view bytes);
 

@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <climits>
 
 #include "sys/files.hpp"
@@ -13,7 +12,8 @@ namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
 constexpr int smallest_splice = 4 * PIPE_BUF;
-constexpr size_t most_captured = size_t{64} << 20;
+// A terminal cannot say how much it holds, but it is less than this.
+constexpr uint64_t most_in_a_terminal = uint64_t{1} << 20;
 
 }  // namespace
 
@@ -45,14 +45,19 @@ void OutputRelay::watch(Wakeups& wakeups) {
 }
 
 void OutputRelay::drain() {
-    is_draining_ = true;
+    int waiting = 0;
+    struct stat status {};
+    const bool is_pipe = source_ && fstat(source_.get(), &status) == 0 && S_ISFIFO(status.st_mode) &&
+                         ioctl(source_.get(), FIONREAD, &waiting) == 0;
+    // One more, so that the last read finds the end of a pipe that nobody holds.
+    left_to_drain_ = is_pipe ? waiting + 1 : most_in_a_terminal;
     pump();
 }
 
 void OutputRelay::pump() {
     waits_for_room_ = false;
     flush();
-    while (source_ && !waits_for_room_ && move_once() && is_draining_) {
+    while (source_ && !waits_for_room_ && move_once() && left_to_drain_) {
     }
 }
 
@@ -67,30 +72,38 @@ bool OutputRelay::move_once() {
                                      std::min<uint64_t>(room, waiting), SPLICE_F_NONBLOCK);
         if (moved < 0 && errno != EAGAIN) stop(errno);
         waits_for_room_ = moved < 0 && source_;
-        budget_.used += std::max<ssize_t>(moved, 0);
+        if (moved > 0) count_moved(moved);
         return moved > 0;
     }
 
     // With no room left, one more byte is the proof that the limit is broken.
-    static std::array<char, block_size> block;  // on the stack, each page would be probed
-    const ssize_t count = read(source_.get(), block.data(), std::clamp<uint64_t>(room, 1, block.size()));
+    if (!block_) block_ = std::make_unique_for_overwrite<char[]>(block_size);
+    const ssize_t count = read(source_.get(), block_.get(), std::clamp<uint64_t>(room, 1, block_size));
     if (count <= 0) {
-        if (count == 0 || errno != EAGAIN || is_draining_) source_.reset();
+        if (count == 0 || errno != EAGAIN) source_.reset();
+        if (left_to_drain_) leftover_ = std::move(source_);
         return false;
     }
     if (room == 0) {
         budget_.is_exceeded = budget_.is_truncated = true;
-        if (is_draining_) source_.reset();
+        if (left_to_drain_) source_.reset();
         return false;
     }
-    budget_.used += count;
+    count_moved(count);
     if (sink_ == Sink::capture) {
-        capture({block.data(), static_cast<size_t>(count)});
+        capture({block_.get(), static_cast<size_t>(count)});
     } else {
-        pending_.assign(block.data(), count);
+        pending_.assign(block_.get(), count);
         flush();
     }
     return true;
+}
+
+void OutputRelay::count_moved(size_t count) {
+    budget_.used += count;
+    if (!left_to_drain_) return;
+    *left_to_drain_ -= std::min<uint64_t>(count, *left_to_drain_);
+    if (*left_to_drain_ == 0) leftover_ = std::move(source_);
 }
 
 void OutputRelay::flush() {
@@ -114,9 +127,9 @@ void OutputRelay::flush() {
 }
 
 void OutputRelay::capture(std::string_view bytes) {
-    const size_t kept = std::min<size_t>(bytes.size(), most_captured - budget_.captured);
+    const size_t kept = std::min<size_t>(bytes.size(), budget_.most_captured - budget_.captured);
     // Untouched pages cost nothing, whereas growing step by step would hold two copies.
-    if (capture_->size() > block_size) capture_->reserve(most_captured);
+    if (capture_->size() > block_size) capture_->reserve(budget_.most_captured);
     capture_->append(bytes.substr(0, kept));
     budget_.captured += kept;
     if (kept < bytes.size()) budget_.is_truncated = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -13,6 +14,7 @@ struct OutputBudget {
     std::optional<uint64_t> limit;
     uint64_t used = 0;
     uint64_t captured = 0;
+    uint64_t most_captured = 0;
     bool is_exceeded = false;
     bool is_truncated = false;
 };
@@ -28,8 +30,10 @@ public:
     void watch(Wakeups& wakeups);
     /// Moves what it can without blocking.
     void pump();
-    /// No more will be written: from now on, an empty source is the end.
+    /// The command has ended: what the source holds now is the last, whatever a background process adds.
     void drain();
+    /// The source, if draining ended before its last writer did. Otherwise negative.
+    int leftover() const { return leftover_.get(); }
     bool is_done() const { return !source_ && pending_.empty(); }
     /// The errno that ended writing, other than a reader's leaving.
     int write_error() const { return write_error_; }
@@ -38,11 +42,14 @@ private:
     enum class Sink { capture, pipe, socket, other };
 
     bool move_once();
+    void count_moved(size_t count);
     void flush();
     void capture(std::string_view bytes);
     void stop(int error);
 
     Fd source_;
+    Fd leftover_;
+    std::unique_ptr<char[]> block_;
     OutputBudget& budget_;
     Sink sink_ = Sink::capture;
     int destination_ = -1;
@@ -50,7 +57,7 @@ private:
     std::string* capture_ = nullptr;
     std::string pending_;
     bool waits_for_room_ = false;
-    bool is_draining_ = false;
+    std::optional<uint64_t> left_to_drain_;
     int write_error_ = 0;
 };
 

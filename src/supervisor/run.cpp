@@ -1,34 +1,81 @@
 #include "supervisor/run.hpp"
 
-#include "host/remedy.hpp"
-#include "supervisor/supervisor.hpp"
-#include "sys/text.hpp"
+#include "supervisor/attendant.hpp"
+#include "supervisor/launch.hpp"
 
 namespace agentbox {
 namespace {
 
-void require_security_module(const SecurityModulePolicy& security) {
-    if (!security.apparmor_profile.empty() && !has_apparmor()) {
-        fail(
-            "security.apparmor_profile is set, but AppArmor is not active on this host; enable it or remove "
-            "the key");
-    }
-    if (!security.selinux_label.empty() && !has_selinux()) {
-        fail(
-            "security.selinux_label is set, but SELinux is not active on this host; enable it or remove the "
-            "key");
-    }
-}
+using namespace protocol;
 
-Features make_features(const Policy& policy, const Host& host, const std::vector<std::string>& command) {
-    Features features;
-    features.push_back(make_network_feature(policy, host));
-    features.push_back(make_trace_feature(policy, host));
-    features.push_back(make_write_watch_feature());
-    features.push_back(make_changes_feature(policy, host, command));
-    std::erase(features, nullptr);
-    return features;
-}
+/// One command in a sandbox of its own, with its attendant in this process.
+class Run final : public Tenant, private Attendant::Line {
+public:
+    Run(const std::vector<std::string>& command, StreamChoice streams, const SignalInbox& signals,
+        Oversight& oversight, Result& result)
+        : command_(command), streams_(streams), signals_(signals), oversight_(oversight), result_(result) {}
+
+    void occupy(Supervisor& supervisor) override {
+        supervisor_ = &supervisor;
+        const Plan& plan = supervisor.plan();
+        attendant_.reset();
+        if (!oversight_.begin(plan, command_, plan.start_folder, result_)) return;
+        supervisor.wake();
+        Attendant& attendant = attendant_.emplace(static_cast<Line&>(*this), &signals_, streams_, result_);
+        if (!plan.has_guest()) attendant.start_clock(plan.limits.wanted.timeout);
+
+        Spawn spawn{command_, plan.environment, plan.start_folder.str()};
+        const std::vector<int> descriptors = attendant.streams().describe(spawn);
+        supervisor.spawn(std::move(spawn), descriptors);
+        attendant.streams().close_inner_ends();
+        for (Wakeups wakeups; !supervisor.is_over(); attendant.check_output()) {
+            if (!supervisor.holds_streams()) attendant.watch_streams(wakeups);
+            supervisor.watch(wakeups);
+            if (!supervisor.is_ending()) attendant.watch_signals_and_clock(wakeups);
+            wakeups.wait();
+        }
+
+        supervisor.conclude();
+        supervisor.leave_to_exit();
+        supervisor.record_usage(result_);
+        supervisor.judge(supervisor.ending(), attendant.finish(), plan.limits.wanted, command_.front(),
+                         result_);
+        supervisor.finish(result_);
+    }
+
+    void hear(Channel::Received received) override {
+        if (job_of(received.message) != sole_job) fail("the sandbox's init sent a message out of turn");
+        if (std::holds_alternative<TerminalOpened>(received.message)) {
+            attendant_->hear_of_terminal(std::move(received.descriptors));
+        } else if (!supervisor_->holds_streams()) {
+            attendant_->hear_of_stop();
+        }
+    }
+
+    void hear_of_ready() override {
+        const Plan& plan = supervisor_->plan();
+        if (plan.has_guest())
+            attendant_->start_clock(plan.limits.wanted.timeout);  // a boot has its own limit
+        attendant_->start_streams(plan.limits.wanted.output);
+    }
+
+    void release_terminal() override {
+        if (attendant_) attendant_->release_terminal();
+    }
+
+private:
+    void signal(int number, Audience audience) override { supervisor_->signal({number, audience}); }
+    void kill(const Delivery& cause) override { supervisor_->end(cause); }
+    bool has_ended() const override { return supervisor_->is_ending(); }
+
+    const std::vector<std::string>& command_;
+    StreamChoice streams_;
+    const SignalInbox& signals_;
+    Oversight& oversight_;
+    Result& result_;
+    Supervisor* supervisor_ = nullptr;
+    std::optional<Attendant> attendant_;
+};
 
 }  // namespace
 
@@ -41,51 +88,17 @@ Result new_result() {
 
 void run_sandboxed(const Policy& policy, Host host, const std::vector<std::string>& command,
                    StreamChoice streams, Result& result) {
-    result.profile = policy.name;
-    result.isolation = name_of(policy.isolation);
-    require_security_module(policy.security);
-
     const SignalInbox signals;
-    const std::unique_ptr<Cgroup> cgroup = Cgroup::create(result.id);
-    if (cgroup) {
-        cgroup->set_limits(policy.limits);
-        host.has_cgroup = true;
-        host.cgroup_limits_cpu = cgroup->offers("cpu");
-        host.cgroup_limits_io = cgroup->offers("io");
-    }
-    Features features;  // first, so that a credential is revoked only after the sandbox is gone
-    std::optional<Sandbox> sandbox;
-    const auto start_init = [&] { sandbox.emplace(policy.isolation, cgroup ? cgroup->descriptor() : -1); };
-    Provisions provisions;
+    Oversight oversight(policy, host);
     try {
-        start_init();
-        features = make_features(policy, host, command);
-        for (const auto& feature : features) feature->provide(provisions);
-
-        // Each retry turns one fact about the host off, so this ends, and what runs is always what was
-        // planned.
-        for (std::vector<std::string> noticed;; start_init()) {
-            const Plan plan = make_plan(policy, host, result.id, provisions);
-            result.degraded = plan.degraded;
-            result.workspace_mode = name_of(plan.workspace.mode);
-            for (const std::string& line : plan.notices) {
-                if (!contains(noticed, line)) notice(noticed.emplace_back(line));
-            }
-            for (const auto& feature : features) feature->prepare(plan);
-            try {
-                sandbox->build(plan);
-                return Supervisor(*sandbox, plan, cgroup.get(), features, signals, streams, result)
-                    .run(command);
-            } catch (const NoStandIn&) {
-                host.stand_in.reset();
-            } catch (const SystemError& error) {
-                if (error.step != "mount a new overlay" || !std::exchange(host.overlay_works, false)) throw;
-            }
-        }
-    } catch (const SystemError& error) {
-        const std::string remedy = remedy_for(error);
-        fail("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
+        Run run(command, streams, signals, oversight, result);
+        launch(oversight.admit_program(command, result.id), host, oversight, command, run, result);
+    } catch (const std::exception& error) {
+        set_refused(result, error);
+        oversight.end(command, result);
+        throw;
     }
+    oversight.end(command, result);
 }
 
 }  // namespace agentbox

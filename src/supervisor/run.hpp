@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plan/plan.hpp"
 #include "supervisor/streams.hpp"
 
 namespace agentbox {

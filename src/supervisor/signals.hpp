@@ -22,6 +22,11 @@ private:
     Fd descriptor_;
 };
 
+/// The signals by which a terminal or a supervisor ends a job.
+constexpr bool ends_a_process(int signal) {
+    return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
+
 /// Stops this process as Ctrl-Z would, and with it the rest of its job if asked. Returns when continued.
 void suspend_self(bool whole_job);
 

@@ -26,28 +26,21 @@ bool is_same_file(int one, int other) {
     return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-/// /dev/stdout and its like open the pipe anew, which only its owner may.
-void give_to_sandbox(int pipe, const Identity& identity) {
-    if (identity.is_stand_in)
-        check(fchown(pipe, identity.outside.uid, identity.outside.gid), "hand over a pipe");
-}
-
 }  // namespace
 
-Streams::Streams(const Plan& plan, StreamChoice choice, Result& result) {
-    if (const auto& limit = plan.limits.wanted.output) budget_.limit = limit->count;
+Streams::Streams(StreamChoice choice, Result& result) {
+    budget_.most_captured = choice.most_captured;
 
-    if (!choice.pass_stdin || is_null_device(STDIN_FILENO)) {
+    if (!choice.pass_stdin || is_null_device(choice.input)) {
         kinds_[STDIN_FILENO] = Stream::null;
-    } else if (isatty(STDIN_FILENO) != 0) {
+    } else if (choice.input == STDIN_FILENO && isatty(STDIN_FILENO) != 0) {
         kinds_[STDIN_FILENO] = Stream::terminal;
         screen_ = STDIN_FILENO;
     } else {
-        passed_[STDIN_FILENO] = input_.emplace(STDIN_FILENO).descriptor();
-        give_to_sandbox(passed_[STDIN_FILENO], plan.identity);
+        passed_[STDIN_FILENO] = input_.emplace(choice.input).descriptor();
     }
-    add_output(STDOUT_FILENO, plan, choice, result);
-    add_output(STDERR_FILENO, plan, choice, result);
+    add_output(STDOUT_FILENO, choice, result);
+    add_output(STDERR_FILENO, choice, result);
 
     if (screen_ < 0) return;
     const bool has_keyboard = kinds_[STDIN_FILENO] == Stream::terminal;
@@ -55,7 +48,7 @@ Streams::Streams(const Plan& plan, StreamChoice choice, Result& result) {
                       has_keyboard && kinds_[STDOUT_FILENO] == Stream::terminal);
 }
 
-void Streams::add_output(int stream, const Plan& plan, StreamChoice choice, Result& result) {
+void Streams::add_output(int stream, StreamChoice choice, Result& result) {
     if (!choice.capture && isatty(stream) != 0) {
         kinds_[stream] = Stream::terminal;
         if (screen_ <= STDIN_FILENO) screen_ = stream;
@@ -67,7 +60,6 @@ void Streams::add_output(int stream, const Plan& plan, StreamChoice choice, Resu
         return;
     }
     Pipe pipe = make_pipe();
-    give_to_sandbox(pipe.write.get(), plan.identity);
     passed_[stream] = inner_ends_.emplace_back(std::move(pipe.write)).get();
     if (choice.capture) {
         relays_.emplace_back(std::move(pipe.read),
@@ -116,6 +108,14 @@ void Streams::drain() {
 bool Streams::is_drained() const {
     return std::all_of(relays_.begin(), relays_.end(),
                        [](const OutputRelay& relay) { return relay.is_done(); });
+}
+
+std::vector<int> Streams::still_held() const {
+    std::vector<int> held;
+    for (const OutputRelay& relay : relays_) {
+        if (relay.leftover() >= 0) held.push_back(relay.leftover());
+    }
+    return held;
 }
 
 int Streams::write_error() const {

@@ -10,115 +10,70 @@ namespace {
 using namespace protocol;
 using namespace std::chrono_literals;
 
-constexpr auto grace_after_term = 1s;
 constexpr auto patience_with_init = 5000ms;
+constexpr auto patience_with_guest = 30'000ms;
 constexpr auto patience_past_a_limit = 250ms;
-
-Fd only_descriptor(std::vector<Fd>& descriptors) {
-    if (descriptors.size() != 1) fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
-    return std::move(descriptors.front());
-}
-
-bool ends_a_process(int signal) {
-    return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
-}
-
-/// Under nohup, for one.
-bool is_ignored(int signal) {
-    struct sigaction action {};
-    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
+constexpr size_t most_waiting_signals = 256;
 
 }  // namespace
 
-Supervisor::Supervisor(Sandbox& sandbox, const Plan& plan, const Cgroup* cgroup, const Features& features,
-                       const SignalInbox& signals, StreamChoice choice, Result& result)
-    : plan_(plan),
-      cgroup_(cgroup),
-      features_(features),
-      signals_(signals),
-      result_(result),
-      sandbox_(sandbox),
-      streams_(plan, choice, result) {}
-
-void Supervisor::run(const std::vector<std::string>& command) {
-    // Sent ahead: init reads it only once every wall stands.
-    Spawn spawn{command, plan_.environment, plan_.start_folder.str()};
-    spawn.ends_sandbox = !plan_.host_scratch;  // a host folder must be measured before init removes it
-    const std::vector<int> descriptors = streams_.describe(spawn);
-    sandbox_.channel().send(std::move(spawn), descriptors);
-    streams_.close_inner_ends();
-
-    const auto is_over = [&] {
-        return totals_ || sandbox_.channel().has_ended() || (give_up_at_ && Clock::now() >= *give_up_at_);
-    };
-    for (Wakeups wakeups; !is_over(); check_limits()) {
-        watch(wakeups);
-        wakeups.wait();
-    }
-    broker_.reset();  // from here on, every call that it would have answered fails
-    if (!totals_) sandbox_.kill_and_wait();
-    // A cgroup must be empty to be removed, and a failed set-up may be tried again.
-    if (totals_ && cgroup_ == nullptr && !setup_failure_) sandbox_.leave_to_exit();
-
-    if (setup_failure_ && setup_failure_->error == 0) throw Error(setup_failure_->step);
-    if (setup_failure_) throw SystemError(setup_failure_->step, setup_failure_->error, setup_failure_->path);
-    if (!is_ready_ && !ending_.aborted_by && !ending_.limit) {
-        fail("the sandbox was killed while it was being set up; if the workspace is copied, raise --memory");
-    }
-    record_usage();
-    drain_output();
-    give_verdict(ending_, monitor_ ? monitor_->consumption() : Consumption(), plan_, command.front(),
-                 result_);
-    if (streams_.write_error() != 0 && result_.exit_code == 0) result_.exit_code = exit_code::undelivered;
-    if (!is_ready_) return;
-    for (const auto& feature : features_) feature->report(result_);
-    for (const auto& feature : features_) feature->finish(result_);
+void throw_failure(const SetupFailed& failure) {
+    if (failure.error == 0) throw Error(failure.step);
+    throw SystemError(failure.step, failure.error, failure.path);
 }
 
-void Supervisor::watch(Wakeups& wakeups) {
-    wakeups.on_readable(sandbox_.channel().descriptor(), [this] {
-        while (auto received = sandbox_.channel().receive()) hear(std::move(*received));
-    });
-    wakeups.on_readable(signals_.descriptor(), [this] {
-        while (const auto number = signals_.next()) on_signal(*number);
-    });
-    if (broker_ && is_ready_) wakeups.on_readable(broker_->descriptor(), [this] { broker_->answer(); });
-    if (give_up_at_) return wakeups.at(*give_up_at_, [] {});
+Supervisor::Supervisor(const Parts& parts, Tenant& tenant)
+    : sandbox_(parts.sandbox),
+      plan_(parts.plan),
+      provisions_(parts.provisions),
+      cgroup_(parts.cgroup),
+      features_(parts.features),
+      tenant_(tenant),
+      is_early_(tenant.is_early()) {}
 
-    if (kill_at_) {
-        wakeups.at(*kill_at_, [this] { end_sandbox(); });
-    } else if (const auto& timeout = plan_.limits.wanted.timeout) {
-        wakeups.at(start_ + *timeout, [this] { on_timeout(); });
-    }
-    if (!is_ready_) return;
-    streams_.watch_input(wakeups);
-    streams_.watch_output(wakeups);
-    monitor_->watch(wakeups);
+bool Supervisor::is_over() const {
+    return totals_ || sandbox_.channel().has_ended() || (give_up_at_ && Clock::now() >= *give_up_at_);
+}
+
+void Supervisor::watch(Wakeups& wakeups, bool has_processes) {
+    check_limits();
+    Channel& init = sandbox_.channel();
+    init.watch_backlog(wakeups);
+    wakeups.on_readable(init.has_ended() ? -1 : init.descriptor(), [this, &init] {
+        while (auto received = init.receive()) hear(std::move(*received));
+    });
+    if (give_up_at_) wakeups.at(*give_up_at_, [] {});
+    if (!monitor_) return;
+
+    brokers_.remove_if([](const Broker& broker) { return broker.descriptor() < 0; });
+    for (Broker& broker : brokers_) wakeups.on_readable(broker.descriptor(), [&broker] { broker.answer(); });
+    if (give_up_at_) return;
+    if (has_processes) monitor_->watch(wakeups);
     for (const auto& feature : features_) feature->watch(wakeups);
 }
 
 void Supervisor::hear(Channel::Received received) {
     Message& message = received.message;
-    if (const auto* ready = std::get_if<Ready>(&message); ready != nullptr && !is_ready_) {
-        on_ready(*ready, std::move(received.descriptors));
-    } else if (std::holds_alternative<Listening>(message) && !broker_) {
-        const Broker::Quotas quotas{
-            [this](pid_t thread) { return !give_up_at_ && monitor_->may_fork(thread); },
-            [this] { return monitor_->may_create_file(); }};
-        broker_.emplace(only_descriptor(received.descriptors), plan_, sandbox_.init_pid(), quotas);
-    } else if (std::holds_alternative<TerminalOpened>(message)) {
-        streams_.connect_terminal(only_descriptor(received.descriptors));
+    const auto* waited = std::get_if<Waited>(&message);
+    if (job_of(message) != sole_job || std::holds_alternative<TerminalOpened>(message) ||
+        (waited != nullptr && WIFSTOPPED(waited->status))) {
+        tenant_.hear(std::move(received));
+    } else if (const auto* ready = std::get_if<Ready>(&message); ready != nullptr && !is_ready_) {
+        sandbox_.accept(*ready, std::move(received.descriptors));
+        is_ready_ = true;
+        if (!is_early_) attach();
+        tenant_.hear_of_ready();
+    } else if (std::holds_alternative<Listening>(message) && (brokers_.empty() || !plan_.has_namespaces())) {
+        add_broker(std::move(received.descriptors));
     } else if (auto* failure = std::get_if<SetupFailed>(&message)) {
         setup_failure_ = std::move(*failure);
-        end_sandbox();
+        end();
     } else if (const auto* exec_failure = std::get_if<ExecFailed>(&message)) {
         ending_.exec_failure = *exec_failure;
-        end_sandbox();
-    } else if (const auto* waited = std::get_if<Waited>(&message)) {
-        if (WIFSTOPPED(waited->status)) return on_stopped();
+        end();
+    } else if (waited != nullptr) {
         ending_.wait_status = waited->status;
-        end_sandbox();
+        end();
     } else if (const auto* totals = std::get_if<Emptied>(&message)) {
         totals_ = *totals;
     } else {
@@ -126,116 +81,162 @@ void Supervisor::hear(Channel::Received received) {
     }
 }
 
-void Supervisor::on_ready(const Ready& ready, std::vector<Fd> descriptors) {
-    sandbox_.accept(ready, std::move(descriptors));
+void Supervisor::add_broker(std::vector<Fd> descriptors) {
+    if (descriptors.size() != 1) fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
+    const Broker::Quotas quotas{[this](pid_t thread) { return !give_up_at_ && monitor_->may_fork(thread); },
+                                [this] { return monitor_->may_create_file(); }};
+    brokers_.emplace_back(std::move(descriptors.front()), plan_, sandbox_.init_pid(), quotas,
+                          [this](const ObservedCall& call) {
+                              for (const auto& feature : features_) feature->observe(call);
+                          });
+}
+
+void Supervisor::attach() {
     Handles& handles = sandbox_.handles();
     monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables);
-    is_ready_ = true;
-    result_.layers = {plan_.has_namespaces(), plan_.landlock.abi, true, cgroup_ != nullptr};
     for (const auto& feature : features_) feature->attach(handles, *this);
 }
 
-/// While we are stopped nobody watches the limits, so only the user can stop us, and everything stops too.
-void Supervisor::on_stopped() {
-    Terminal* terminal = streams_.terminal();
-    const bool by_key = terminal != nullptr && terminal->take_suspend_key();
-    const bool by_signal =
-        asked_to_suspend_at_ && Clock::now() - *std::exchange(asked_to_suspend_at_, {}) < 5s;
-    if (by_key || by_signal) {
-        signal(SIGSTOP, Audience::everyone);
-        streams_.flush_output();
-        if (terminal != nullptr) terminal->release();
-        suspend_self(by_key);
-        signal(SIGCONT, Audience::everyone);
-    } else if (terminal != nullptr && terminal->takes_keys()) {
-        signal(SIGCONT, Audience::group);  // or the user would face a dead keyboard
-    }
+void Supervisor::wake() {
+    start_ = Clock::now();
+    if (std::exchange(is_early_, false) && is_ready_) attach();
 }
 
-void Supervisor::on_signal(int number) {
-    if (number == SIGWINCH && streams_.terminal() != nullptr) return streams_.terminal()->copy_size();
-    if (number == SIGTSTP) asked_to_suspend_at_ = Clock::now();
-    if (ends_a_process(number) && !is_ready_ && !is_ignored(number)) {
-        ending_.aborted_by = number;
-        return end_sandbox();
+void Supervisor::spawn(Spawn request, const std::vector<int>& streams) {
+    // /dev/stdout and its like open the pipe anew, which only its owner may.
+    if (const Identity& identity = plan_.identity; identity.is_stand_in) {
+        for (const int stream : streams)
+            check(fchown(stream, identity.outside.uid, identity.outside.gid), "hand over a pipe");
     }
-    // These come to a whole job from a terminal or a supervisor. The others are a program's own business.
-    const bool is_for_job = ends_a_process(number) || number == SIGTSTP || number == SIGCONT;
-    signal(number, is_for_job ? Audience::group : Audience::command);
-    if (ends_a_process(number)) signal(SIGCONT, Audience::group);
+    for (const auto& feature : features_)
+        feature->begin(request.arguments, request.environment, request.folder);
+    // A host folder must be measured before init removes it.
+    request.ends_sandbox = request.job == sole_job && !plan_.host_scratch;
+    sandbox_.channel().post(std::move(request), streams);
 }
 
-void Supervisor::on_timeout() {
-    if (give_up_at_) return;
-    ending_.limit = Reason::timeout;
-    if (!is_ready_) return end_sandbox();
-    signal(SIGTERM, Audience::everyone);
-    signal(SIGCONT, Audience::everyone);
-    kill_at_ = Clock::now() + grace_after_term;
+void Supervisor::signal(const Signal& signal) {
+    // Init could be too busy to read, and we must never wait for it.
+    Channel& init = sandbox_.channel();
+    if (!give_up_at_ && init.backlog() < most_waiting_signals) init.post(signal);
+}
+
+void Supervisor::end_job(JobId job) {
+    if (!give_up_at_) sandbox_.channel().post(EndJob{job});
+}
+
+void Supervisor::pause(bool is_wanted) {
+    is_paused_ = is_wanted;
+    signal({is_wanted ? SIGSTOP : SIGCONT, Audience::everyone});
+}
+
+void Supervisor::hold_streams(std::function<void()> on_end) {
+    on_end_while_held_ = std::move(on_end);
+    tenant_.release_terminal();
+}
+
+void Supervisor::end_hold() {
+    if (const auto on_end = std::exchange(on_end_while_held_, nullptr)) on_end();
+}
+
+const Consumption& Supervisor::consumption() const {
+    static constexpr Consumption nothing;
+    return monitor_ ? monitor_->consumption() : nothing;
 }
 
 void Supervisor::check_limits() {
-    std::optional<Reason> broken;
-    if (streams_.budget().is_exceeded) broken = Reason::output;
-    if (monitor_ && monitor_->consumption().broke_cpu_time) broken = Reason::cpu_time;
-    if (monitor_ && monitor_->consumption().broke_memory) broken = Reason::memory;
-    if (broken) end_run(*broken);
+    if (consumption().broke_memory) end_run(Reason::memory);
+    if (consumption().broke_cpu_time) end_run(Reason::cpu_time);
 }
 
-void Supervisor::end_run(Reason reason) {
-    if (!ending_.limit) ending_.limit = reason;
-    end_sandbox();
-}
-
-void Supervisor::signal(int number, Audience audience) {
-    // Init could be too busy to read, and we must never wait for it.
-    pollfd writable{sandbox_.channel().descriptor(), POLLOUT, 0};
-    if (!give_up_at_ && poll(&writable, 1, 0) > 0) sandbox_.channel().send(Signal{number, audience});
-}
-
-void Supervisor::end_sandbox() {
+void Supervisor::end(const Delivery& cause) {
+    if (!ending_.limit) ending_.limit = cause.limit;
+    if (!ending_.aborted_by) ending_.aborted_by = cause.aborted_by;
     if (give_up_at_) return;
+    auto patience = plan_.has_guest() ? patience_with_guest : patience_with_init;
+    if (ending_.limit && plan_.has_namespaces()) patience = patience_past_a_limit;  // killing init kills all
     // A set-up that is under way would start the command before it saw the hang-up.
-    const bool is_urgent = ending_.limit && plan_.has_namespaces();  // killing init then kills the rest
-    give_up_at_ = Clock::now() + (!is_ready_ ? 0ms : is_urgent ? patience_past_a_limit : patience_with_init);
+    give_up_at_ = Clock::now() + (is_ready_ ? patience : 0ms);
     // Before the hang-up, a host folder still exists to be measured.
     if (monitor_ && plan_.host_scratch) monitor_->note_command_ended();
     sandbox_.hang_up();
     if (monitor_ && !plan_.host_scratch) monitor_->note_command_ended();
 }
 
-void Supervisor::record_usage() {
-    using Milliseconds = std::chrono::duration<double, std::milli>;
-    result_.usage.wall_ms = Milliseconds(Clock::now() - start_).count();
+void Supervisor::conclude() {
+    end_hold();
+    brokers_.clear();  // from here on, every call that they would have answered fails
+    if (!totals_) sandbox_.kill_and_wait();
+    if (setup_failure_) throw_failure(*setup_failure_);
+    if (!is_ready_ && !ending_.aborted_by && !ending_.limit) {
+        fail("the sandbox was killed while it was being set up; if the workspace is copied, raise --memory");
+    }
     if (!monitor_) return;
     const Emptied totals = totals_.value_or(Emptied());
     monitor_->note_totals(std::chrono::microseconds(totals.cpu_microseconds), totals.largest_process_bytes,
                           totals.processes_killed);
-    result_.usage.cpu_ms = Milliseconds(monitor_->consumption().cpu_time).count();
-    result_.usage.peak_memory_bytes = monitor_->consumption().peak_memory;
+    if (!ending_.limit && consumption().broke_memory) ending_.limit = Reason::memory;
+    if (!ending_.limit && consumption().broke_cpu_time) ending_.limit = Reason::cpu_time;
 }
 
-void Supervisor::drain_output() {
-    // A command that ended by itself has all its output delivered, however slow the reader.
-    const auto last_moment =
-        ending_.limit == Reason::timeout ? Clock::now() + grace_after_term : Clock::time_point::max();
-    bool is_abandoned = false;
-    streams_.drain();
-    for (Wakeups wakeups; !streams_.is_drained() && !is_abandoned; wakeups.wait()) {
-        streams_.watch_output(wakeups);
-        wakeups.at(last_moment, [&] { is_abandoned = true; });
-        wakeups.on_readable(signals_.descriptor(),
-                            [&] { is_abandoned = ends_a_process(signals_.next().value_or(0)); });
+void Supervisor::leave_to_exit() {
+    // A cgroup must be empty to be removed.
+    if (totals_ && cgroup_ == nullptr) sandbox_.leave_to_exit();
+}
+
+void Supervisor::record_usage(Result& result) const {
+    using Milliseconds = std::chrono::duration<double, std::milli>;
+    result.usage.wall_ms = Milliseconds(Clock::now() - start_).count();
+    result.usage.cpu_ms = Milliseconds(consumption().cpu_time).count();
+    result.usage.peak_memory_bytes = consumption().peak_memory;
+}
+
+/// A shared limit that only makes calls fail is told to one command, not to all that follow.
+Consumption Supervisor::take_new_refusals() {
+    if (monitor_ && !give_up_at_ && !is_over()) {
+        monitor_->note_command_ended();
+        if (cgroup_ != nullptr) monitor_->note_totals({}, 0, 0);
+        check_limits();
     }
-    if (Terminal* terminal = streams_.terminal()) terminal->release();
-    check_limits();
-    result_.usage.output_bytes = streams_.budget().used;
-    result_.truncated = streams_.budget().is_truncated || is_abandoned;
-    if (const int error = streams_.write_error(); error != 0) {
-        result_.truncated = true;
-        notice(result_.error.emplace(
-            fmt::format("cannot write the command's output: {}", std::strerror(error))));
+    Consumption seen = consumption();
+    seen.reached_pids &= !std::exchange(told_.reached_pids, seen.reached_pids);
+    seen.reached_disk &= !std::exchange(told_.reached_disk, seen.reached_disk);
+    return seen;
+}
+
+void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& limits,
+                       const std::string& program, Result& result) {
+    const Consumption seen = take_new_refusals();
+    // A timeout is broken a whole grace before anything is killed for it.
+    if (!ending.limit || delivery.limit == Reason::timeout) ending.limit = delivery.limit;
+    if (!ending.limit) ending.limit = ending_.limit;
+    if (!ending.aborted_by) ending.aborted_by = delivery.aborted_by;
+    result.usage.output_bytes = delivery.output_bytes;
+    result.truncated = delivery.is_truncated;
+    if (delivery.write_error != 0) {
+        notice(result.error.emplace(
+            fmt::format("cannot write the command's output: {}", std::strerror(delivery.write_error))));
     }
+    if (ending.limit) {
+        Plan as_run = plan_;
+        as_run.limits.wanted = limits;
+        give_verdict(ending, seen, as_run, program, result);
+    } else {
+        give_verdict(ending, seen, plan_, program, result);
+    }
+    if (delivery.write_error != 0 && result.exit_code == 0) result.exit_code = exit_code::undelivered;
+    report(result);
+}
+
+void Supervisor::report(Result& result) const {
+    if (!monitor_) return;
+    result.layers = {plan_.has_namespaces(), plan_.landlock.abi, true, cgroup_ != nullptr};
+    for (const auto& feature : features_) feature->report(result);
+}
+
+void Supervisor::finish(Result& result) const {
+    if (!monitor_) return;
+    for (const auto& feature : features_) feature->finish(result);
 }
 
 }  // namespace agentbox

@@ -1,61 +1,120 @@
 #pragma once
 
+#include <list>
+
 #include "isolation/broker.hpp"
 #include "isolation/sandbox.hpp"
+#include "supervisor/delivery.hpp"
 #include "supervisor/feature.hpp"
-#include "supervisor/signals.hpp"
-#include "supervisor/streams.hpp"
 #include "supervisor/verdict.hpp"
 
 namespace agentbox {
 
 using Features = std::vector<std::unique_ptr<Feature>>;
 
-/// One sandbox's life, from outside: spawn, watch, destroy.
-class Supervisor final : private Controls {
-public:
-    /// `sandbox` has been given `plan`. `cgroup` may be null.
-    Supervisor(Sandbox& sandbox, const Plan& plan, const Cgroup* cgroup, const Features& features,
-               const SignalInbox& signals, StreamChoice choice, Result& result);
+class Supervisor;
 
-    /// Runs the command to its end and fills the result. Throws if it could not be started.
-    void run(const std::vector<std::string>& command);
+/// What a sandbox is for: one run, a named sandbox's many commands, or a pool's wait for one.
+class Tenant {
+public:
+    virtual ~Tenant() = default;
+
+    /// Init is setting up. Keeps the event loop going until the sandbox is over. Comes again, with a new
+    /// sandbox, if it throws an error that set-up can fall back from.
+    virtual void occupy(Supervisor& supervisor) = 0;
+    /// A message about a command. The sole job's end is the supervisor's business, and does not come here.
+    virtual void hear(Channel::Received received) = 0;
+    virtual void hear_of_ready() {}
+    /// The sandbox is being built ahead of its use, and the features must wait for `Supervisor::wake`.
+    virtual bool is_early() const { return false; }
+    virtual void release_terminal() {}
+};
+
+/// One sandbox's life, from outside: set-up, the features, the limits that its commands share, the end.
+class Supervisor final : public Controls {
+public:
+    struct Parts {
+        Sandbox& sandbox;  ///< has been given `plan`
+        const Plan& plan;
+        const Provisions& provisions;
+        const Cgroup* cgroup;  ///< may be null
+        const Features& features;
+    };
+
+    Supervisor(const Parts& parts, Tenant& tenant);
+
+    const Plan& plan() const { return plan_; }
+    const Provisions& provisions() const { return provisions_; }
+    const Features& features() const { return features_; }
+    /// Every wall stands, and any guest has booted.
+    bool is_ready() const { return is_ready_; }
+    bool is_ending() const { return give_up_at_.has_value(); }
+    bool is_over() const;
+    bool holds_streams() const { return on_end_while_held_ != nullptr; }
+    bool is_paused() const { return is_paused_; }
+
+    /// One turn of the event loop. An empty sandbox needs no watch on its limits.
+    void watch(Wakeups& wakeups, bool has_processes = true);
+    /// Starts the clock of `record_usage`. An early sandbox's features, prepared by now, get attached.
+    void wake();
+    /// Init reads it only once every wall stands. `streams` become the sandbox's user's.
+    void spawn(protocol::Spawn request, const std::vector<int>& streams);
+    void signal(const protocol::Signal& signal);
+    void end_job(protocol::JobId job);
+    /// Kills everything. The first limit that is given counts as the cause.
+    void end(const Delivery& cause = {});
+
+    /// Once it is over: makes sure of that. Throws if it never stood.
+    void conclude();
+    /// Spares a process that is about to exit the wait for init.
+    void leave_to_exit();
+    /// How the sole job ended, and the limit that ended the sandbox.
+    const Ending& ending() const { return ending_; }
+    /// Gives a command its verdict and the features' reports. `limits` are those that it ran under.
+    void judge(Ending ending, const Delivery& delivery, const Limits& limits, const std::string& program,
+               Result& result);
+    /// What the whole sandbox has used.
+    void record_usage(Result& result) const;
+    void report(Result& result) const;
+    /// After `conclude`: the features' last step.
+    void finish(Result& result) const;
+
+    const Consumption& consumption() const override;
+    void end_run(Reason reason) override { end({.limit = reason}); }
+    void pause(bool is_wanted) override;
+    void hold_streams(std::function<void()> on_end) override;
+    void release_streams() override { on_end_while_held_ = nullptr; }
 
 private:
-    const Consumption& consumption() const override { return monitor_->consumption(); }
-    void end_run(Reason reason) override;
-
-    void watch(Wakeups& wakeups);
     void hear(Channel::Received received);
-    void on_ready(const protocol::Ready& ready, std::vector<Fd> descriptors);
-    void on_stopped();
-    void on_signal(int number);
-    void on_timeout();
+    void add_broker(std::vector<Fd> descriptors);
+    void attach();
     void check_limits();
-    void signal(int number, protocol::Audience audience);
-    void end_sandbox();
-    void drain_output();
-    void record_usage();
-
-    const Plan& plan_;
-    const Cgroup* cgroup_;
-    const Features& features_;
-    const SignalInbox& signals_;
-    Result& result_;
-    const Clock::time_point start_ = Clock::now();
+    void end_hold();
+    Consumption take_new_refusals();
 
     Sandbox& sandbox_;
-    Streams streams_;
-    std::optional<Monitor> monitor_;
-    std::optional<Broker> broker_;
+    const Plan& plan_;
+    const Provisions& provisions_;
+    const Cgroup* cgroup_;
+    const Features& features_;
+    Tenant& tenant_;
+    Clock::time_point start_ = Clock::now();
 
+    std::optional<Monitor> monitor_;  ///< there once the features are attached
+    std::list<Broker> brokers_;
     Ending ending_;
+    Consumption told_;
     std::optional<protocol::SetupFailed> setup_failure_;
     std::optional<protocol::Emptied> totals_;
+    bool is_early_;
     bool is_ready_ = false;
-    std::optional<Clock::time_point> kill_at_;     ///< the end of the grace after SIGTERM
+    bool is_paused_ = false;
     std::optional<Clock::time_point> give_up_at_;  ///< set once init has been told to end everything
-    std::optional<Clock::time_point> asked_to_suspend_at_;
+    std::function<void()> on_end_while_held_;
 };
+
+/// The error that a failed set-up stands for.
+[[noreturn]] void throw_failure(const protocol::SetupFailed& failure);
 
 }  // namespace agentbox

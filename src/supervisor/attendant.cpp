@@ -1,0 +1,127 @@
+#include "supervisor/attendant.hpp"
+
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+using protocol::Audience;
+using namespace std::chrono_literals;
+
+/// Under nohup, for one.
+bool is_ignored(int signal) {
+    struct sigaction action {};
+    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
+
+Attendant::Attendant(Line& line, const SignalInbox* signals, StreamChoice choice, Result& result)
+    : line_(line), signals_(signals), streams_(choice, result) {}
+
+void Attendant::start_clock(Limit<Duration> timeout) {
+    if (timeout) deadline_ = Clock::now() + *timeout;
+}
+
+void Attendant::start_streams(Limit<Bytes> most_output) {
+    if (most_output) streams_.limit_output(most_output->count);
+    is_running_ = true;
+}
+
+void Attendant::hear_of_terminal(std::vector<Fd> descriptors) {
+    if (descriptors.size() != 1) fail("cannot receive the command's terminal; raise 'ulimit -n'");
+    streams_.connect_terminal(std::move(descriptors.front()));
+}
+
+/// While we are stopped nobody watches the limits, so only the user can stop us, and everything stops too.
+void Attendant::hear_of_stop() {
+    Terminal* terminal = streams_.terminal();
+    const bool by_key = terminal != nullptr && terminal->take_suspend_key();
+    const bool by_signal =
+        asked_to_suspend_at_ && Clock::now() - *std::exchange(asked_to_suspend_at_, {}) < 5s;
+    if (by_key || by_signal) {
+        line_.signal(SIGSTOP, Audience::everyone);
+        streams_.flush_output();
+        release_terminal();
+        suspend_self(by_key);
+        line_.signal(SIGCONT, Audience::everyone);
+    } else if (terminal != nullptr && terminal->takes_keys()) {
+        line_.signal(SIGCONT, Audience::group);  // or the user would face a dead keyboard
+    }
+}
+
+void Attendant::release_terminal() {
+    if (Terminal* terminal = streams_.terminal()) terminal->release();
+}
+
+void Attendant::watch_streams(Wakeups& wakeups) {
+    if (!is_running_ || is_killed_) return;
+    streams_.watch_input(wakeups);
+    streams_.watch_output(wakeups);
+}
+
+void Attendant::watch_signals_and_clock(Wakeups& wakeups) {
+    if (signals_ != nullptr) {
+        wakeups.on_readable(signals_->descriptor(), [this] {
+            while (const auto number = signals_->next()) on_signal(*number);
+        });
+    }
+    if (deadline_ && !is_killed_) wakeups.at(*deadline_, [this] { on_timeout(); });
+}
+
+void Attendant::on_signal(int number) {
+    if (number == SIGWINCH && streams_.terminal() != nullptr) return streams_.terminal()->copy_size();
+    if (number == SIGTSTP) asked_to_suspend_at_ = Clock::now();
+    if (ends_a_process(number) && !is_running_ && !is_ignored(number)) {
+        delivery_.aborted_by = number;
+        return kill();
+    }
+    // These come to a whole job from a terminal or a supervisor. The others are a program's own business.
+    const bool is_for_job = ends_a_process(number) || number == SIGTSTP || number == SIGCONT;
+    line_.signal(number, is_for_job ? Audience::group : Audience::command);
+    if (ends_a_process(number)) line_.signal(SIGCONT, Audience::group);
+}
+
+void Attendant::on_timeout() {
+    if (line_.has_ended()) return;
+    const bool has_had_grace = delivery_.limit.has_value();
+    delivery_.limit = Reason::timeout;
+    if (has_had_grace || !is_running_) return kill();
+    line_.signal(SIGTERM, Audience::everyone);
+    line_.signal(SIGCONT, Audience::everyone);
+    deadline_ = Clock::now() + grace_after_term;
+}
+
+void Attendant::check_output() {
+    if (!streams_.budget().is_exceeded) return;
+    if (!delivery_.limit) delivery_.limit = Reason::output;
+    kill();
+}
+
+void Attendant::kill() {
+    if (!std::exchange(is_killed_, true)) line_.kill(delivery_);
+}
+
+const Delivery& Attendant::finish() {
+    // A command that ended by itself has all its output delivered, however slow the reader.
+    const auto last_moment =
+        delivery_.limit == Reason::timeout ? Clock::now() + grace_after_term : Clock::time_point::max();
+    bool is_abandoned = false;
+    streams_.drain();
+    for (Wakeups wakeups; !streams_.is_drained() && !is_abandoned; wakeups.wait()) {
+        streams_.watch_output(wakeups);
+        wakeups.at(last_moment, [&] { is_abandoned = true; });
+        if (signals_ == nullptr) continue;
+        wakeups.on_readable(signals_->descriptor(),
+                            [&] { is_abandoned = ends_a_process(signals_->next().value_or(0)); });
+    }
+    release_terminal();
+    const OutputBudget& budget = streams_.budget();
+    if (budget.is_exceeded && !delivery_.limit) delivery_.limit = Reason::output;
+    delivery_.output_bytes = budget.used;
+    delivery_.write_error = streams_.write_error();
+    delivery_.is_truncated = budget.is_truncated || is_abandoned || delivery_.write_error != 0;
+    return delivery_;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "supervisor/delivery.hpp"
+#include "supervisor/signals.hpp"
+#include "supervisor/streams.hpp"
+
+namespace agentbox {
+
+/// One command's life, on the caller's side: streams, terminal, signals, timeout and output limit.
+/// It is in the supervisor's process for `run`, and in a process of its own for `exec`.
+class Attendant {
+public:
+    /// The way to the command.
+    class Line {
+    public:
+        virtual ~Line() = default;
+        virtual void signal(int number, protocol::Audience audience) = 0;
+        /// Kills it, and all that it has started.
+        virtual void kill(const Delivery& cause) = 0;
+        virtual bool has_ended() const = 0;
+    };
+
+    /// `signals` may be null. Captured output goes into `result`.
+    Attendant(Line& line, const SignalInbox* signals, StreamChoice choice, Result& result);
+
+    Streams& streams() { return streams_; }
+    void start_clock(Limit<Duration> timeout);
+    /// The command is running, or about to.
+    void start_streams(Limit<Bytes> most_output);
+    void hear_of_terminal(std::vector<Fd> descriptors);
+    void hear_of_stop();
+    void release_terminal();
+
+    void watch_streams(Wakeups& wakeups);
+    void watch_signals_and_clock(Wakeups& wakeups);
+    /// After each turn of the loop.
+    void check_output();
+    const Delivery& delivery() const { return delivery_; }
+
+    /// The command has ended. Delivers what it wrote.
+    const Delivery& finish();
+
+private:
+    void on_signal(int number);
+    void on_timeout();
+    void kill();
+
+    Line& line_;
+    const SignalInbox* signals_;
+    Streams streams_;
+    Delivery delivery_;
+    bool is_running_ = false;
+    bool is_killed_ = false;
+    std::optional<Clock::time_point> deadline_;  ///< the timeout, and then the end of its grace
+    std::optional<Clock::time_point> asked_to_suspend_at_;
+};
+
+}  // namespace agentbox

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+
+#include "supervisor/result.hpp"
+
+namespace agentbox {
+
+/// How long processes have between SIGTERM and SIGKILL.
+constexpr std::chrono::seconds grace_after_term{1};
+
+/// What only the caller's side sees of a command.
+struct Delivery {
+    std::optional<Reason> limit;    ///< the timeout or the output limit, if one was broken
+    std::optional<int> aborted_by;  ///< a signal that came before the command could get it
+    uint64_t output_bytes = 0;
+    bool is_truncated = false;
+    int write_error = 0;
+
+    void fields(auto& visit) { visit(limit, aborted_by, output_bytes, is_truncated, write_error); }
+};
+
+}  // namespace agentbox

@@ -1,0 +1,97 @@
+#include "supervisor/launch.hpp"
+
+#include "host/remedy.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+void require_security_module(const SecurityModulePolicy& security) {
+    if (!security.apparmor_profile.empty() && !has_apparmor()) {
+        fail(
+            "security.apparmor_profile is set, but AppArmor is not active on this host; enable it or remove "
+            "the key");
+    }
+    if (!security.selinux_label.empty() && !has_selinux()) {
+        fail(
+            "security.selinux_label is set, but SELinux is not active on this host; enable it or remove the "
+            "key");
+    }
+}
+
+Features make_features(const Policy& policy, const Host& host, Oversight& oversight,
+                       const std::vector<std::string>& label) {
+    Features features = oversight.make_features();
+    features.insert(features.begin(), make_microvm_feature(policy, host));
+    features.push_back(make_trace_feature(policy, host));
+    features.push_back(make_write_watch_feature());
+    features.push_back(make_changes_feature(policy, host, label));
+    std::erase(features, nullptr);
+    return features;
+}
+
+std::unique_ptr<Cgroup> make_cgroup(const Policy& policy, const std::string& id, Host& host) {
+    std::unique_ptr<Cgroup> cgroup = Cgroup::create(id);
+    if (!cgroup) return nullptr;
+    cgroup->set_limits(limits_with_monitor(policy));
+    host.has_cgroup = true;
+    host.cgroup_limits_cpu = cgroup->offers("cpu");
+    host.cgroup_limits_io = cgroup->offers("io");
+    return cgroup;
+}
+
+}  // namespace
+
+void launch(const Policy& policy, Host& host, Oversight& oversight, const std::vector<std::string>& label,
+            Tenant& tenant, Result& result) {
+    result.profile = policy.name;
+    result.isolation = name_of(policy.isolation);
+    require_security_module(policy.security);
+
+    const std::unique_ptr<Cgroup> cgroup = make_cgroup(policy, result.id, host);
+    Features features;  // first, so that a credential is revoked only after the sandbox is gone
+    std::optional<Sandbox> sandbox;
+    const auto start_init = [&] { sandbox.emplace(policy.isolation, cgroup ? cgroup->descriptor() : -1); };
+    Provisions provisions;
+    try {
+        start_init();
+        features = make_features(policy, host, oversight, label);
+        for (const auto& feature : features) feature->provide(provisions);
+
+        // Each fallback turns one fact about the host off, so this ends, and what runs is always what was
+        // planned.
+        for (std::vector<std::string> noticed;; start_init()) {
+            const Plan plan = make_plan(policy, host, result.id, provisions);
+            result.degraded = plan.degraded;
+            result.workspace_mode = name_of(plan.workspace.mode);
+            for (const std::string& line : plan.notices) {
+                if (!contains(noticed, line)) notice(noticed.emplace_back(line));
+            }
+            for (const auto& feature : features) {
+                if (!tenant.is_early()) feature->prepare(plan);
+            }
+            try {
+                sandbox->build(plan);
+                Supervisor supervisor({*sandbox, plan, provisions, cgroup.get(), features}, tenant);
+                return tenant.occupy(supervisor);
+            } catch (const StartOver&) {
+                continue;
+            } catch (const NoStandIn&) {
+                host.stand_in.reset();
+            } catch (const SystemError& error) {
+                if (error.step != "mount a new overlay" || !std::exchange(host.overlay_works, false)) throw;
+            }
+        }
+    } catch (const SystemError& error) {
+        const std::string remedy = remedy_for(error);
+        fail("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
+    }
+}
+
+void set_refused(Result& result, const std::exception& error) {
+    result.reason = Reason::setup_error;
+    result.exit_code = exit_code::refused;
+    result.error = error.what();
+}
+
+}  // namespace agentbox
