@@ -13,29 +13,8 @@
 namespace agentbox {
 namespace {
 
-/// Any flag that a command takes.
-struct KnownFlag {
-    std::string_view names;
-    std::string_view placeholder;
-    std::string_view help;  ///< empty for one that is only refused
-    const Option* option = nullptr;
-    const Flag* flag = nullptr;
-
-    std::string long_name() const { return std::string(names.substr(names.find("--"))); }
-};
-
-std::vector<KnownFlag> known_flags(const Syntax& syntax) {
-    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
-    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
-    if (!syntax.takes_policy) return known;
-    known.push_back({"-p,--profile", "NAME|FILE", "a profile to lay over the last (default: high)"});
-    known.push_back({"--set", "KEY=VALUE", "set any profile key"});
-    for (const Option& option : options()) {
-        for (const Flag& flag : option.flags)
-            known.push_back({flag.names, flag.placeholder, option.help, &option, &flag});
-    }
-    return known;
-}
+/// No real argument can hold a null byte.
+constexpr std::string_view syntax_request{"-\0", 2};
 
 void print_help(const Syntax& syntax, const std::vector<KnownFlag>& known) {
     std::string text = fmt::format("{}\n\nOptions:\n", trim(syntax.usage));
@@ -46,15 +25,6 @@ void print_help(const Syntax& syntax, const std::vector<KnownFlag>& known) {
                             flag.help);
     }
     print(text);
-}
-
-const KnownFlag* find_flag(const std::vector<KnownFlag>& known, std::string_view name) {
-    for (const KnownFlag& flag : known) {
-        if (flag.names.starts_with(name) || flag.names.ends_with(name)) {
-            if (contains(split(flag.names, ','), name)) return &flag;
-        }
-    }
-    return nullptr;
 }
 
 std::string complain_of_unknown(const std::vector<KnownFlag>& known, std::string_view name) {
@@ -132,11 +102,45 @@ void take_flag(const KnownFlag& flag, const std::string& value, ParsedArguments&
 
 }  // namespace
 
+std::vector<KnownFlag> known_flags(const Syntax& syntax) {
+    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
+    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
+    if (!syntax.takes_policy) return known;
+    known.push_back({"-p,--profile", "NAME|FILE", "a profile to lay over the last (default: high)"});
+    known.push_back({"--set", "KEY=VALUE", "set any profile key"});
+    for (const Option& option : options()) {
+        for (const Flag& flag : option.flags)
+            known.push_back({flag.names, flag.placeholder, option.help, &option, &flag});
+    }
+    return known;
+}
+
+const KnownFlag* find_flag(const std::vector<KnownFlag>& known, std::string_view name) {
+    for (const KnownFlag& flag : known) {
+        if (flag.names.starts_with(name) || flag.names.ends_with(name)) {
+            if (contains(split(flag.names, ','), name)) return &flag;
+        }
+    }
+    return nullptr;
+}
+
+Syntax syntax_of(int (*main)(Arguments), const std::string& action) {
+    std::vector<std::string> arguments{std::string(syntax_request)};
+    if (!action.empty()) arguments.insert(arguments.begin(), action);
+    try {
+        main(arguments);
+    } catch (const Syntax& syntax) {
+        return syntax;
+    }
+    fail("a command did not read its arguments");
+}
+
 void ParsedArguments::throw_if_wrong() const {
     if (error) throw Error(*error);
 }
 
 ParsedArguments parse_arguments(const Syntax& syntax, Arguments arguments) {
+    if (!arguments.empty() && arguments.back() == syntax_request) throw Syntax(syntax);
     const std::vector<KnownFlag> known = known_flags(syntax);
     ParsedArguments parsed;
     Sorted sorted = sort_words(syntax, known, arguments, parsed);

@@ -24,6 +24,25 @@ struct Syntax {
     bool ends_at_operand = false;  ///< all from the first operand on is left as it is
 };
 
+/// Any flag that a command takes.
+struct KnownFlag {
+    std::string_view names;
+    std::string_view placeholder;
+    std::string_view help;  ///< empty for one that is not shown
+    const Option* option = nullptr;
+    const Flag* flag = nullptr;
+
+    std::string long_name() const { return std::string(names.substr(names.find("--"))); }
+};
+
+std::vector<KnownFlag> known_flags(const Syntax& syntax);
+/// Null if there is none.
+const KnownFlag* find_flag(const std::vector<KnownFlag>& known, std::string_view name);
+
+/// What a command would parse after `action`, which may be empty. Each command parses before it acts, and
+/// is stopped there.
+Syntax syntax_of(int (*main)(Arguments), const std::string& action);
+
 struct ParsedArguments {
     std::map<std::string, std::string> flags;  ///< the command's own, by name
     std::vector<std::string> profiles;

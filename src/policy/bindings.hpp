@@ -45,7 +45,8 @@ Binding choice(Field field, const std::vector<std::string_view>& names) {
             },
             [=](const Policy& policy) {
                 return Value(std::string(names.at(static_cast<size_t>(field(policy)))));
-            }};
+            },
+            names};
 }
 
 template <typename Field, typename Parse>
