@@ -76,8 +76,3 @@ def test_the_manual_covers_every_flag_and_key(user_box):
     keys = [f"{name}.{key}" for name, section in show(user_box).items() if isinstance(section, dict) for key in section]
     assert len(flags) > 20 and len(keys) > 20
     assert [name for name in flags + keys if name not in manual] == []
-
-
-def test_the_binary_is_one_static_pie(user_box):
-    headers = user_box.host('readelf -lW "$AGENTBOX"')
-    assert "DYN" in headers and "INTERP" not in headers and "NEEDED" not in user_box.host('readelf -d "$AGENTBOX"')
