@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "isolation/guest/sessions.hpp"
 #include "isolation/network.hpp"
 #include "isolation/spawn.hpp"
 #include "sys/error.hpp"
@@ -105,6 +106,7 @@ void Jobs::signal_everyone(int number) const {
         kill(-1, number);
         return;
     }
+    if (!guest::kernel_has_subreapers()) return guest::signal_session(getpid(), number);
     for (const ProcessEntry& process : descendants_of(getpid())) kill(process.pid, number);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "isolation/guest/sessions.hpp"
 #include "sys/error.hpp"
 #include "sys/files.hpp"
 #include "sys/processes.hpp"
@@ -45,7 +46,7 @@ void Keepers::become_keeper(JobId job, Fd init, const std::function<void(Channel
     Channel channel(std::move(init), largest_message);
     try {
         prctl(PR_SET_NAME, "agentbox-keeper");
-        check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
+        if (guest::kernel_has_subreapers()) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
         check(setsid(), "start a session");
         life(channel);
         _exit(EXIT_SUCCESS);
@@ -95,6 +96,9 @@ void Keepers::note_change(pid_t child, int status) {
     if (!keeper.has_reported_end) supervisor_.send(Waited{W_EXITCODE(0, SIGKILL), job});
     // A keeper exits with success only when it has no children.
     if (status == 0) {
+        supervisor_.send(Emptied{.job = job});
+    } else if (!guest::kernel_has_subreapers()) {
+        guest::signal_session(child, SIGKILL);
         supervisor_.send(Emptied{.job = job});
     } else {
         keeperless_.push_back(job);

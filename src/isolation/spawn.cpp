@@ -70,7 +70,8 @@ struct Child {
         for (int stream = 0; stream < std::ssize(streams); ++stream)
             check(dup2(streams[stream], stream), "connect the streams");
         check(chdir(request.folder.c_str()), "start in the folder", request.folder);
-        check(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close inherited descriptors");
+        // gVisor takes no greater number.
+        check(close_range(STDERR_FILENO + 1, INT32_MAX, CLOSE_RANGE_CLOEXEC), "close inherited descriptors");
         if (plan.has_namespaces()) {
             apply_process_limits(plan);
         } else {

@@ -93,7 +93,8 @@ void Supervisor::add_broker(std::vector<Fd> descriptors) {
 
 void Supervisor::attach() {
     Handles& handles = sandbox_.handles();
-    monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables);
+    monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables,
+                     handles.guest_usage.get());
     for (const auto& feature : features_) feature->attach(handles, *this);
 }
 

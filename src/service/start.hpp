@@ -1,0 +1,30 @@
+#pragma once
+
+// Both fork, so call them with no other thread running. They return once commands can be run, throw what
+// set-up throws, and pass its notices to stderr.
+
+#include "host/host.hpp"
+#include "policy/policy.hpp"
+
+namespace agentbox::service {
+
+enum class Tie { none, to_caller };
+
+struct StartedSandbox {
+    std::string id;
+    pid_t supervisor = 0;  ///< our child
+    Fd lifeline;           ///< if it is tied to the caller, the sandbox stops when this is closed
+};
+
+StartedSandbox start_sandbox(const std::string& name, const Policy& policy, Host host, Tie tie = Tie::none);
+
+struct PoolSize {
+    uint64_t least = 0;
+    uint64_t most = 0;
+};
+
+/// Wipes every variable from this process that a pool has no use for. Comes before anything copies them.
+void forget_callers_variables();
+void start_pool(const std::string& name, PoolSize size, const Policy& policy, const Host& host);
+
+}  // namespace agentbox::service
