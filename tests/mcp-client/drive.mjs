@@ -1,0 +1,40 @@
+// Connects an official client to a stdio server, and makes the calls that stdin lists.
+// Input: {client, server: {command, args}, calls: [{name, arguments, abort_when?}]}. Output: what came back.
+import { text } from "node:stream/consumers";
+
+const job = JSON.parse(await text(process.stdin));
+const is_v1 = job.client === "sdk";
+const { Client } = await import(is_v1 ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
+const { StdioClientTransport } = await import(
+  is_v1 ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio"
+);
+
+const patience = { timeout: 120_000 };
+const client = new Client({ name: "test", version: "1" }, is_v1 ? {} : { versionNegotiation: { mode: "auto" } });
+const errors = [];
+client.onerror = (error) => errors.push(String(error));
+await client.connect(new StdioClientTransport({ ...job.server, env: process.env }), patience);
+const version = client.getNegotiatedProtocolVersion?.();
+// From here on the client checks each result against its tool's output schema.
+const { tools } = await client.listTools();
+
+function call(request, options = {}) {
+  return is_v1
+    ? client.callTool(request, undefined, { ...patience, ...options })
+    : client.callTool(request, { ...patience, ...options });
+}
+
+const results = [];
+for (const { abort_when, ...request } of job.calls) {
+  if (!abort_when) {
+    results.push(await call(request));
+    continue;
+  }
+  const controller = new AbortController();
+  const running = call(request, { signal: controller.signal }).catch(() => "aborted");
+  await call({ name: "run_command", arguments: { command: abort_when } });
+  controller.abort();
+  results.push(await running);
+}
+await client.close();
+console.log(JSON.stringify({ version, tools, results, errors }));
