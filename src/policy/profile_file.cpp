@@ -178,6 +178,10 @@ ProfileFile parse_profile(std::string_view text, const std::string& label) {
     return profile;
 }
 
+std::string to_toml(const Value& value) {
+    return std::visit(TomlWriter{}, value);
+}
+
 std::string to_toml(const Policy& policy) {
     std::vector<std::pair<std::string_view, std::string>> sections{
         {"", fmt::format("version = {}\n", profile_format_version)}};

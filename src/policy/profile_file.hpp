@@ -23,6 +23,8 @@ struct ProfileFile {
 /// `label` names the file in errors.
 ProfileFile parse_profile(std::string_view text, const std::string& label);
 
+/// One value, on one line.
+std::string to_toml(const Value& value);
 /// The policy as a profile that, laid over `high`, gives the same policy.
 std::string to_toml(const Policy& policy);
 
