@@ -170,7 +170,8 @@ std::vector<Path> global_configs(const Host& host) {
 }  // namespace
 
 std::string git_identity(const Host& host, const Path& project) {
-    std::string lines = "[user]\n";
+    // Root's files have another owner inside, which git would take as a reason to read each of them again.
+    std::string lines = host.caller.uid == 0 ? "[core]\n\tcheckStat = minimal\n[user]\n" : "[user]\n";
     collect_identity(host, Path("/etc/gitconfig"), project, 0, lines);
     for (const Path& file : global_configs(host)) collect_identity(host, file, project, 0, lines);
     return lines;

@@ -4,7 +4,8 @@
 
 namespace agentbox {
 
-/// A git configuration that holds the caller's name and e-mail address for `project`, and nothing else.
+/// A git configuration that holds the caller's name and e-mail address for `project`, and nothing else
+/// of theirs.
 std::string git_identity(const Host& host, const Path& project);
 
 /// Where a linked worktree or a submodule keeps its history.

@@ -86,3 +86,11 @@ def test_node_go_and_the_jvm_start_under_the_default_limits(user_box, profile):
     user_box.write("J.java", 'class J { public static void main(String[] a) { System.out.println("jvm"); } }')
     user_box.write("g.go", 'package main\nfunc main() { println("go") }')
     assert user_box.out("node -p 1+1; go run g.go 2>&1; java J.java", "-p", profile) == "2\ngo\njvm\n"
+
+
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_git_trusts_the_index_that_the_host_wrote(box, mode):
+    require("git")
+    box.host(f"git init -q; echo a > same; echo a > edited; touch -d 2020-01-01 same edited; git add .; {GIT} commit -qm one")
+    box.write("edited", "b\n")
+    assert box.out("git diff-files --name-only", "--workspace-mode", mode) == "edited\n"
