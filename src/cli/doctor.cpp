@@ -23,8 +23,9 @@ json::value remedy_or_null(const std::string& remedy) {
 std::string as_json(const Diagnosis& diagnosis) {
     json::object mechanisms;
     for (const MechanismCheck& check : diagnosis.mechanisms) {
-        mechanisms[check.name] = {
-            {"works", check.works}, {"detail", check.detail}, {"remedy", remedy_or_null(check.remedy)}};
+        mechanisms[check.name] = {{"works", check.works},
+                                  {"detail", valid_utf8(check.detail)},
+                                  {"remedy", remedy_or_null(check.remedy)}};
     }
     json::object profiles;
     for (const ProfileCheck& check : diagnosis.profiles) {
@@ -39,7 +40,7 @@ std::string as_json(const Diagnosis& diagnosis) {
 std::string as_text(const Diagnosis& diagnosis) {
     std::string text = "Mechanisms\n";
     const auto add_row = [&](const std::string& name, bool works, const std::string& detail) {
-        text += fmt::format("  {:<16} {:<4}{}\n", name, works ? "yes" : "no", detail);
+        text += fmt::format("  {:<16} {:<4}{}\n", name, works ? "yes" : "no", printable(detail));
     };
     const auto add_note = [&](std::string_view label, const std::string& note) {
         if (!note.empty()) text += fmt::format("      {}: {}\n", label, printable(note));

@@ -125,10 +125,4 @@ void plan_guest(Draft& draft, const Provisions& provisions) {
     require_unwritable_monitor(plan);
 }
 
-[[gnu::weak]] void plan_microvm(Draft& /*draft*/, const Provisions& /*provisions*/) {
-    fail(
-        "microvm isolation is not available in this version of agentbox; the strongest is --isolation "
-        "gvisor");
-}
-
 }  // namespace agentbox

@@ -2,6 +2,10 @@
 
 #include "host/profile_store.hpp"
 #include "host/remedy.hpp"
+#include "host/virtualization.hpp"
+#include "image/kernel_store.hpp"
+#include "image/skopeo.hpp"
+#include "plan/microvm.hpp"
 #include "supervisor/run.hpp"
 #include "sys/text.hpp"
 
@@ -22,11 +26,12 @@ public:
     Path path;
 };
 
-Result try_profile(const Host& host, const std::string& name, const Path& workspace) {
+Result try_profile(const Host& host, const std::string& name, const Path& workspace,
+                   std::vector<PlacedSetting> settings = {}) {
     Result result = new_result();
     try {
-        const Policy policy =
-            build_policy(DiskProfiles(host), {name}, {{{"workspace.path", workspace.str()}, {"doctor"}}});
+        settings.push_back({{"workspace.path", workspace.str()}, {"doctor"}});
+        const Policy policy = build_policy(DiskProfiles(host), {name}, settings);
         run_sandboxed(policy, host, {"/bin/sh", "-c", ":"}, {.capture = true, .pass_stdin = false}, result);
     } catch (const Error& error) {
         result.error = error.what();
@@ -72,6 +77,30 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
     return checks;
 }
 
+/// `find` gives what it found, or throws the message with which a command would be refused.
+MechanismCheck looked_for(std::string name, std::string_view purpose,
+                          const std::function<std::string()>& find) {
+    try {
+        return {std::move(name), true, fmt::format("{}: {}", purpose, find())};
+    } catch (const Error& error) {
+        return {std::move(name), false, std::string(purpose), error.what()};
+    }
+}
+
+/// What only the stronger isolations and images need.
+std::vector<MechanismCheck> judge_extras(const Host& host, const Result& gvisor) {
+    const auto obstacle = find_kvm_obstacle(host);
+    return {
+        checked("runsc", gvisor.exit_code == 0, "for gvisor isolation", gvisor.error.value_or("")),
+        looked_for("qemu", "for microvm isolation", [&] { return microvm::find_qemu(*host.files).str(); }),
+        checked("kvm", !obstacle, "for microvm isolation",
+                obstacle ? fmt::format("{}; {}", obstacle->cause, obstacle->remedy) : ""),
+        looked_for("guest kernel", "for microvm isolation",
+                   [&] { return kernel::choose(host, "", Path()).release; }),
+        looked_for("skopeo", "for 'image pull'", [&] { return image::find_skopeo(host).str(); }),
+    };
+}
+
 }  // namespace
 
 Diagnosis diagnose(const Host& host) {
@@ -85,6 +114,9 @@ Diagnosis diagnose(const Host& host) {
             {name, works, works ? result.degraded : std::vector<std::string>(), result.error.value_or("")});
     }
     diagnosis.mechanisms = judge_mechanisms(host, results["low"], results["high"]);
+    const Result gvisor =
+        try_profile(host, "high", workspace.path, {{{"isolation", std::string("gvisor")}, {"doctor"}}});
+    for (MechanismCheck& check : judge_extras(host, gvisor)) diagnosis.mechanisms.push_back(std::move(check));
     return diagnosis;
 }
 

@@ -2,16 +2,11 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <string_view>
 
 #include "plan/guest.hpp"
 
 namespace agentbox::guest {
-
-[[gnu::weak]] void microvm_main() {
-    _exit(EXIT_FAILURE);
-}
 
 void run_if_init(int argc, char** argv) {
     if (argc < 1 || std::string_view(argv[0]) != guest_init_path || getpid() != 1) return;

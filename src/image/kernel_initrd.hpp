@@ -1,0 +1,11 @@
+#pragma once
+
+#include "image/kernel_store.hpp"
+
+namespace agentbox::kernel {
+
+/// The initial RAM disk that holds this binary and the kernel's modules. It is made on first use, and kept
+/// among the user's data, which no sandbox can reach.
+Path cached_initrd(const Host& host, const Prepared& kernel);
+
+}  // namespace agentbox::kernel

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "image/kernel_store.hpp"
+
+namespace agentbox::kernel {
+
+constexpr const char* default_package = "linux-image-amd64";
+
+struct Request {
+    Path folder;
+    bool is_shared = false;
+    std::vector<Path> sources;  ///< empty: download `package`
+    std::string package;        ///< empty: the default one, unless a kernel is there already
+    bool replaces = false;      ///< even one that is there already
+};
+
+struct Outcome {
+    Prepared kernel;
+    bool is_new = false;
+};
+
+/// Says on stderr what it is doing.
+Outcome prepare(const Request& request);
+
+struct Listed {
+    std::string scope;  ///< "user" or "system"
+    Path folder;
+    std::string release;
+    std::string error;  ///< why it cannot be used
+};
+
+/// The prepared kernels. The first is the one that runs use.
+std::vector<Listed> list(const Host& host);
+
+}  // namespace agentbox::kernel

@@ -1,0 +1,121 @@
+#include "isolation/guest/microvm_root.hpp"
+
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+
+#include "isolation/furnish.hpp"
+#include "isolation/mount_calls.hpp"
+#include "plan/microvm.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::guest {
+namespace {
+
+constexpr const char* shared_memory = "/dev/shm";
+
+struct DeviceNode {
+    const char* name;
+    unsigned major_number;
+    unsigned minor_number;
+};
+constexpr DeviceNode device_nodes[] = {{"null", 1, 3},   {"zero", 1, 5},    {"full", 1, 7},
+                                       {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0}};
+constexpr std::pair<const char*, const char*> device_links[] = {{"fd", "/proc/self/fd"},
+                                                                {"stdin", "/proc/self/fd/0"},
+                                                                {"stdout", "/proc/self/fd/1"},
+                                                                {"stderr", "/proc/self/fd/2"},
+                                                                {"ptmx", "pts/ptmx"}};
+
+Fd mount_share(const char* tag, std::string_view cache, unsigned long flags) {
+    const Path place = Path() / tag;
+    mkdir(place.c_str(), S_IRWXU);
+    // With access=any one session serves every user. The host checks each request as QEMU's user anyway.
+    const std::string options =
+        fmt::format("trans=virtio,version=9p2000.L,access=any,msize=262144,cache={}", cache);
+    check(mount(tag, place.c_str(), "9p", flags | MS_NOSUID | MS_NODEV, options.c_str()),
+          "mount, with the guest kernel's drivers 9p and 9pnet_virtio,", tag);
+    return Fd(check(open_at(AT_FDCWD, place.str(), O_PATH).release(), "open", place.str()));
+}
+
+Fd find_in(const Fd& root, const Path& path) {
+    return open_without_symlinks(root.get(), std::string(path.below(Path())), O_PATH);
+}
+
+void lay(const Fd& tree, const Fd& root, const Path& target) {
+    const Fd place = find_in(root, target);
+    attach(tree.get(), check(place.get(), "find, in the guest,", target.str()), target);
+}
+
+void make_folder(const Fd& parent, const char* name) {
+    check(mkdirat(parent.get(), name, 0755), "create, in the guest,", name);
+}
+
+void lay_devices(const Fd& root) {
+    const Path target("/dev");
+    const Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    for (const auto& [name, major_number, minor_number] : device_nodes) {
+        check(mknodat(folder.get(), name, S_IFCHR | 0666, makedev(major_number, minor_number)),
+              "create, in the guest,", name);
+    }
+    for (const auto& [name, content] : device_links)
+        check(symlinkat(content, folder.get(), name), "create, in the guest,", name);
+    make_folder(folder, "pts");
+    make_folder(folder, "shm");
+    lay(folder, root, target);
+    lay(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
+                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+        root, target / "pts");
+}
+
+/// Runtimes size their thread pools and caches from this.
+void lay_cpu_facts(const Fd& root) {
+    const Path cpus("/sys/devices/system/cpu");
+    const Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
+    for (const char* name : {"devices", "devices/system", "devices/system/cpu"}) make_folder(folder, name);
+    lay(folder, root, Path("/sys"));
+    lay(clone_tree(open_at(AT_FDCWD, cpus.str(), O_PATH).get(), attributes_for({}), cpus), root, cpus);
+}
+
+/// In the guest's own memory, because 9p can hold no socket or FIFO, and cannot resize an unlinked file.
+Fd make_shared_memory(const Plan& plan, Access access) {
+    const auto& disk = plan.limits.wanted.disk;
+    return new_filesystem("tmpfs", {{"mode", "1777"}, {"size", disk ? std::to_string(disk->count) : "100%"}},
+                          attributes_for(access));
+}
+
+}  // namespace
+
+Fd enter_shared_root(const Plan& plan) {
+    const Fd root = mount_share(microvm::system_tag, "loose", MS_RDONLY);
+    // The least caching with which a file can be mapped for writing. Every name is looked up anew.
+    const Fd live = mount_share(microvm::live_tag, "mmap", 0);
+    lay(new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({})), root, Path("/proc"));
+    lay_devices(root);
+    lay_cpu_facts(root);
+
+    Fd unused_folder;
+    for (const GuestMount& mount : plan.guest.mounts) {
+        const Access access{mount.write, mount.execute};
+        Fd source = find_in(live, mount.target);
+        if (!source && errno == ENOENT) continue;  // it was optional, and the host left it out
+        check(source.get(), "find, in the guest,", mount.target.str());
+        if (mount.target == Path(shared_memory) && mount.write) {
+            lay(make_shared_memory(plan, access), root, mount.target);
+            unused_folder = std::move(source);
+            continue;
+        }
+        if (Path("/dev").contains(mount.target) || Path("/sys").contains(mount.target))
+            Furnisher(root.get()).make_place(mount.target, bool(open_at(source.get(), ".", O_PATH)));
+        lay(clone_tree(source.get(), attributes_for(access), mount.target), root, mount.target);
+    }
+
+    // The initial RAM disk cannot be pivoted away from, only covered.
+    constexpr std::string_view step = "enter the guest's root";
+    check(fchdir(root.get()), step);
+    check(mount(".", "/", nullptr, MS_MOVE, nullptr), step);
+    check(chroot("."), step);
+    check(chdir("/"), step);
+    return unused_folder;
+}
+
+}  // namespace agentbox::guest
