@@ -11,17 +11,17 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::string_view usage = R"(
-Usage: agentbox kernel prepare [SOURCE...]   make the guest kernel for microvm isolation
+Usage: agentbox kernel prepare [FILE...]     make the guest kernel for microvm isolation
        agentbox kernel list                  the prepared kernels; runs use the first
-       agentbox kernel rm
+       agentbox kernel rm                    remove one
 
-A SOURCE is a .deb package, or an installed kernel such as /boot/vmlinuz-RELEASE.
+A FILE is a .deb package, or an installed kernel such as /boot/vmlinuz-RELEASE.
 Without one, apt downloads the distribution's package, unless a kernel is prepared already.)";
 
 const Syntax& syntax() {
     static const Syntax syntax{usage,
                                {{"--system", "", "for all users; needs root"},
-                                {"--to", "FOLDER", "in a folder of your choice, for microvm.kernel"},
+                                {"--to", "DIR", "in a folder of your choice, for microvm.kernel"},
                                 {"--package", "NAME", "the package to download; default linux-image-amd64"},
                                 {"--update", "", "download even if a kernel is prepared already"},
                                 {"--json", "", "print JSON"}}};
@@ -62,7 +62,7 @@ void prepare(const Host& host, const ParsedArguments& parsed) {
     if (parsed.has("--package")) {
         request.package = parsed.flags.at("--package");
         if (request.package.empty()) fail("--package needs a name, such as {}", kernel::default_package);
-        if (!request.sources.empty()) fail("--package and a SOURCE exclude each other; keep one");
+        if (!request.sources.empty()) fail("--package and a FILE exclude each other; keep one");
     }
     const auto [prepared, is_new] = kernel::prepare(request);
     if (parsed.has("--json")) {
