@@ -44,6 +44,7 @@ void drop_kernel_files(Draft& draft) {
         }
     }
     std::erase_if(plan.mounts, [&](const Mount& mount) { return is_kernels(mount.target); });
+    std::erase_if(plan.landlock.rules, [&](const PathRule& rule) { return is_kernels(rule.path); });
     std::erase_if(plan.degraded, [](const std::string& line) { return line.starts_with("sockets:"); });
 }
 
