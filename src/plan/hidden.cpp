@@ -145,8 +145,10 @@ void find_unwritable(Draft& draft) {
     reserve_own_folder(draft, config);
     unwritable.push_back(draft.host.own.config);
     unwritable.emplace_back("/etc/agentbox");
-    // This is masked already, but a symlink on the way to it could send the next run's records elsewhere.
+    // These are masked already, but a symlink on the way could send the next run's records elsewhere, or give
+    // it another image.
     unwritable.push_back(draft.host.own.state);
+    if (resolve(draft.files, draft.host.own.data.str()).exists()) unwritable.push_back(draft.host.own.data);
     for (const std::string& file : draft.policy.files) {
         unwritable.push_back(draft.host.expand(file, draft.host.current_folder.value_or(Path())));
     }

@@ -55,7 +55,13 @@ struct FakeHost final : FileView {
         entries[path] = {kind, content};
     }
 
+    void add_device(std::string_view name, dev_t number, mode_t type = S_IFCHR) {
+        add(name, FileKind::other);
+        devices[Path(name)] = {.kind = FileKind::other, .mode = 0666, .type = type, .device = number};
+    }
+
     FileInfo info(const Path& path) const override {
+        if (devices.contains(path)) return devices.at(path);
         return entries.contains(path) ? FileInfo{entries.at(path).first, host.caller, 0755} : FileInfo();
     }
     std::string link_target(const Path& path) const override { return entries.at(path).second; }
@@ -78,6 +84,7 @@ struct FakeHost final : FileView {
 
     Host host;
     std::map<Path, std::pair<FileKind, std::string>> entries;
+    std::map<Path, FileInfo> devices;
 };
 
 }  // namespace agentbox::testing

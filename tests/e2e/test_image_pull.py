@@ -1,0 +1,81 @@
+"""`image pull`, against a registry that the test starts on loopback."""
+
+import json
+import re
+import socket
+
+import pytest
+from harness import PATIENCE, processes_with, require, wait_until
+from image_support import *
+
+
+@pytest.fixture
+def box(user_box):
+    """Not root, whose skopeo would keep a cache under /var."""
+    user_box.env["XDG_RUNTIME_DIR"] = str(user_box.folder(user_box.top / "run"))
+    return user_box
+
+
+@pytest.fixture
+def reference(box):
+    """Of an image with two layers, stored in Docker's own manifest format."""
+    require("skopeo", "docker-registry")
+    settings = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(box.folder(box.top / "registry"))}},
+        "http": {"addr": "127.0.0.1:0"},
+    }
+    log = box.top / "registry.log"
+    with open(log, "w") as output:
+        configured = box.write(box.top / "registry.yml", json.dumps(settings))
+        server = box.popen("timeout", 3 * PATIENCE, "docker-registry", "serve", configured, stdout=output, stderr=output)
+    try:
+        wait_until(lambda: "listening on" in log.read_text() or server.poll() is not None)
+        name = re.search(r"listening on (127\.0\.0\.1:\d+)", log.read_text())[1] + "/team/app:1"
+        layers = [tar(*shell_members(), file("a", "1"), file("b")), tar(file(".wh.b"), file("c", "2"))]
+        source = layout_of(*layers, env=["FROM=registry"]).write(box)
+        pushed = box.call("skopeo", "copy", "--dest-tls-verify=false", "-fv2s2", f"oci:{source}", f"docker://{name}")
+        assert pushed.returncode == 0, pushed.stderr
+        yield name
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def test_a_pulled_image_runs_under_its_reference_or_another_name(box, reference):
+    done = box.agentbox("image", "pull", "--insecure", reference)
+    assert done.returncode == 0, done.stderr
+    assert box.out("cat /a /c; test ! -e /b && echo $FROM", "--image", reference) == "12registry\n"
+    done = box.agentbox("image", "pull", "--insecure", "--json", "--name", "app", f"docker://{reference}")
+    image = json.loads(done.stdout)["image"]
+    assert (image["name"], image["source"]) == ("app", f"docker://{reference}")
+    assert [sorted(path.name for path in tree.iterdir()) for tree in trees(box)] == [["record", "root"]] * 2
+
+
+def test_a_pull_that_fails_says_why_and_leaves_nothing(box, reference):
+    for arguments, reason in [
+        ([reference], "add --insecure"),
+        (["--insecure", reference + "0"], "manifest unknown"),
+        (["--insecure", "--max-size", "100K", reference], "--max-size"),
+    ]:
+        done = box.agentbox("image", "pull", *arguments)
+        assert (done.returncode, trees(box)) == (125, []) and reason in done.stderr, done.stderr
+
+
+def test_a_stalled_pull_shows_progress_and_takes_skopeo_along_when_killed(box):
+    require("skopeo")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        name = f"127.0.0.1:{silent.getsockname()[1]}/stalled"
+        with box.popen(box.binary, "image", "pull", name) as pulling:
+            assert pulling.stderr.readline().startswith("agentbox: downloading: ")
+            assert processes_with(f"docker://{name}")
+            pulling.kill()
+        wait_until(lambda: not processes_with(f"docker://{name}"), seconds=8)  # it would give up by itself later
+    box.agentbox("image", "list")
+    assert trees(box) == []
+
+
+def test_without_skopeo_the_package_is_named(box):
+    box.write("skopeo", "#!/bin/sh\n", 0o755)
+    done = box.agentbox("image", "pull", "127.0.0.1:1/app", env={"PATH": f".:{box.outside}"})
+    assert done.returncode == 125 and "install the package 'skopeo'" in done.stderr
