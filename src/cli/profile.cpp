@@ -1,6 +1,7 @@
 #include <boost/json.hpp>
 
 #include "cli/commands.hpp"
+#include "explain/learn.hpp"
 #include "host/profile_store.hpp"
 #include "isolation/seccomp/filters.hpp"
 #include "supervisor/result.hpp"
@@ -15,7 +16,8 @@ namespace json = boost::json;
 constexpr std::string_view usage = R"(
 Usage: agentbox profile list
        agentbox profile show [OPTIONS] [NAME...]   the policy that 'run' would enforce, as TOML
-       agentbox profile check FILE...)";
+       agentbox profile check FILE...
+       agentbox profile learn [OPTIONS] -- COMMAND [ARG...]   the smallest profile under which COMMAND works)";
 
 struct ToJson {
     json::value operator()(bool value) const { return value; }
@@ -107,21 +109,47 @@ int check_files(const DiskProfiles& store, const ParsedArguments& parsed) {
     return errors.empty() ? 0 : exit_code::refused;
 }
 
+int learn(const DiskProfiles& store, const Host& host, const ParsedArguments& parsed) {
+    if (parsed.operands.empty())
+        fail("no command to learn from; write 'agentbox profile learn [OPTIONS] -- COMMAND'");
+    const Policy policy = build_policy(store, parsed.profiles, parsed.settings);
+    const Lesson lesson = learn_grants(policy, host, parsed.operands);
+    const std::string profile = write_profile(store, parsed.profiles, policy, parsed.operands, lesson);
+    if (parsed.has("--json")) {
+        std::vector<Record> grants;
+        for (const Proposal& grant : lesson.grants)
+            grants.push_back({{"key", grant.flag.setting().key},
+                              {"value", grant.flag.argument},
+                              {"reason", grant.reason}});
+        print(json::serialize(json::object{{"schema", 1},
+                                           {"works", lesson.works},
+                                           {"runs", lesson.runs},
+                                           {"grants", ToJson()(grants)},
+                                           {"profile", ToJson()(profile)}}) +
+              '\n');
+    } else {
+        print(profile);
+    }
+    return lesson.works ? 0 : 1;
+}
+
 }  // namespace
 
 int profile_main(Arguments arguments) {
     const bool has_action = !arguments.empty() && !arguments.front().starts_with('-');
     const std::string action = has_action ? arguments.front() : "";
-    const ParsedArguments parsed = parse_arguments({usage, {{"--json", "", "print JSON"}}, action == "show"},
-                                                   arguments.subspan(has_action ? 1 : 0));
+    const ParsedArguments parsed = parse_arguments(
+        {usage, {{"--json", "", "print JSON"}}, action == "show" || action == "learn", action == "learn"},
+        arguments.subspan(has_action ? 1 : 0));
     if (parsed.help_shown) return 0;
     parsed.throw_if_wrong();
     const Host host = probe_host();
     const DiskProfiles store(host);
     if (action == "show") return show(store, parsed);
+    if (action == "learn") return learn(store, host, parsed);
     if (action == "check") return check_files(store, parsed);
     if (action == "list" && parsed.operands.empty()) return list(store, parsed.has("--json"));
-    fail("write 'agentbox profile list', 'agentbox profile show [OPTIONS]' or 'agentbox profile check FILE'");
+    fail("write 'agentbox profile' and then list, show, check or learn; see 'agentbox profile --help'");
 }
 
 }  // namespace agentbox

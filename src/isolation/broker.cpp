@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "isolation/metadata_calls.hpp"
+#include "isolation/seccomp/rules.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
 
@@ -16,8 +17,10 @@ Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObs
     : listener_(std::move(listener)),
       init_(init),
       quotas_(std::move(quotas)),
-      observe_(std::move(observe)),
+      programs_(plan.commands),
       writable_(plan.writable) {
+    if (contains(plan.seccomp.guards, Guard::tell_programs))
+        reporter_.emplace(plan, init, std::move(observe));
     for (const Mount& mount : plan.mounts) {
         if (mount.kind == MountKind::scratch) writable_.push_back(mount.target);
     }
@@ -31,10 +34,19 @@ void Broker::answer() {
     seccomp_notif call{};
     if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return;
 
-    const Verdict verdict = decide(call);
+    const Verdict verdict = reporter_ ? decide_and_report(call) : decide(call);
     seccomp_notif_resp response{.id = call.id, .error = -verdict.value_or(0)};
     if (!verdict) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+Broker::Verdict Broker::decide_and_report(const seccomp_notif& call) const {
+    const uint32_t fate = reporter_->fate_of(call);
+    const Verdict verdict = fate == SECCOMP_RET_ALLOW        ? Verdict()
+                            : fate == SECCOMP_RET_USER_NOTIF ? decide(call)
+                                                             : seccomp::error_of(fate).value_or(EPERM);
+    reporter_->report(call, fate, verdict);
+    return verdict;
 }
 
 Broker::Verdict Broker::decide(const seccomp_notif& call) const {
@@ -51,6 +63,9 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         case SYS_vfork:
 #endif
         case SYS_clone: return quotas_.may_fork(thread) ? Verdict() : EAGAIN;
+        // Landlock must let the dynamic loader run, and that would run any file. But where it is the
+        // process's program, rather than its helper, it gets to map nothing.
+        case SYS_mmap: return programs_.holds(fmt::format("/proc/{}/exe", thread)) ? Verdict() : EACCES;
         case SYS_rt_sigaction: make_handler_restart(call); return {};
 #ifdef SYS_open
         case SYS_open:
@@ -68,6 +83,7 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         case SYS_kill:
             if (first == 0) return {};  // its own group, which setpgid keeps apart from init's
             return first > 0 ? aimed_at(first) : aimed_at_group(first == INT32_MIN ? 1 : -first);
+        case SYS_setsid: return {};
         case SYS_setpgid: return second == init_ ? EPERM : Verdict();
         case SYS_setpriority:
         case SYS_ioprio_set: return aimed_at(second);

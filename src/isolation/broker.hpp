@@ -4,12 +4,13 @@
 
 #include <functional>
 
-#include "isolation/observed_call.hpp"
-#include "plan/plan.hpp"
+#include "isolation/call_reporter.hpp"
+#include "plan/allowed_programs.hpp"
 
 namespace agentbox {
 
-/// Answers the system calls that seccomp puts to the supervisor, where no namespace confines them.
+/// Answers the system calls that seccomp puts to the supervisor, where no namespace confines them or
+/// they are to be reported.
 ///
 /// Another thread can change what a pointer points to after we have looked. So a call is let through only
 /// on the strength of its registers. One that names a file is carried out here, on our own copy of the name.
@@ -30,6 +31,7 @@ private:
     /// An errno, or zero for a call that we carried out. Empty lets the kernel go on with it.
     using Verdict = std::optional<int>;
 
+    Verdict decide_and_report(const seccomp_notif& call) const;
     Verdict decide(const seccomp_notif& call) const;
     Verdict aimed_at(pid_t target) const;
     Verdict aimed_at_group(pid_t group) const;
@@ -39,7 +41,8 @@ private:
     Fd listener_;
     pid_t init_;
     Quotas quotas_;
-    CallObserver observe_;
+    std::optional<CallReporter> reporter_;
+    ProgramFiles programs_;
     std::vector<Path> writable_;
 };
 

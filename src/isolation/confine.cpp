@@ -10,6 +10,8 @@
 
 #include "isolation/landlock.hpp"
 #include "sys/error.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -33,6 +35,18 @@ void lower_limit(int resource, uint64_t value, std::string_view name) {
     check(getrlimit(resource, &limit), "read the limit on", name);
     limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(value, limit.rlim_max);
     check(setrlimit(resource, &limit), "set the limit on", name);
+}
+
+uint64_t count_other_threads() {
+    const Fd processes = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
+    uint64_t threads = 1;  // the outer init, which does not show
+    if (!processes) return threads;
+    for (const DirEntry& entry : list_directory(processes.get())) {
+        const auto pid = static_cast<pid_t>(parse_unsigned(entry.name).value_or(0));
+        if (pid != 0 && pid != getpid())
+            threads += keyed_number(read_process_file(pid, "status"), "Threads:").value_or(0);
+    }
+    return threads;
 }
 
 void choose_cpus(const std::vector<int>& chosen) {
@@ -78,7 +92,11 @@ void apply_process_limits(const Plan& plan) {
     const Limits& wanted = limits.wanted;
     // One byte is too small for a core file, and also stops dumps to the host's crash handler; zero does not.
     lower_limit(RLIMIT_CORE, 1, "core files");
-    if (limits.pids_by_rlimit) lower_limit(RLIMIT_NPROC, *wanted.pids + 1, "processes");  // init is one
+    if (limits.pids_by_rlimit) {
+        // Init counts too. So does all of an outer sandbox, whose user namespace we share.
+        lower_limit(RLIMIT_NPROC, *wanted.pids + (plan.host_scratch ? count_other_threads() : 1),
+                    "processes");
+    }
     if (wanted.open_files) lower_limit(RLIMIT_NOFILE, *wanted.open_files, "open files");
     if (wanted.file_size) lower_limit(RLIMIT_FSIZE, wanted.file_size->count, "file size");
     if (wanted.disk && plan.host_scratch) lower_limit(RLIMIT_FSIZE, wanted.disk->count, "file size");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/seccomp.h>
 #include <sys/types.h>
 
 #include <functional>
@@ -13,28 +14,36 @@ namespace agentbox {
 /// and decide nothing by it.
 struct ObservedCall {
     enum class Kind {
-        look,        ///< stat, access or chdir
-        read,        ///< open
-        write,       ///< open for writing, or truncate
-        create,      ///< the same, but the file may be missing
-        add_name,    ///< mkdir, link and their like
-        remove,      ///< unlink and rmdir
-        replace,     ///< the new name in rename
-        execute,     ///< execve
-        run_loader,  ///< the dynamic loader was run as a program, and has been stopped
-        refused,     ///< `name` was refused
-        unreadable,  ///< the thread's memory is closed to us
-        launch,      ///< the same at an execve, as it is when init starts a command
+        look,      ///< stat, access or chdir
+        read,      ///< open
+        write,     ///< open for writing, or truncate
+        create,    ///< the same, but the file may be missing
+        add_name,  ///< mkdir, link and their like
+        remove,    ///< unlink and rmdir
+        replace,   ///< the new name in rename
+        execute,   ///< execve
+        refused,   ///< `name` was refused
     };
 
     Kind kind = Kind::look;
     pid_t thread = 0;
-    std::string path;  ///< absolute inside, with its symlinks and ".." as they came
+    std::string path;          ///< absolute inside, with its symlinks and ".." as they came
+    bool follows_link = true;  ///< in the last component
     std::vector<std::string> arguments;
     std::string name;
     std::string hint;  ///< what would lift the refusal
 };
 
 using CallObserver = std::function<void(const ObservedCall&)>;
+
+/// True of init, and of a command until its first execve.
+bool runs_agentbox(pid_t thread);
+
+/// What `call` does to each file that it names. Nothing if it names none, if the thread's memory is closed
+/// to us, or if it is how init starts a command.
+std::vector<ObservedCall> read_file_call(const seccomp_notif& call);
+
+/// Cuts a command line down to what a report may hold, and marks the cut with "...".
+std::vector<std::string> shortened(const std::vector<std::string>& arguments);
 
 }  // namespace agentbox

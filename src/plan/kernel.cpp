@@ -4,6 +4,15 @@
 #include "sys/text.hpp"
 
 namespace agentbox {
+namespace {
+
+/// Inside another sandbox /proc is read-only, so the broker cannot make a shell's SIGCHLD handler restart a
+/// fork that waits for it, and pipelines would fail at random. Forks go unasked there.
+bool forks_freely(const Draft& draft) {
+    return draft.host.is_nested && draft.host.caller.uid != 0 && !draft.plan.has_namespaces();
+}
+
+}  // namespace
 
 void plan_limits(Draft& draft) {
     const Host& host = draft.host;
@@ -44,6 +53,11 @@ void plan_limits(Draft& draft) {
 
     // The kernel counts per user namespace, and exempts host uid 0.
     limits.pids_by_rlimit = wanted.pids && plan.has_namespaces() && plan.identity.outside.uid != 0;
+    if (wanted.pids && forks_freely(draft)) {
+        limits.pids_by_rlimit = true;
+        plan.degraded.emplace_back(
+            "limits: pids comes on top of what the outer sandbox runs now, and the two share one count");
+    }
     if (wanted.cpu_time) {
         plan.degraded.emplace_back(
             "limits: no cgroup v2, so cpu_time misses children that live under 5 ms and are never waited "
@@ -65,11 +79,12 @@ void plan_seccomp(Draft& draft) {
     const bool shares_host = !plan.has_namespaces();
     const int abi = plan.landlock.abi;
     const LimitPlan& limits = plan.limits;
+    const bool restricts_programs = !draft.policy.commands.allow.empty();
 
     add_if(true, Guard::arguments);
     add_if(!plan.writable.empty(), Guard::no_setuid);
     add_if(!plan.writable.empty() && draft.host.caller.uid == 0, Guard::no_setgid);
-    add_if(!draft.policy.workspace.exec, Guard::no_memfd);
+    add_if(!draft.policy.workspace.exec || restricts_programs, Guard::no_memfd);
     add_if(!limits.cpus.empty() && !draft.host.cgroup_limits_cpu, Guard::fixed_affinity);
 
     add_if(shares_host, Guard::shared_host);
@@ -80,8 +95,13 @@ void plan_seccomp(Draft& draft) {
     // Without a pid namespace, holding back forks is what lets init kill a moving tree. A cgroup is no
     // substitute, since nobody writes to cgroup.kill once the supervisor has been killed.
     const bool supervisor_counts_pids = limits.wanted.pids && !limits.by_cgroup && !limits.pids_by_rlimit;
-    add_if(shares_host || supervisor_counts_pids, Guard::ask_forks);
-    add_if(shares_host || any_of(plan.seccomp.guards, asks_supervisor), Guard::ask_child_handler);
+    add_if((shares_host || supervisor_counts_pids) && !forks_freely(draft), Guard::ask_forks);
+    add_if(restricts_programs, Guard::ask_loader);
+    add_if(restricts_programs || draft.policy.audit.trace, Guard::tell_programs);
+    add_if(draft.policy.audit.trace, Guard::tell_everything);
+    const bool has_listener = any_of(plan.seccomp.guards, asks_supervisor);
+    add_if(has_listener, Guard::no_listener);
+    add_if(has_listener, Guard::ask_child_handler);
     add_if(shares_host, Guard::ask_files);
     add_if(shares_host, Guard::ask_processes);
     add_if(shares_host && abi < 6, Guard::ask_signals);

@@ -31,16 +31,16 @@ void repeat_mounts(Plan& plan) {
 }
 
 /// Landlock cannot take rights away below a folder, so we grant a mask's neighbours one by one.
-void allow_around(Draft& draft, const Path& path, Access access, const std::vector<Path>& masks) {
+void allow_around(Draft& draft, const Path& path, const Mount& mount, const std::vector<Path>& masks) {
     if (contains(masks, path)) return;
     auto& rules = draft.plan.landlock.rules;
     if (!any_of(masks, [&](const Path& mask) { return path.contains(mask); })) {
-        rules.push_back({path, Kind::files, access, true});
+        rules.push_back({path, Kind::files, mount.access, true, mount.reason});
         return;
     }
-    rules.push_back({path, Kind::list});
+    rules.push_back({.path = path, .kind = Kind::list, .reason = mount.reason});
     for (const DirEntry& entry : draft.files.list(path)) {
-        if (entry.kind != FileKind::symlink) allow_around(draft, path / entry.name, access, masks);
+        if (entry.kind != FileKind::symlink) allow_around(draft, path / entry.name, mount, masks);
     }
 }
 
@@ -72,7 +72,7 @@ void replace_mounts(Draft& draft) {
                 "namespace",
                 mount.reason, mount.source);
         }
-        allow_around(draft, mount.target, mount.access, masks);
+        allow_around(draft, mount.target, mount, masks);
     }
     // What remains is made in agentbox's own folders on the host.
     std::erase_if(plan.mounts, [&](const Mount& mount) {

@@ -101,6 +101,10 @@ void apply_setting(Policy& policy, const Setting& setting, const Origin& origin)
     try {
         find_option(setting.key).binding.assign(policy, setting.value, origin);
         policy.origins[setting.key] = origin.place;
+        if (const auto* items = std::get_if<List>(&setting.value)) {
+            for (const std::string& item : *items)
+                policy.origins.emplace(setting.key + '=' + item, origin.place);
+        }
     } catch (const Error& error) {
         fail("{}: {}: {}", origin.place, setting.key, error.what());
     }

@@ -10,7 +10,6 @@
 
 #include <catch2/catch.hpp>
 #include <csignal>
-#include <cstring>
 
 #include "isolation/seccomp/filters.hpp"
 #include "isolation/seccomp/rules.hpp"
@@ -26,26 +25,6 @@ constexpr uint32_t refused = SECCOMP_RET_ERRNO | EPERM;
 constexpr uint32_t absent = SECCOMP_RET_ERRNO | ENOSYS;
 constexpr uint32_t asked = SECCOMP_RET_USER_NOTIF;
 constexpr uint64_t high_bits = uint64_t{1} << 40;
-
-uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& call) {
-    uint32_t accumulator = 0;
-    for (size_t at = 0;; ++at) {
-        const sock_filter& step = program.at(at);
-        const auto jump_if = [&](bool condition) { at += condition ? step.jt : step.jf; };
-        switch (step.code) {
-            case BPF_LD | BPF_W | BPF_ABS:
-                std::memcpy(&accumulator, reinterpret_cast<const char*>(&call) + step.k, sizeof accumulator);
-                break;
-            case BPF_ALU | BPF_AND: accumulator &= step.k; break;
-            case BPF_JMP: at += step.k; break;
-            case BPF_JMP | BPF_JEQ: jump_if(accumulator == step.k); break;
-            case BPF_JMP | BPF_JGT: jump_if(accumulator > step.k); break;
-            case BPF_JMP | BPF_JGE: jump_if(accumulator >= step.k); break;
-            case BPF_RET: return step.k;
-            default: fail("unknown instruction {}", step.code);
-        }
-    }
-}
 
 struct Judge {
     explicit Judge(std::vector<Guard> guards, SyscallPolicy adjustments = {})

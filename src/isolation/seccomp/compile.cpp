@@ -116,6 +116,12 @@ Program compile_allowlist(const std::vector<std::string>& also_allowed) {
     return search_ranges(ranges);
 }
 
+std::string name_of_call(int number) {
+    const std::unique_ptr<char, void (*)(void*)> name(
+        seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number), std::free);
+    return name ? name.get() : "";
+}
+
 void require_known_calls(const std::vector<std::string>& names, std::string_view key) {
     for (const std::string& name : names) {
         if (seccomp_syscall_resolve_name(name.c_str()) != __NR_SCMP_ERROR) continue;

@@ -1,10 +1,11 @@
 #include "isolation/seccomp/filters.hpp"
 
-#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include <array>
+#include <cstring>
+#include <functional>
 #include <set>
-#include <span>
 
 #include "isolation/seccomp/rules.hpp"
 #include "sys/error.hpp"
@@ -39,6 +40,31 @@ public:
     seccomp::Program program;
 };
 
+bool only_reports(Guard guard) {
+    return guard >= Guard::tell_programs;
+}
+
+/// Init may make these between loading the filter and handing over its listener, when nobody could answer.
+bool precedes_listening(std::string_view call) {
+    return contains(std::array{"sendmsg", "close", "brk", "mmap", "munmap"}, call);
+}
+
+seccomp::Program refusals_of(const std::vector<std::string>& names, auto is_wanted) {
+    std::vector<seccomp::Rule> rules;
+    for (const std::string& name : names) {
+        if (is_wanted(name)) rules.push_back({name, SCMP_ACT_ERRNO(EPERM)});
+    }
+    return seccomp::compile(rules);
+}
+
+/// With nobody listening, the kernel still fails each of them.
+seccomp::Program with_refusals_asked(seccomp::Program program) {
+    for (sock_filter& step : program) {
+        if (step.code == (BPF_RET | BPF_K) && seccomp::error_of(step.k)) step.k = SECCOMP_RET_USER_NOTIF;
+    }
+    return program;
+}
+
 }  // namespace
 
 void check_syscall_names(const SyscallPolicy& policy) {
@@ -56,13 +82,54 @@ Filters::Filters(const SeccompPlan& plan) : notifies(any_of(plan.guards, asks_su
     chain.add(allowed.empty() ? seccomp::Program(precompiled[0]) : seccomp::compile_allowlist(allowed));
     // In the order of the enum, so that a refusal comes before any question.
     for (const Guard guard : std::set(plan.guards.begin(), plan.guards.end())) {
-        if (guard != Guard::arguments) chain.add(precompiled_guard(guard));
+        if (guard != Guard::arguments && !only_reports(guard)) chain.add(precompiled_guard(guard));
     }
-    main = std::move(chain.program);
+    const std::vector<std::string>& denied = plan.adjustments.deny;
+    if (!denied.empty()) denials = refusals_of(denied, [](std::string_view) { return true; });
+    if (any_of(plan.guards, only_reports)) verdicts = chain.program;
 
-    std::vector<seccomp::Rule> denied;
-    for (const std::string& name : plan.adjustments.deny) denied.push_back({name, SCMP_ACT_ERRNO(EPERM)});
-    if (!denied.empty()) denials = seccomp::compile(denied);
+    if (contains(plan.guards, Guard::tell_everything)) {
+        chain.add(precompiled_guard(Guard::tell_everything));
+        if (!denied.empty()) {
+            denials = refusals_of(denied, precedes_listening);
+            reported_denials = refusals_of(denied, std::not_fn(precedes_listening));
+            chain.add(reported_denials);
+        }
+        const seccomp::Program asking = with_refusals_asked(std::move(chain.program));
+        chain = {precompiled_guard(Guard::no_listener)};  // this one must hold without us
+        chain.add(asking);
+    }
+    if (contains(plan.guards, Guard::tell_programs)) chain.add(precompiled_guard(Guard::tell_programs));
+    main = std::move(chain.program);
+}
+
+uint32_t evaluate(std::span<const sock_filter> program, const seccomp_data& call) {
+    uint32_t accumulator = 0;
+    for (size_t at = 0; at < program.size(); ++at) {
+        const sock_filter& step = program[at];
+        const auto jump_if = [&](bool condition) { at += condition ? step.jt : step.jf; };
+        switch (step.code) {
+            case BPF_LD | BPF_W | BPF_ABS:
+                std::memcpy(&accumulator, reinterpret_cast<const char*>(&call) + step.k, sizeof accumulator);
+                break;
+            case BPF_ALU | BPF_AND: accumulator &= step.k; break;
+            case BPF_JMP: at += step.k; break;
+            case BPF_JMP | BPF_JEQ: jump_if(accumulator == step.k); break;
+            case BPF_JMP | BPF_JGT: jump_if(accumulator > step.k); break;
+            case BPF_JMP | BPF_JGE: jump_if(accumulator >= step.k); break;
+            case BPF_RET: return step.k;
+            default: fail("the seccomp filter holds the unknown instruction {}", step.code);
+        }
+    }
+    fail("the seccomp filter ends without a verdict");
+}
+
+std::optional<Guard> refusing_guard(const SeccompPlan& plan, const seccomp_data& call) {
+    for (const Guard guard : plan.guards) {
+        if (guard != Guard::arguments && seccomp::error_of(evaluate(precompiled_guard(guard), call)))
+            return guard;
+    }
+    return std::nullopt;
 }
 
 Fd load_filter(const std::vector<sock_filter>& program, bool with_listener) {

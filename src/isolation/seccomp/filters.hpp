@@ -1,6 +1,9 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
+
+#include <span>
 
 #include "plan/plan.hpp"
 
@@ -14,7 +17,18 @@ struct Filters {
     bool notifies = false;
     /// syscalls.deny, or empty. It is apart from `main` because init must not lose the calls that it needs.
     std::vector<sock_filter> denials;
+
+    // A notification does not say which rule raised it. Where some are only reports, the supervisor runs
+    // these two itself to learn what the call's fate is.
+    std::vector<sock_filter> verdicts;          ///< `main` as it would be without the reports
+    std::vector<sock_filter> reported_denials;  ///< what `denials` leaves to the supervisor, or empty
 };
+
+/// What the kernel would make of `call`: a SECCOMP_RET value.
+uint32_t evaluate(std::span<const sock_filter> program, const seccomp_data& call);
+
+/// The guard of `plan` that refuses `call` even when syscalls.allow names it.
+std::optional<Guard> refusing_guard(const SeccompPlan& plan, const seccomp_data& call);
 
 /// Throws if a name is no system call.
 void check_syscall_names(const SyscallPolicy& policy);

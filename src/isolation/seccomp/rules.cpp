@@ -188,9 +188,10 @@ std::vector<Rule> guard_rules(Guard guard) {
             return {{"prlimit64 sched_setaffinity sched_setparam sched_setscheduler sched_setattr",
                      ask,
                      {is_not(0, 0)}},
-                    {"setpriority ioprio_set", ask, {is_not(1, 0)}}};
-        case Guard::ask_signals:
-            return {{"kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo setpgid", ask}};
+                    {"setpriority ioprio_set", ask, {is_not(1, 0)}},
+                    // With no new groups once the broker is gone, init can kill a moving tree by groups.
+                    {"setsid setpgid", ask}};
+        case Guard::ask_signals: return {{"kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", ask}};
         // glibc's loader marks all its mappings with DENYWRITE, and any loader must map code.
         case Guard::ask_loader:
             return {{"mmap", ask, {is(3, MAP_DENYWRITE, MAP_DENYWRITE | MAP_ANONYMOUS)}},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 
 #include <string_view>
@@ -27,6 +28,15 @@ using Program = std::vector<sock_filter>;
 Program compile(const std::vector<Rule>& rules, const std::vector<std::string>& except = {});
 /// Does not look at the ABI, so it must come behind a program from `compile`.
 Program compile_allowlist(const std::vector<std::string>& also_allowed = {});
+
+/// The errno of a program's verdict, if that is a refusal.
+inline std::optional<int> error_of(uint32_t verdict) {
+    if ((verdict & SECCOMP_RET_ACTION_FULL) != SECCOMP_RET_ERRNO) return std::nullopt;
+    return verdict & SECCOMP_RET_DATA;
+}
+
+/// Empty for a number that libseccomp does not know.
+std::string name_of_call(int number);
 
 /// Throws with the nearest valid name. `key` is for the message.
 void require_known_calls(const std::vector<std::string>& names, std::string_view key);
