@@ -53,6 +53,8 @@ Plan plan_for_monitor(const Plan& plan) {
 
 Plan plan_for_bridge(const Plan& plan, const Path& terminals) {
     Plan walls = bare_walls(plan);
+    // From ABI 6 on it could not signal the monitor, which is in another domain and is its to kill.
+    walls.landlock.abi = std::min(walls.landlock.abi, 5);
     walls.landlock.rules = {{terminals, PathRule::Kind::device}};
     return walls;
 }
