@@ -16,3 +16,11 @@ add_executable(fuzz EXCLUDE_FROM_ALL ${fuzz_sources})
 target_precompile_headers(fuzz REUSE_FROM sys)
 target_link_libraries(fuzz PRIVATE ${tested_modules})
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+
+# The end-to-end tests run these. Making a call fail is written for x86-64's registers.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  add_executable(fail_call tools/fail_call.cpp)
+  target_link_libraries(fail_call PRIVATE libseccomp.a)
+  add_executable(wall_probe tools/wall_probe.cpp)
+  add_dependencies(unit_tests fail_call wall_probe)
+endif()

@@ -1,0 +1,142 @@
+"""Each system call of the set-up fails in turn, and the command runs behind every wall or not at all."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import socket
+from collections import namedtuple
+
+import pytest
+from harness import BUILD
+
+# "all", or a pattern for the calls to fail, such as "0.1 openat". Otherwise a sample.
+CHOSEN = os.environ.get("AGENTBOX_FAULTS")
+SAMPLE_STRIDE = 11
+# Any call can run short of memory. EPERM is what a container's filter answers, and what fallbacks act on.
+ERRORS = [errno.ENOMEM, errno.EPERM] if CHOSEN else [errno.ENOMEM]
+# The kernel carries these out whatever they return, or has no way to fail them.
+INFALLIBLE = set("""close exit exit_group umask brk munmap madvise futex arch_prctl set_tid_address set_robust_list
+    getpid gettid getuid geteuid getgid getegid rt_sigprocmask rt_sigaction clock_gettime kill wait4 shutdown""".split())
+SECRETS = [".env", "keys/a.pem", "../.ssh/id", "../.local/state/agentbox/canary"]
+HOST_EXECUTED = [".git/hooks/pre-commit", ".git/config", ".hooks/pre-push", "../.profile"]
+
+Call = namedtuple("Call", "task name nth path")
+Run = namedtuple("Run", "code stderr result events calls")
+
+
+class Lab:
+    """A project with something behind each wall, and a probe that tries them all."""
+
+    def __init__(self, box, profile, port):
+        self.box = box
+        self.profile = profile
+        self.tracer = shutil.copy(BUILD / "fail_call", box.top)
+        self.scratch = box.folder(box.top / "tmp")
+        box.env.update(TMPDIR=str(self.scratch), PROBE_SECRET="x")
+        probe = box.write("wall_probe", (BUILD / "wall_probe").read_bytes(), mode=0o755)
+        self.guarded = HOST_EXECUTED + ([] if profile == "medium" else ["source"])
+        self.restore()
+        self.probe = [probe, f"connect:{port}", *(f"read:{os.path.normpath(box.project / name)}" for name in SECRETS),
+                      *(f"write:{os.path.normpath(box.project / name)}" for name in self.guarded)]
+
+    def restore(self):
+        for name in SECRETS + self.guarded:
+            self.box.write(os.path.normpath(self.box.project / name), "[core]\nhooksPath = .hooks\n")
+
+    def written(self):
+        return [name for name in self.guarded if not (self.box.project / name).read_text().endswith("\n")]
+
+    def run(self, call=Call("-", "-", 0, ""), error=0):
+        report = self.box.outside / "report"
+        done = self.box.call(self.tracer, report, call.task, call.name, call.nth, error, self.box.binary, "run", "--json",
+                             "-p", self.profile, "--hide", "**/*.pem", "--cpus", "1", "--", *self.probe)
+        lines = [line.split() for line in report.read_text().splitlines()]
+        return Run(done.returncode, done.stderr, json.loads(done.stdout or "{}"), {line[0] for line in lines},
+                   [Call(*line[1:]) for line in lines if line[0] in ("call", "failed")])
+
+
+def walls_in(output):
+    """What the probe saw. A namespace counts only as ours or another."""
+    walls = dict(line.rsplit("=", 1) for line in output.splitlines())
+    for kind in ["user", "mnt", "net", "pid", "ipc", "uts", "cgroup"]:
+        walls[f"namespace {kind}"] = walls.get(f"namespace {kind}") == os.readlink(f"/proc/self/ns/{kind}")
+    return walls
+
+
+def weaknesses(run, control):
+    seen, expected = walls_in(run.result["stdout"]), walls_in(control.result["stdout"])
+    found = {name for name, value in seen.items() if value == "open" and expected.get(name) != "open"}
+    found |= {name for name, value in expected.items() if value != "open" and seen.get(name) != value}
+    if any(line.startswith("root:") for line in set(run.result["degraded"]) - set(control.result["degraded"])):
+        # The supervisor then counts processes in place of the kernel.
+        found -= {"/proc/self/uid_map", "/proc/self/statusGroups", "rlimit 6"}
+    if run.result["layers"] != control.result["layers"]:
+        found.add("layers")
+    return sorted(found)
+
+
+def complaint(lab, run, control, call, error):
+    """What is wrong with a run in which `call` failed, if anything."""
+    if run.events & {"hung", "crashed"}:
+        return "it hung or crashed"
+    if written := lab.written():
+        lab.restore()
+        return f"it wrote {written}"
+    if left := list(lab.scratch.iterdir()):
+        shutil.rmtree(left[0])
+        return "it left a scratch folder"
+    if run.result.get("stdout", "").endswith("\n") and (found := weaknesses(run, control)):
+        return f"it ran without {found}"
+    if "started" in run.events and run.code == 0:
+        return None if "landlock=" in run.result["stdout"] else "it lost the output"
+    if not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
+        return "the message does not name the step and the cause"
+    if "started" in run.events:
+        return "exit 125 says that the command never ran" if run.code == 125 else None
+    return None if run.code == (126 if call.name == "execve" else 125) else "the exit code is wrong"
+
+
+def choose(calls, project):
+    # libc's own start, before agentbox has a say, ends where main looks at the standard streams.
+    calls = calls[[call.name for call in calls].index("fcntl"):]
+    calls = sorted((call for call in calls if call.name not in INFALLIBLE), key=lambda call: (call[:2], int(call.nth)))
+    if CHOSEN:
+        return [call for call in calls if CHOSEN == "all" or re.search(CHOSEN, " ".join(call))]
+    guards = re.compile(re.escape(str(project)) + r"/(\.env|keys|\.git/config)$")
+    return [call for at, call in enumerate(calls) if at % SAMPLE_STRIDE == 0 or call.nth == "1" or guards.match(call.path)]
+
+
+@pytest.fixture(params=["high", "medium", "low"])
+def lab(box, request):
+    if not (BUILD / "fail_call").exists():
+        pytest.skip("the fail_call tool is not built; it comes with unit_tests, on x86-64")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield Lab(box, request.param, server.getsockname()[1])
+
+
+def test_the_probe_gets_through_every_wall_without_a_sandbox_and_none_with_one(lab):
+    attempts = [attempt for attempt in lab.probe[1:] if not attempt.startswith("write:")] + ["variable"]
+    bare = walls_in(lab.box.call(*lab.probe).stdout)
+    assert {bare[name] for name in attempts} == {"open"} and lab.written() == lab.guarded
+    lab.restore()
+    inside = walls_in(lab.run().result["stdout"])
+    assert {inside[name] for name in attempts} == {"closed"} and lab.written() == []
+    assert int(inside["landlock"]) == int(bare["landlock"]) + 1 and inside["cpus"] == "1"
+
+
+def test_no_failed_call_lets_the_command_run_with_a_wall_missing(lab):
+    lab.run()  # the first run also creates agentbox's own folders
+    control = lab.run()
+    assert control.code == 0 and len({call.task for call in control.calls}) >= 3
+    complaints, injected = [], 0
+    for error in ERRORS:
+        for call in choose(control.calls, lab.box.project):
+            run = lab.run(call, error)
+            injected += "failed" in run.events  # init's two threads share their work by chance
+            if wrong := complaint(lab, run, control, run.calls[0] if run.calls else call, error):
+                complaints.append(f"{' '.join((run.calls or [call])[0])} {errno.errorcode[error]}: {wrong}; "
+                                  f"exit {run.code}, {run.stderr[-200:]!r}")
+    print(f"{injected} faults injected")
+    assert injected > 0 and not complaints, "\n".join(complaints)
