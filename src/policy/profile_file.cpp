@@ -3,8 +3,10 @@
 #include "policy/profile_file.hpp"
 
 #define TOML_ENABLE_FORMATTERS 0
+#define TOML_MAX_NESTED_VALUES 16
 #include <toml++/toml.h>
 
+#include "policy/profile_text.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -89,8 +91,10 @@ void read_entry(ProfileFile& profile, const std::string& key, const toml::node& 
     try {
         if (key == "version") {
             if (node.value_exact<int64_t>() != profile_format_version) {
-                fail("version must be the number {}; a later format needs an upgrade of agentbox",
-                     profile_format_version);
+                fail(
+                    "version must be the number {}, without quotes; a later format needs an upgrade of "
+                    "agentbox",
+                    profile_format_version);
             }
         } else if (key == "description") {
             profile.description = std::get<std::string>(to_value(node, key, ValueType::text));
@@ -112,17 +116,15 @@ bool is_option(std::string_view key) {
     return any_of(options(), [&](const Option& option) { return option.key == key; });
 }
 
-/// toml++ 3.3 recurses once for each part of a dotted key, with no bound.
-void refuse_deep_keys(std::string_view text, const std::string& label) {
-    constexpr size_t most_parts = 256;
-    size_t line = 1;
-    size_t parts = 0;
-    for (const char c : text) {
-        if (c == '\n') ++line;
-        if (c == '\n' || c == ',' || c == '=') parts = 0;
-        if (c == '.' && ++parts > most_parts)
-            fail("{}:{}: more than {} dots in one key or value", label, line, most_parts);
-    }
+toml::table parse_toml(std::string_view text, const std::string& label) try {
+    static_assert(TOML_MAX_NESTED_VALUES == deepest_profile_nesting);
+    check_profile_text(text, label);
+    return toml::parse(text);
+} catch (const toml::parse_error& error) {
+    const size_t line = error.source().begin.line;
+    const std::string_view remedy = syntax_remedy(text, line);
+    fail("{}:{}: not valid TOML: {}{}{}", label, line, error.description(), remedy.empty() ? "" : "; ",
+         remedy);
 }
 
 std::string quoted(std::string_view text) {
@@ -154,16 +156,7 @@ struct TomlWriter {
 }  // namespace
 
 ProfileFile parse_profile(std::string_view text, const std::string& label) {
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.substr(0, 2).find('\0') < 2) {
-        fail("{}:1: the file is UTF-16; save it as UTF-8", label);
-    }
-    refuse_deep_keys(text, label);
-    toml::table document;
-    try {
-        document = toml::parse(text);
-    } catch (const toml::parse_error& error) {
-        fail("{}:{}: not valid TOML: {}", label, error.source().begin.line, error.description());
-    }
+    const toml::table document = parse_toml(text, label);
     ProfileFile profile;
     for (const auto& [name, node] : document) {
         const std::string key(name.str());

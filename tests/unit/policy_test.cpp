@@ -60,6 +60,16 @@ TEST_CASE("a profile reads the same however it was saved") {
     CHECK_THROWS_WITH(from_text("\xFF\xFE["), Contains("UTF-16"));
 }
 
+TEST_CASE("dots count towards a key's depth only outside strings and comments") {
+    const std::string dots(300, '.');
+    for (const char* form : {"# {}", "description = '{}'", R"(description = "\"{}")",
+                             "description = '''\n{}''''", R"(description = """a""{}""")"}) {
+        const std::string line = fmt::format(fmt::runtime(form), dots);
+        CHECK_NOTHROW(from_text(line));
+        CHECK_THROWS_WITH(from_text(fmt::format("{}\na{}", line, dots)), Contains("at most 16 parts"));
+    }
+}
+
 TEST_CASE("each mistake in a profile names its line and its remedy") {
     const std::pair<std::string, std::string> mistakes[] = {
         {"[limit]\nmemory = 1", "./p:2: unknown key 'limit.memory'; did you mean 'limits.memory'?"},
