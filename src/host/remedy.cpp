@@ -75,6 +75,8 @@ bool has_selinux() {
 }
 
 std::string remedy_for(const SystemError& error) {
+    if (error.code == EMFILE) return "raise 'ulimit -n'";
+    if (error.code == ENFILE) return "the machine has too many files open; close some, or raise fs.file-max";
     if (auto remedy = nesting_remedy(error)) return std::move(*remedy);
     if (needs_namespace_privilege(error.step) && error.code != ENOMEM && error.code != EAGAIN) {
         return namespace_remedy(error) + "; or use --profile low, which needs no namespaces";
@@ -88,7 +90,6 @@ std::string remedy_for(const SystemError& error) {
         return "load it with apparmor_parser, or correct the name";
     if (error.step == "take the SELinux label") return "name a whole context that the loaded policy defines";
     if (error.code == ELOOP) return "a symlink is in the way, and set-up follows none";
-    if (error.code == EMFILE) return "raise 'ulimit -n'";
     return {};
 }
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <climits>
 
+#include "sys/absence.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -109,8 +110,13 @@ std::optional<std::string> read_link(int dir, const std::string& path) {
 std::vector<DirEntry> list_directory(int dir) {
     std::vector<DirEntry> entries;
     alignas(dirent64) std::array<char, 8192> block;
-    lseek(dir, 0, SEEK_SET);
-    for (ssize_t filled = 0; (filled = getdents64(dir, block.data(), block.size())) > 0;) {
+    constexpr std::string_view step = "list a folder";
+    if (dir < 0) return entries;
+    check(lseek(dir, 0, SEEK_SET), step);
+    for (;;) {
+        const ssize_t filled = getdents64(dir, block.data(), block.size());
+        if (filled < 0) excuse_absence(step);
+        if (filled <= 0) return entries;
         for (ssize_t at = 0; at < filled;) {
             const auto* entry = reinterpret_cast<const dirent64*>(block.data() + at);
             at += entry->d_reclen;
@@ -118,11 +124,11 @@ std::vector<DirEntry> list_directory(int dir) {
             if (name == "." || name == "..") continue;
             struct stat status {};
             status.st_mode = DTTOIF(entry->d_type);
-            if (entry->d_type == DT_UNKNOWN) fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+            if (entry->d_type == DT_UNKNOWN && fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+                excuse_absence(step);
             entries.push_back({std::string(name), kind_of_mode(status.st_mode)});
         }
     }
-    return entries;
 }
 
 bool try_write_all(int descriptor, std::string_view bytes) {
@@ -158,7 +164,7 @@ void make_private_directories(const Path& path) {
     throw SystemError("create the folder", errno, path.str());
 }
 
-bool remove_tree(int dir, const std::string& name) {
+bool remove_tree(int dir, const std::string& name) try {
     if (unlinkat(dir, name.c_str(), 0) == 0 || errno == ENOENT) return true;
     // Holds one descriptor and climbs back by "..", so that depth costs neither stack nor descriptors.
     Fd current = enter_for_removal(dir, name);
@@ -178,6 +184,9 @@ bool remove_tree(int dir, const std::string& name) {
         }
     }
     return unlinkat(dir, name.c_str(), AT_REMOVEDIR) == 0;
+} catch (const SystemError& error) {
+    errno = error.code;
+    return false;
 }
 
 Pipe make_pipe() {
