@@ -12,15 +12,17 @@ namespace {
 
 void require_inside(const std::string& path) {
     const Path top("/top");
-    require((top / path).below(top) == path && top.contains(top / path) && path.find('\0') == std::string::npos,
-            "a decoded path never escapes");
+    require(
+        (top / path).below(top) == path && top.contains(top / path) && path.find('\0') == std::string::npos,
+        "a decoded path never escapes");
 }
 
 void check_changes(std::string_view text) {
     if (const auto record = accepted([&] { return decode_record(text); })) {
         require_inside(record->path);
         const JournalRecord again = decode_record(encode_record(*record));
-        require(again.path == record->path && again.mode == record->mode, "a journal's record survives the trip");
+        require(again.path == record->path && again.mode == record->mode,
+                "a journal's record survives the trip");
     }
     const auto changes = accepted([&] { return decode_changes(text); });
     if (!changes) return;
@@ -58,7 +60,8 @@ void check_diff(std::string_view input) {
     const std::string_view name = take_line(input);
     const std::string_view before = input.substr(0, input.find('|'));
     const std::string_view after = input.substr(std::min(before.size() + 1, input.size()));
-    require(patched(before, diff_lines(before, after)) == after, "the diff leads from the old text to the new");
+    require(patched(before, diff_lines(before, after)) == after,
+            "the diff leads from the old text to the new");
     require(!any_of(git_quoted(name), [](unsigned char byte) { return byte < ' '; }),
             "a name cannot start a line of the patch");
 

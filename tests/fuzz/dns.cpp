@@ -34,8 +34,9 @@ void check_dns(std::string_view packet) {
     }
     // A compressed question can point at bytes that the reply does not repeat. No client sends one.
     const auto& name = query->name();
-    const bool is_plain = packet.find_first_of("\xc0\xc1\xc2\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xca\xcb\xcc\xcd\xce\xcf",
-                                               header_size) == std::string_view::npos;
+    const bool is_plain =
+        packet.find_first_of("\xc0\xc1\xc2\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xca\xcb\xcc\xcd\xce\xcf",
+                             header_size) == std::string_view::npos;
     if (name && !name->address() && is_plain)
         require(client_reads(query->answer(address), address), "a client reads the address in the answer");
 }

@@ -24,7 +24,8 @@ void check_address(std::string_view text) {
     if (const auto address = IpAddress::parse(text))
         require(IpAddress::parse(address->str()) == address, "an address reads back as it is shown");
     if (const auto range = AddressRange::parse(text))
-        require(range->bits <= AddressRange::single && range->contains(range->base), "a range holds its base");
+        require(range->bits <= AddressRange::single && range->contains(range->base),
+                "a range holds its base");
 }
 
 void check_url(std::string_view text) {
@@ -33,7 +34,8 @@ void check_url(std::string_view text) {
     const Endpoint endpoint = url->endpoint();
     check_host(endpoint.host);
     require(endpoint.port != 0 && url->resource.starts_with('/'), "a URL has a port and a path");
-    const auto again = Url::parse(fmt::format("{}://{}{}", name_of(url->scheme), endpoint.str(), url->resource));
+    const auto again =
+        Url::parse(fmt::format("{}://{}{}", name_of(url->scheme), endpoint.str(), url->resource));
     require(again && again->endpoint() == endpoint && again->resource == url->resource,
             "a URL reads back as it is passed on");
 

@@ -19,14 +19,16 @@ Substitutions forms_to_hide(std::string_view secret) {
 }
 
 void require_clean(std::string_view output, const Substitutions& forms) {
-    for (const Substitution& form : forms) require(!holds(output, form.hidden), "no form of a secret survives");
+    for (const Substitution& form : forms)
+        require(!holds(output, form.hidden), "no form of a secret survives");
 }
 
 /// Each byte from 0x80 on stands for a form of the secret, which random edits would seldom spell.
 std::string with_forms(std::string_view sketch, const Substitutions& forms) {
     std::string stream;
     for (const unsigned char byte : sketch)
-        stream += byte < 0x80 ? std::string(1, static_cast<char>(byte)) : forms[byte % 0x80 % forms.size()].hidden;
+        stream +=
+            byte < 0x80 ? std::string(1, static_cast<char>(byte)) : forms[byte % 0x80 % forms.size()].hidden;
     return stream;
 }
 

@@ -94,7 +94,9 @@ DoorOutcome knock(std::string_view bytes) {
 
 /// A second reading of RFC 1928: the target of a well-formed CONNECT, less the first byte.
 std::optional<Endpoint> socks_target(std::string_view bytes) try {
-    const auto take = [&](size_t count) { return std::exchange(bytes, bytes.substr(count)).substr(0, count); };
+    const auto take = [&](size_t count) {
+        return std::exchange(bytes, bytes.substr(count)).substr(0, count);
+    };
     const auto take_byte = [&] { return static_cast<uint8_t>(take(1)[0]); };
     if (!holds(take(take_byte()), "\0"s) || !take(3).starts_with("\5\1")) return std::nullopt;
     std::optional<HostName> host;
@@ -148,7 +150,8 @@ void check_tls_hello(std::string_view input) {
     for (const std::string_view piece : pieces) {
         const auto protocol = recognise({input.data(), piece.data() + piece.size()});
         if (!protocol) continue;
-        require((protocol == Protocol::tls) == input.starts_with("\x16\x03"), "TLS is told however it is cut");
+        require((protocol == Protocol::tls) == input.starts_with("\x16\x03"),
+                "TLS is told however it is cut");
         break;
     }
 }
@@ -166,13 +169,16 @@ Task<> pass_on(Script& peer, MessageReader::Kind kind, std::string& message) {
     }
     for (const auto& fields : {reader.head().fields, reader.trailers()}) {
         for (const Field& field : fields)
-            require((field.name + field.value).find_first_of("\r\n\0"s) == std::string::npos, "a field is one line");
+            require((field.name + field.value).find_first_of("\r\n\0"s) == std::string::npos,
+                    "a field is one line");
     }
-    message = serialize(reader.head()) + (reader.is_chunked() ? as_chunk(body) + last_chunk(reader.trailers()) : body);
+    message = serialize(reader.head()) +
+              (reader.is_chunked() ? as_chunk(body) + last_chunk(reader.trailers()) : body);
 }
 
 /// The message as it is passed on, and what follows it.
-std::optional<std::pair<std::string, std::string>> read_message(const Pieces& pieces, MessageReader::Kind kind) {
+std::optional<std::pair<std::string, std::string>> read_message(const Pieces& pieces,
+                                                                MessageReader::Kind kind) {
     Script peer(pieces);
     std::string message;
     if (!completes(pass_on(peer, kind, message))) return std::nullopt;
@@ -180,7 +186,8 @@ std::optional<std::pair<std::string, std::string>> read_message(const Pieces& pi
 }
 
 void check_http(std::string_view input) {
-    const auto kind = input.starts_with("HTTP/") ? MessageReader::Kind::response : MessageReader::Kind::request;
+    const auto kind =
+        input.starts_with("HTTP/") ? MessageReader::Kind::response : MessageReader::Kind::request;
     const auto whole = read_message({input}, kind);
     const auto in_pieces = read_message(cut_up(input), kind);
     if (!whole || !in_pieces) return;

@@ -24,7 +24,8 @@ struct Target {
 /// Ends the run, as a crash does, unless the property holds.
 void require(bool holds, std::string_view property);
 
-/// The result of `parse`, or nothing if it refuses with one of our messages. Any other exception is a finding.
+/// The result of `parse`, or nothing if it refuses with one of our messages. Any other exception is a
+/// finding.
 template <typename Parse>
 auto accepted(Parse parse) -> std::optional<decltype(parse())> {
     try {
