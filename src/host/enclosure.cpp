@@ -43,13 +43,15 @@ std::optional<std::string> nesting_remedy(const SystemError& error) {
     const bool lacks_listener = error.step == "load the seccomp filter" && error.code != ENOMEM;
     if (!(lacks_namespaces || lacks_listener) || !is_inside_sandbox()) return std::nullopt;
     if (is_listener_taken()) {
-        return "the sandbox around this one has taken the only seccomp listener, so it can hold no other: run "
+        return "the sandbox around this one has taken the only seccomp listener, so it can hold no other: "
+               "run "
                "the command directly, or start the outer one with --profile medium or high and without "
                "--trace (and with --pids none if its result says degraded: root); --profile low then works "
                "inside";
     }
     if (!lacks_namespaces) return std::nullopt;
-    return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if the "
+    return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if "
+           "the "
            "command must write";
 }
 

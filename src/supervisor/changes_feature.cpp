@@ -1,9 +1,11 @@
 // Lists the command's writes when it has ended, and keeps, applies or exports them.
 
 #include "supervisor/feature.hpp"
+#include "supervisor/file_desk.hpp"
 #include "sys/text.hpp"
 #include "workspace/baseline.hpp"
 #include "workspace/export.hpp"
+#include "workspace/live.hpp"
 #include "workspace/relative_path.hpp"
 #include "workspace/store.hpp"
 
@@ -31,33 +33,49 @@ void add_findings(Result& result, const Changes& changes, const std::string& fol
 class ChangesFeature final : public Feature {
 public:
     ChangesFeature(const Policy& policy, const Host& host, const std::vector<std::string>& command)
-        : policy_(policy),
-          host_(host),
-          command_(command),
-          limits_(with_one_run_fitting_the_store(policy.changes)),
-          keeps_(policy.changes.on_exit != OnExit::discard) {}
+        : policy_(policy), host_(host), command_(command) {}
 
     void prepare(const Plan& plan) override {
-        workspace_ = plan.workspace;
-        const WorkspaceMode mode = workspace_.mode;
-        const bool has_project = mode == WorkspaceMode::cow || mode == WorkspaceMode::copy;
-        if (keeps_ && !has_project) {
+        plan_ = &plan;
+        revise(policy_.changes);
+        baseline_.reset();
+        if (plan.has_namespaces() && (has_project() || plan.workspace.mode == WorkspaceMode::empty))
+            baseline_.emplace(plan, keeps_);
+    }
+
+    void revise(const ChangesPolicy& wanted) override {
+        const WorkspaceMode mode = plan_->workspace.mode;
+        const bool keeps = wanted.on_exit != OnExit::discard;
+        if (keeps && !has_project()) {
             fail("--keep and --apply need a cow or copy workspace, and this one is {}; {}", name_of(mode),
                  mode == WorkspaceMode::empty ? "run in a project folder, or use --export"
                                               : "add --workspace-mode cow, or drop the flag");
         }
-        if (keeps_) (void)ChangeStore(host_.own);  // better to refuse now than to lose the command's work
-        exports_.clear();
-        for (const Export& wanted : policy_.changes.exports)
-            exports_.push_back(plan_export(wanted, plan, policy_, host_));
-        baseline_.reset();
-        if (plan.has_namespaces() && (has_project || mode == WorkspaceMode::empty))
-            baseline_.emplace(plan, keeps_);
+        if (keeps) (void)ChangeStore(host_.own);  // better to refuse now than to lose the command's work
+        std::vector<PlannedExport> exports;
+        for (const Export& one : wanted.exports) exports.push_back(plan_export(one, *plan_, policy_, host_));
+        exports_ = std::move(exports);
+        wanted_ = with_one_run_fitting_the_store(wanted);
+        keeps_ = keeps;
     }
 
-    void attach(Handles& handles, Controls& /*controls*/) override { handles_ = &handles; }
+    void attach(Handles& handles, Controls& controls) override {
+        handles_ = &handles;
+        controls_ = &controls;
+    }
+
+    void serve(Fd& connection) override {
+        if (handles_ == nullptr) return;
+        if (!desk_) open_desk();
+        desk_->add(std::move(connection));
+    }
+
+    void watch(Wakeups& wakeups) override {
+        if (desk_) desk_->watch(wakeups);
+    }
 
     void finish(Result& result) override {
+        desk_.reset();
         if (result.reason == Reason::setup_error) return;
 
         // Keeping comes first, so that an export into the workspace is not taken for an edit on the host.
@@ -78,20 +96,45 @@ public:
         const bool succeeded = result.reason == Reason::exited && result.exit_code == 0;
         for (const PlannedExport& planned : exports_) export_one(planned, result);
         if (kept == 0) return;
-        if (policy_.changes.on_exit == OnExit::apply && succeeded) {
+        if (wanted_.on_exit == OnExit::apply && succeeded) {
             apply(result);
         } else {
-            notice(fmt::format(
-                "kept {}{}; see `agentbox changes diff {}`", count_of_changes(kept),
-                policy_.changes.on_exit == OnExit::apply ? " unapplied, as the run failed" : "", result.id));
+            notice(fmt::format("kept {}{}; see `agentbox changes diff {}`", count_of_changes(kept),
+                               wanted_.on_exit == OnExit::apply ? " unapplied, as the run failed" : "",
+                               result.id));
         }
     }
 
 private:
+    /// Its thread gets its own plan and descriptors: after an error, the sandbox is destroyed before we are.
+    void open_desk() {
+        const auto copy = [](const Fd& folder) { return Fd(fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)); };
+        const auto files = std::make_shared<LiveFiles>(
+            LiveFiles{*plan_,
+                      policy_,
+                      host_,
+                      baseline_ ? &*baseline_ : nullptr,
+                      copy(handles_->workspace_writes),
+                      {copy(handles_->workspace), copy(handles_->tmp), copy(handles_->home)}});
+        desk_.emplace([files](int client, const FileDesk::Pause& pause) { files->serve(client, pause); },
+                      [this](bool is_wanted) { controls_->pause(is_wanted); });
+    }
+
+    bool has_project() const {
+        return plan_->workspace.mode == WorkspaceMode::cow || plan_->workspace.mode == WorkspaceMode::copy;
+    }
+
+    int top_of(Area area) const {
+        return (area == Area::workspace ? handles_->workspace
+                : area == Area::tmp     ? handles_->tmp
+                                        : handles_->home)
+            .get();
+    }
+
     /// Returns how many changes were kept.
     size_t collect(Result& result) const {
         const Tree writes(handles_->workspace_writes.get(), Tree::Modes::override);
-        auto [changes, is_complete] = baseline_->compare_with(writes, limits_.max_files.value_or(UINT64_MAX));
+        auto [changes, is_complete] = baseline_->compare_with(writes, wanted_.max_files.value_or(UINT64_MAX));
         for (const auto& [path, change] : changes) result.changes.add({path, std::string(verb_of(change))});
         if (!is_complete) ++result.changes.omitted;
         if (!is_complete && keeps_) fail("there are more than changes.max_files allows; raise that");
@@ -102,10 +145,10 @@ private:
             return file;
         };
         if (!changes.empty() && (keeps_ || result.is_reported)) {
-            Destination project = describe_destination(baseline_->host_tree(), workspace_.host_path,
-                                                       workspace_, policy_, host_);
+            Destination project = describe_destination(baseline_->host_tree(), plan_->workspace.host_path,
+                                                       plan_->workspace, policy_, host_);
             add_nested_repositories(project, changes, host_);
-            review(changes, open_changed, project, limits_);
+            review(changes, open_changed, project, wanted_);
             add_findings(result, changes, "");
         }
         if (keeps_) {
@@ -117,10 +160,11 @@ private:
     }
 
     void keep(Changes& changes, const OpenChangedFile& open_changed, Result& result) const {
-        const RunSummary summary{result.id, workspace_.host_path, fmt::to_string(fmt::join(command_, " "))};
+        const RunSummary summary{result.id, plan_->workspace.host_path,
+                                 fmt::to_string(fmt::join(command_, " "))};
         ChangeStore store(host_.own);
         for (const std::string& id :
-             store.keep(summary, changes, open_changed, *baseline_->host_tree(), limits_))
+             store.keep(summary, changes, open_changed, *baseline_->host_tree(), wanted_))
             notice(fmt::format("dropped the changes kept as {} to stay within changes.max_total", id));
         const auto lost = std::find_if(changes.begin(), changes.end(), [](const Changes::value_type& entry) {
             return entry.second.is_left_out();
@@ -158,14 +202,11 @@ private:
     }
 
     void export_one(const PlannedExport& planned, Result& result) const {
-        const Fd& top = planned.area == Area::workspace ? handles_->workspace
-                        : planned.area == Area::tmp     ? handles_->tmp
-                                                        : handles_->home;
         // The modes of the host's own files stay as they are.
         const bool is_on_host = planned.area == Area::workspace && !baseline_;
         try {
-            const Tree area(top.get(), is_on_host ? Tree::Modes::respect : Tree::Modes::override);
-            const ExportOutcome outcome = run_export(planned, area, workspace_, policy_, host_);
+            const Tree area(top_of(planned.area), is_on_host ? Tree::Modes::respect : Tree::Modes::override);
+            const ExportOutcome outcome = run_export(planned, area, plan_->workspace, policy_, host_);
             add_findings(result, outcome.changes, outcome.folder.str());
             for (const std::string& line : describe_holds(outcome.selection.held))
                 notice(planned.written + ": " + line);
@@ -190,12 +231,14 @@ private:
     const Policy& policy_;
     const Host& host_;
     const std::vector<std::string>& command_;
-    ChangesPolicy limits_;
-    bool keeps_;
-    WorkspacePlan workspace_;
+    ChangesPolicy wanted_;
+    bool keeps_ = false;
+    const Plan* plan_ = nullptr;
     std::optional<Baseline> baseline_;
     std::vector<PlannedExport> exports_;
     Handles* handles_ = nullptr;
+    Controls* controls_ = nullptr;
+    std::optional<FileDesk> desk_;  ///< last, since its thread uses the rest
 };
 
 }  // namespace

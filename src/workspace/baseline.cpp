@@ -32,8 +32,8 @@ Baseline::Baseline(const Plan& plan, bool finds_conflicts)
 }
 
 Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) const {
-    return compare(
-        {writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied_, started_, most_changes});
+    return compare({writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied_,
+                    started_, most_changes});
 }
 
 void Baseline::note_applied(const Changes& changes) {

@@ -146,7 +146,8 @@ private:
     /// The overlay leaves no whiteout in a folder that the host did not have when it was made.
     void record_deletions_of_applied() {
         for (const auto& [path, last] : given_.applied.paths) {
-            if (last.sandbox.exists() && !found_.changes.contains(path) && !given_.sandbox.inspect(path).exists())
+            if (last.sandbox.exists() && !found_.changes.contains(path) &&
+                !given_.sandbox.inspect(path).exists())
                 record_deletion(path, false);
         }
     }

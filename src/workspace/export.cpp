@@ -21,10 +21,11 @@ void plan_source(PlannedExport& planned, const std::string& written, const Plan&
     const bool is_from_home = written == "~" || written.starts_with("~/");
     const Path path = is_from_home ? Path(home.str() + written.substr(1)) : plan.start_folder / written;
     // The workspace comes first, since its host path may lie in /tmp.
-    const std::pair<Path, Area> areas[] = {{plan.workspace.inside_path, Area::workspace},
-                                           {plan.host_scratch ? plan.workspace.inside_path : Path(inside::workspace), Area::workspace},
-                                           {home, Area::home},
-                                           {plan.host_scratch.value_or(Path()) / "tmp", Area::tmp}};
+    const std::pair<Path, Area> areas[] = {
+        {plan.workspace.inside_path, Area::workspace},
+        {plan.host_scratch ? plan.workspace.inside_path : Path(inside::workspace), Area::workspace},
+        {home, Area::home},
+        {plan.host_scratch.value_or(Path()) / "tmp", Area::tmp}};
     for (const auto& [top, area] : areas) {
         if (!top.contains(path)) continue;
         planned.area = area;
@@ -173,7 +174,8 @@ PlannedExport plan_copy_out(const std::string& source, const std::string& destin
     const bool goes_into = !planned.is_written_as_folder &&
                            (destination.ends_with('/') || resolve(*host.files, destination).is_folder());
     const Path named = planned.top / planned.source;
-    plan_destination(planned, (goes_into ? Path(destination) / named.name() : Path(destination)).str(), plan, host);
+    plan_destination(planned, (goes_into ? Path(destination) / named.name() : Path(destination)).str(), plan,
+                     host);
     // Its name is the one that the user gave or chose.
     planned.is_written_as_folder |= goes_into;
     return planned;

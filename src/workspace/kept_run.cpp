@@ -144,8 +144,8 @@ Fd KeptRun::open_workspace() const {
 }
 
 ApplyOutcome KeptRun::apply(const std::vector<std::string>& named) {
-    if (changes_.empty()) return {};
-    ApplyOutcome outcome{select(changes_, named)};
+    if (changes_.empty()) return {summary_.workspace};
+    ApplyOutcome outcome{summary_.workspace, select(changes_, named)};
     const Fd top = open_workspace();
     check(top.get(), "open the workspace", summary_.workspace.str());
     const Tree workspace(top.get());

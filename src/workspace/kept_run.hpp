@@ -7,6 +7,7 @@
 namespace agentbox {
 
 struct ApplyOutcome {
+    Path workspace;
     Selection selection;
     bool left_git_index = false;
     std::vector<Conflict> conflicts;  ///< if there are any, nothing was applied

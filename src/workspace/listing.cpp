@@ -106,12 +106,12 @@ std::string changes_as_json(const RunSummary& run, const Changes& changes) {
         json::array findings;
         for (const Concern concern : change.concerns) findings.emplace_back(name_of(concern));
         list.push_back(json::object{{"path", valid_utf8(path)},
-                                       {"change", verb_of(change)},
-                                       {"before", node_as_json(change.before)},
-                                       {"after", node_as_json(change.after)},
-                                       {"held", change.held},
-                                       {"host_changed", change.host_changed},
-                                       {"findings", std::move(findings)}});
+                                    {"change", verb_of(change)},
+                                    {"before", node_as_json(change.before)},
+                                    {"after", node_as_json(change.after)},
+                                    {"held", change.held},
+                                    {"host_changed", change.host_changed},
+                                    {"findings", std::move(findings)}});
     }
     json::object object = summary_as_json(run);
     object["schema"] = schema;

@@ -9,6 +9,7 @@ namespace agentbox {
 namespace {
 
 using Kind = LiveRequest::Kind;
+using Pause = std::function<void(bool)>;
 
 bool are_alike(const Changes& first, const Changes& second) {
     return std::ranges::equal(first, second, [](const auto& a, const auto& b) {
@@ -23,7 +24,7 @@ public:
         : live_(live),
           kind_(kind),
           limits_(with_one_run_fitting_the_store(live.policy.changes)),
-          writes_(live.writes, Tree::Modes::override),
+          writes_(live.writes.get(), Tree::Modes::override),
           summary_{.id = live.plan.id, .workspace = live.plan.workspace.host_path} {
         const WorkspaceMode mode = live.plan.workspace.mode;
         if (live.baseline == nullptr) {
@@ -37,11 +38,11 @@ public:
     ~Snapshotter() { drop_folder(); }
 
     /// Most sandboxes are at rest, and pausing is not free of effects: a shell may see its job stop.
-    LiveReply take() {
+    LiveReply take(const Pause& pause) {
         if (attempt()) return reply();
-        live_.pause(true);
-        const auto resume = [](const LiveFiles* live) { live->pause(false); };
-        const std::unique_ptr<const LiveFiles, decltype(resume)> paused(&live_);
+        pause(true);
+        const auto resume = [](const Pause* paused) { (*paused)(false); };
+        const std::unique_ptr<const Pause, decltype(resume)> at_the_end(&pause);
         // A signal takes a moment to arrive.
         for (const int patience : {10, 50, 250, 1000}) {
             std::this_thread::sleep_for(std::chrono::milliseconds(patience));
@@ -116,11 +117,13 @@ private:
 };
 
 LiveReply copy_out(const LiveFiles& live, const LiveRequest& request) {
-    const PlannedExport planned = plan_copy_out(request.inside, request.on_host, live.plan, live.policy, live.host);
+    const PlannedExport planned =
+        plan_copy_out(request.inside, request.on_host, live.plan, live.policy, live.host);
     const bool has_mounts = live.plan.has_namespaces();
     const Fd on_host = has_mounts ? Fd() : open_without_symlinks(AT_FDCWD, planned.top.str(), O_PATH);
-    const int top = has_mounts ? live.top_of(planned.area) : on_host.get();
-    if (top < 0) fail("{} cannot be read from outside this sandbox; copy it to the workspace first", planned.top);
+    const int top = has_mounts ? live.tops.at(static_cast<size_t>(planned.area)).get() : on_host.get();
+    if (top < 0)
+        fail("{} cannot be read from outside this sandbox; copy it to the workspace first", planned.top);
     // The modes of the host's own files stay as they are.
     const bool is_scratch = has_mounts && (planned.area != Area::workspace || live.baseline != nullptr);
     const ExportOutcome outcome =
@@ -133,18 +136,19 @@ LiveReply copy_in(const LiveFiles& live, const LiveRequest& request) {
     Import planned = plan_import(request.on_host, live.plan, live.policy, live.host);
     return {.manifest = encode_listing({}, std::move(planned.entries)),
             .folder = planned.folder.str(),
+            .program = (live.plan.host_scratch.value_or(Path(inside::own)) / "bin/agentbox").str(),
             .notices = std::move(planned.notices)};
 }
 
 }  // namespace
 
-void LiveFiles::serve(int connection) const {
+void LiveFiles::serve(int connection, const Pause& pause) const {
     try {
         const LiveRequest request = receive_request(connection);
         if (request.kind == Kind::copy_out) return send_reply(connection, copy_out(*this, request));
         if (request.kind == Kind::copy_in) return send_reply(connection, copy_in(*this, request));
         Snapshotter snapshotter(*this, request.kind);
-        send_reply(connection, snapshotter.take());
+        send_reply(connection, snapshotter.take(pause));
         if (request.kind != Kind::list) wait_for_hang_up(connection);
         snapshotter.settle();
     } catch (const std::exception& error) {

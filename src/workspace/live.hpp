@@ -10,16 +10,15 @@ namespace agentbox {
 /// The files of a sandbox whose processes are running. They race every look that we take, so all is reached
 /// by descriptor and without symlinks, and what is applied is what was reviewed.
 struct LiveFiles {
-    const Plan& plan;
+    Plan plan;
     const Policy& policy;
     const Host& host;
-    Baseline* baseline;  ///< null where writes reach the host or are refused
-    int writes;          ///< what `baseline` is compared with
-    std::function<int(Area)> top_of;
-    std::function<void(bool)> pause;
+    Baseline* baseline;      ///< null where writes reach the host or are refused
+    Fd writes;               ///< what `baseline` is compared with
+    std::array<Fd, 3> tops;  ///< by Area
 
     /// Answers one request, and blocks until its client has finished.
-    void serve(int connection) const;
+    void serve(int connection, const std::function<void(bool)>& pause) const;
 };
 
 }  // namespace agentbox

@@ -74,6 +74,7 @@ LiveRequest receive_request(int connection) {
 void send_reply(int connection, const LiveReply& reply) {
     json::object object{{"manifest", reply.manifest},
                         {"folder", reply.folder},
+                        {"program", reply.program},
                         {"notices", json::array(reply.notices.begin(), reply.notices.end())},
                         {"is_whole", reply.is_whole}};
     if (reply.error) object["error"] = *reply.error;
@@ -84,8 +85,10 @@ LiveReply receive_reply(int connection) {
     return receive_line(connection, [](const json::object& object) {
         LiveReply reply{.manifest = text_of(object.at("manifest")),
                         .folder = text_of(object.at("folder")),
+                        .program = text_of(object.at("program")),
                         .is_whole = object.at("is_whole").as_bool()};
-        for (const json::value& line : object.at("notices").as_array()) reply.notices.push_back(text_of(line));
+        for (const json::value& line : object.at("notices").as_array())
+            reply.notices.push_back(text_of(line));
         if (const json::value* error = object.if_contains("error")) reply.error = text_of(*error);
         return reply;
     });

@@ -25,6 +25,7 @@ struct LiveReply {
     std::optional<std::string> error;
     std::string manifest;  ///< for list and copy_in
     std::string folder;    ///< on the host: the snapshot, or where the paths of copy_in start
+    std::string program;   ///< for copy_in: agentbox's copy inside
     std::vector<std::string> notices;
     bool is_whole = true;  ///< false if a copy leaves something out
 };

@@ -114,6 +114,10 @@ std::string ChangeStore::find(const std::string& wanted) const {
     return ids.front();
 }
 
+bool ChangeStore::has_id_starting_with(const std::string& start) const {
+    return any_of(runs_, [&](const RunSummary& run) { return run.id.starts_with(start); });
+}
+
 KeptRun ChangeStore::open(const std::string& id, KeptRun::Use use) const {
     try {
         Fd folder = open_folder(id);

@@ -21,6 +21,7 @@ public:
 
     /// The id that `wanted` stands for: itself, the only one that it starts, or the newest for "last".
     std::string find(const std::string& wanted) const;
+    bool has_id_starting_with(const std::string& start) const;
     KeptRun open(const std::string& id, KeptRun::Use use) const;
     void discard(const std::string& id);
 

@@ -61,8 +61,8 @@ void fill_file(const std::string& path, int stream, uint64_t size, mode_t mode) 
     make_folders(folder);
 
     // A rename would undo a link, and cannot replace a file that was granted by itself.
-    const bool in_place = read_link(AT_FDCWD, path) || old.stx_nlink > 1 ||
-                          (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+    const bool in_place =
+        read_link(AT_FDCWD, path) || old.stx_nlink > 1 || (old.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
     const std::string staged = folder / fmt::format(".agentbox-{}", random_name(10));
     const Fd file = in_place ? Fd() : open_at(AT_FDCWD, staged, O_WRONLY | O_CREAT | O_EXCL, mode);
     if (!file) {
