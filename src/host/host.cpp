@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "host/enclosure.hpp"
+#include "sys/absence.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -21,7 +22,10 @@ class RealFiles final : public FileView {
 public:
     FileInfo info(const Path& path) const override {
         struct stat status {};
-        if (lstat(path.c_str(), &status) < 0) return {.is_denied = errno == EACCES};
+        if (lstat(path.c_str(), &status) < 0) {
+            excuse_absence("inspect", path.str());
+            return {.is_denied = errno == EACCES};
+        }
         return {.kind = kind_of_mode(status.st_mode),
                 .owner = {status.st_uid, status.st_gid},
                 .mode = status.st_mode & ALLPERMS,
@@ -30,16 +34,21 @@ public:
     }
 
     std::string link_target(const Path& path) const override {
-        return read_link(AT_FDCWD, path.str()).value_or("");
+        const auto target = read_link(AT_FDCWD, path.str());
+        if (!target && errno != EINVAL) excuse_absence("read the symlink", path.str());
+        return target.value_or("");
     }
 
     std::vector<DirEntry> list(const Path& folder) const override {
         const Fd dir = open_at(AT_FDCWD, folder.str(), O_RDONLY | O_DIRECTORY);
+        if (!dir) excuse_absence("list", folder.str());
         return dir ? list_directory(dir.get()) : std::vector<DirEntry>();
     }
 
     bool is_closed(const Path& folder) const override {
-        if (access(folder.c_str(), R_OK | X_OK) == 0 || errno != EACCES) return false;
+        if (access(folder.c_str(), R_OK | X_OK) == 0) return false;
+        excuse_absence("inspect", folder.str());
+        if (errno != EACCES) return false;
         const FileInfo found = info(folder);
         return found.kind == FileKind::directory &&
                (found.owner.uid == geteuid() || access(folder.c_str(), X_OK) == 0);
@@ -48,7 +57,9 @@ public:
     std::optional<std::string> read(const Path& path) const override {
         constexpr size_t limit = size_t{1} << 20;
         const Fd file = open_regular(path);
-        return file ? read_all(file.get(), limit) : std::nullopt;
+        auto content = file ? read_all(file.get(), limit) : std::nullopt;
+        if (file && !content && errno != EFBIG) excuse_absence("read", path.str());
+        return content;
     }
 
     std::optional<std::string> read_start(const Path& path) const override {
@@ -64,11 +75,17 @@ private:
         // Non-blocking, because a workspace may hold a FIFO where we expect a file.
         Fd file = open_without_symlinks(AT_FDCWD, path.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
         struct stat status {};
-        return file && fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) ? std::move(file) : Fd();
+        if (!file || fstat(file.get(), &status) < 0) excuse_absence("read", path.str());
+        return S_ISREG(status.st_mode) ? std::move(file) : Fd();
     }
 };
 
 using Stream = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+/// A table that ended early would leave a home folder unguarded, or a mount unseen.
+void require_whole(const Stream& table, std::string_view path) {
+    if (!table || std::ferror(table.get()) != 0) excuse_absence("read", path);
+}
 
 /// Reads the file itself, because a static binary cannot load NSS modules.
 void read_account(Host& host) {
@@ -80,6 +97,7 @@ void read_account(Host& host) {
             host.account_home = Path(account->pw_dir);
         return;
     }
+    require_whole(file, "/etc/passwd");
 }
 
 std::vector<Path> read_mount_points() {
@@ -87,13 +105,16 @@ std::vector<Path> read_mount_points() {
     const Stream table(setmntent("/proc/self/mounts", "re"), endmntent);
     while (const mntent* entry = table ? getmntent(table.get()) : nullptr)
         points.emplace_back(entry->mnt_dir);
+    require_whole(table, "/proc/self/mounts");
     return points;
 }
 
 std::vector<int> read_cpus() {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);
-    sched_getaffinity(0, sizeof allowed, &allowed);
+    // EINVAL: the machine has more CPUs than a cpu_set_t holds.
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 && errno != EINVAL)
+        throw SystemError("find the CPUs", errno);
     // Starting where the scheduler put us spreads parallel sandboxes over the machine.
     const int current = std::max(sched_getcpu(), 0);
     std::vector<int> cpus;
@@ -105,12 +126,13 @@ std::vector<int> read_cpus() {
 }
 
 bool is_mapped(const char* map_file, uint64_t id) {
-    const std::string map = read_file(AT_FDCWD, map_file).value_or("");
-    return any_of(split(map, '\n'), [&](std::string_view line) {
-        const auto fields = split(line, ' ');
-        const uint64_t first = parse_unsigned(fields.at(0)).value_or(0);
-        return id >= first && id - first < parse_unsigned(fields.at(2)).value_or(0);
-    });
+    const auto map = read_file(AT_FDCWD, map_file);
+    if (!map) excuse_absence("read", map_file);
+    return map && any_of(split(*map, '\n'), [&](std::string_view line) {
+               const auto fields = split(line, ' ');
+               const uint64_t first = parse_unsigned(fields.at(0)).value_or(0);
+               return id >= first && id - first < parse_unsigned(fields.at(2)).value_or(0);
+           });
 }
 
 std::optional<Owner> find_stand_in() {
@@ -120,6 +142,13 @@ std::optional<Owner> find_stand_in() {
         if (is_mapped("/proc/self/uid_map", id) && is_mapped("/proc/self/gid_map", id)) return Owner{id, id};
     }
     return std::nullopt;
+}
+
+int find_landlock_abi() {
+    const long abi = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    // Not built in, switched off, or hidden by a container's filter.
+    if (abi < 0 && (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM)) return 0;
+    return static_cast<int>(check(abi, "ask for Landlock's version"));
 }
 
 OwnFolders find_own_folders(const Host& host) {
@@ -160,7 +189,11 @@ Host probe_host() {
     const std::string home = host.variable("HOME");
     host.home = home.starts_with('/') ? Path(home) : host.account_home.value_or(Path());
     std::array<char, PATH_MAX> folder;
-    if (getcwd(folder.data(), folder.size()) != nullptr) host.current_folder = Path(folder.data());
+    if (getcwd(folder.data(), folder.size()) != nullptr) {
+        host.current_folder = Path(folder.data());
+    } else if (errno != ERANGE) {
+        excuse_absence("find the current folder");
+    }
     if (const auto executable = read_link(AT_FDCWD, "/proc/self/exe")) host.executable = Path(*executable);
     host.own = find_own_folders(host);
     // An overlay on a folder with submounts fails by itself, except where root has cloned the folder.
@@ -168,8 +201,7 @@ Host probe_host() {
     host.cpus = read_cpus();
     host.is_nested = is_inside_sandbox();
     host.cpus_are_fixed = host.is_nested && !may_choose_cpus();
-    host.landlock_abi = static_cast<int>(
-        std::max(syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0L));
+    host.landlock_abi = find_landlock_abi();
     if (host.caller.uid == 0) host.stand_in = find_stand_in();
     return host;
 }
