@@ -1,7 +1,5 @@
 #include "workspace/compare.hpp"
 
-#include <thread>
-
 #include "sys/text.hpp"
 #include "workspace/content.hpp"
 #include "workspace/relative_path.hpp"
@@ -23,12 +21,6 @@ bool was_copied_up(const Tree& upper, const std::string& path) {
 
 std::vector<std::string> names_in(const Tree& tree, const std::string& folder) {
     return tree.list(folder).value_or(std::vector<std::string>());
-}
-
-bool is_open_to(Owner reader, const Entry& entry) {
-    const mode_t needed = entry.is_folder() ? S_IROTH | S_IXOTH : S_IROTH;
-    const int shift = entry.owner.uid == reader.uid ? 6 : entry.owner.gid == reader.gid ? 3 : 0;
-    return entry.is_symlink() || (entry.mode >> shift & needed) == needed;
 }
 
 /// A copy has no setuid, setgid or sticky bits.
@@ -241,23 +233,6 @@ private:
 
 }  // namespace
 
-Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier) {
-    Snapshot snapshot;
-    for (std::vector<std::string> folders{""}; !folders.empty();) {
-        const std::string folder = std::move(folders.back());
-        folders.pop_back();
-        for (const std::string& name : names_in(host, folder)) {
-            const std::string path = relative::join(folder, name);
-            if (excluded.contains(path)) continue;
-            const Entry& entry = snapshot.entries[path] = host.inspect(path);
-            if (copier && (snapshot.closed.contains(folder) || !is_open_to(*copier, entry)))
-                snapshot.closed.insert(path);
-            if (entry.is_folder() && !is_too_deep(path)) folders.push_back(path);
-        }
-    }
-    return snapshot;
-}
-
 bool is_same(const EntryInTree& sandbox, const EntryInTree& host) {
     if (!sandbox.entry.has_shape_of(host.entry)) return false;
     const uint64_t size = sandbox.entry.size;
@@ -267,20 +242,6 @@ bool is_same(const EntryInTree& sandbox, const EntryInTree& host) {
     const Fd theirs = host.tree.open_file(host.path);
     if (!theirs) return sandbox.entry.looks_like(host.entry);  // times are all that there is to go by
     return Content{ours.get(), 0, size}.equals({theirs.get(), 0, size});
-}
-
-FileTime mark_start_of_run() {
-    // Files are stamped from the coarse clock, which lags the exact one by up to a tick.
-    const auto coarse_now = [] {
-        timespec now{};
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        return FileTime(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-    };
-    const FileTime start = std::chrono::system_clock::now();
-    constexpr int most_naps = 100;  // in case the clock is set back meanwhile
-    for (int naps = 0; naps < most_naps && coarse_now() < start; ++naps)
-        std::this_thread::sleep_for(std::chrono::microseconds(200));
-    return start;
 }
 
 Differences compare(const Comparison& comparison) {
