@@ -78,12 +78,12 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
 }
 
 /// `find` gives what it found, or throws the message with which a command would be refused.
-MechanismCheck looked_for(std::string name, std::string_view purpose,
+MechanismCheck looked_for(const std::string& name, std::string_view purpose,
                           const std::function<std::string()>& find) {
     try {
-        return {std::move(name), true, fmt::format("{}: {}", purpose, find())};
+        return {name, true, fmt::format("{}: {}", purpose, find())};
     } catch (const Error& error) {
-        return {std::move(name), false, std::string(purpose), error.what()};
+        return {name, false, std::string(purpose), error.what()};
     }
 }
 

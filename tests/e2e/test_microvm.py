@@ -179,7 +179,7 @@ def test_critical_is_another_kernel_of_its_size_in_which_nothing_written_runs(bo
     flags = ["-p", "critical", *EMULATED, "--set", f"microvm.kernel={kernel}", "--export", f"mapped:{box.outside}/mapped"]
     before = time.time()
     result = box.result(*flags, "--", "python3", "-c", FACTS, box.project, **LONG)
-    assert result["exit_code"] == 0, result
+    assert result["exit_code"] == 0, result["stderr"] + result["notices"]
     facts = json.loads(result["stdout"])
 
     assert f"release {facts['release']}\n" in (kernel / "manifest").read_text()

@@ -7,6 +7,7 @@
 #include "isolation/mount_calls.hpp"
 #include "plan/microvm.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::guest {
 namespace {
@@ -38,42 +39,62 @@ Fd mount_share(const char* tag, std::string_view cache, unsigned long flags) {
 }
 
 Fd find_in(const Fd& root, const Path& path) {
-    return open_without_symlinks(root.get(), std::string(path.below(Path())), O_PATH);
+    const std::string name = path.is_root() ? "." : std::string(path.below(Path()));
+    return open_without_symlinks(root.get(), name, O_PATH);
 }
 
+bool is_folder(const Fd& file) {
+    struct stat status {};
+    return fstat(file.get(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/// Makes the place, unless it is there.
 void lay(const Fd& tree, const Fd& root, const Path& target) {
-    const Fd place = find_in(root, target);
+    Fd place = find_in(root, target);
+    if (!place) {
+        Furnisher(root.get()).make_place(target, is_folder(tree));
+        place = find_in(root, target);
+    }
     attach(tree.get(), check(place.get(), "find, in the guest,", target.str()), target);
 }
 
-void make_folder(const Fd& parent, const char* name) {
-    check(mkdirat(parent.get(), name, 0755), "create, in the guest,", name);
+/// Shows all of `folder` but the places in `apart`, whose parents are made anew. No mount point may lie in
+/// the cached share: a folder that the host shows twice is one folder there, and moves to where it was last
+/// looked up.
+void lay_cached(const Fd& share, const Fd& root, const Path& folder, const std::vector<Path>& apart) {
+    const Fd source = open_at(find_in(share, folder).get(), ".", O_RDONLY | O_DIRECTORY);
+    if (!source && errno == EACCES) return;
+    for (const auto& [name, kind] :
+         list_directory(check(source.get(), "read, in the guest,", folder.str()))) {
+        const Path path = folder / name;
+        if (contains(apart, path)) continue;
+        if (const auto link = kind == FileKind::symlink ? read_link(source.get(), name) : std::nullopt) {
+            Furnisher(root.get()).make_symlink({.target = path, .content = *link});
+        } else if (any_of(apart, [&](const Path& place) { return path.contains(place); })) {
+            Furnisher(root.get()).make_place(path, true);
+            lay_cached(share, root, path, apart);
+        } else if (const Fd entry = find_in(share, path)) {
+            lay(clone_tree(entry.get(), 0, path), root, path);
+        }
+    }
 }
 
-void lay_devices(const Fd& root) {
-    const Path target("/dev");
-    const Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+void lay_kernel_files(const Fd& root) {
+    lay(new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({})), root, Path("/proc"));
+    // Runtimes size their thread pools and caches from this.
+    const Path cpus("/sys/devices/system/cpu");
+    lay(clone_tree(open_at(AT_FDCWD, cpus.str(), O_PATH).get(), attributes_for({}), cpus), root, cpus);
+
+    lay(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
+                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+        root, Path("/dev/pts"));
+    const Fd devices = find_in(root, Path("/dev"));
     for (const auto& [name, major_number, minor_number] : device_nodes) {
-        check(mknodat(folder.get(), name, S_IFCHR | 0666, makedev(major_number, minor_number)),
+        check(mknodat(devices.get(), name, S_IFCHR | 0666, makedev(major_number, minor_number)),
               "create, in the guest,", name);
     }
     for (const auto& [name, content] : device_links)
-        check(symlinkat(content, folder.get(), name), "create, in the guest,", name);
-    make_folder(folder, "pts");
-    make_folder(folder, "shm");
-    lay(folder, root, target);
-    lay(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
-                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
-        root, target / "pts");
-}
-
-/// Runtimes size their thread pools and caches from this.
-void lay_cpu_facts(const Fd& root) {
-    const Path cpus("/sys/devices/system/cpu");
-    const Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
-    for (const char* name : {"devices", "devices/system", "devices/system/cpu"}) make_folder(folder, name);
-    lay(folder, root, Path("/sys"));
-    lay(clone_tree(open_at(AT_FDCWD, cpus.str(), O_PATH).get(), attributes_for({}), cpus), root, cpus);
+        check(symlinkat(content, devices.get(), name), "create, in the guest,", name);
 }
 
 /// In the guest's own memory, because 9p can hold no socket or FIFO, and cannot resize an unlinked file.
@@ -86,12 +107,16 @@ Fd make_shared_memory(const Plan& plan, Access access) {
 }  // namespace
 
 Fd enter_shared_root(const Plan& plan) {
-    const Fd root = mount_share(microvm::system_tag, "loose", MS_RDONLY);
+    const Fd system = mount_share(microvm::system_tag, "loose", MS_RDONLY);
     // The least caching with which a file can be mapped for writing. Every name is looked up anew.
     const Fd live = mount_share(microvm::live_tag, "mmap", 0);
-    lay(new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({})), root, Path("/proc"));
-    lay_devices(root);
-    lay_cpu_facts(root);
+    const Fd root = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    lay(root, open_at(AT_FDCWD, "/", O_PATH), Path("/root"));
+
+    std::vector<Path> apart{Path("/proc"), Path("/sys"), Path("/dev")};
+    for (const GuestMount& mount : plan.guest.mounts) apart.push_back(mount.target);
+    lay_cached(system, root, Path(), apart);
+    lay_kernel_files(root);
 
     Fd unused_folder;
     for (const GuestMount& mount : plan.guest.mounts) {
@@ -104,10 +129,9 @@ Fd enter_shared_root(const Plan& plan) {
             unused_folder = std::move(source);
             continue;
         }
-        if (Path("/dev").contains(mount.target) || Path("/sys").contains(mount.target))
-            Furnisher(root.get()).make_place(mount.target, bool(open_at(source.get(), ".", O_PATH)));
         lay(clone_tree(source.get(), attributes_for(access), mount.target), root, mount.target);
     }
+    make_read_only(root.get(), Path());
 
     // The initial RAM disk cannot be pivoted away from, only covered.
     constexpr std::string_view step = "enter the guest's root";
