@@ -106,11 +106,16 @@ std::vector<KnownFlag> known_flags(const Syntax& syntax) {
     std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
     for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
     if (!syntax.takes_policy) return known;
-    known.push_back({"-p,--profile", "NAME|FILE", "a profile to lay over the last (default: high)"});
-    known.push_back({"--set", "KEY=VALUE", "set any profile key"});
+    const auto help_for = [&](std::string_view key, std::string_view help) {
+        return syntax.shown_keys.empty() || contains(syntax.shown_keys, key) ? help : "";
+    };
+    known.push_back(
+        {"-p,--profile", "NAME|FILE", help_for("", "a profile to lay over the last (default: high)")});
+    known.push_back({"--set", "KEY=VALUE", help_for("", "set any profile key")});
     for (const Option& option : options()) {
         for (const Flag& flag : option.flags)
-            known.push_back({flag.names, flag.placeholder, option.help, &option, &flag});
+            known.push_back(
+                {flag.names, flag.placeholder, help_for(option.key, option.help), &option, &flag});
     }
     return known;
 }

@@ -22,6 +22,8 @@ struct Syntax {
     std::vector<CommandFlag> flags;
     bool takes_policy = false;     ///< --profile, --set and the option table
     bool ends_at_operand = false;  ///< all from the first operand on is left as it is
+    /// If given, --help and completions show only these keys' flags. The others are still parsed.
+    std::vector<std::string_view> shown_keys;
 };
 
 /// Any flag that a command takes.
