@@ -44,11 +44,10 @@ public:
     /// What kind it is shows only once it is unpacked, since the JSON may come last.
     void take_archive(int file) {
         Meter meter = new_meter("unpacking");
-        {
-            Unpacker unpacker(files_, tree_.work(), meter);
-            read_tar(metered(decompressed(chunks_of(file, request_.source)), meter), unpacker.sink());
-        }
+        const bool is_closed = read_tar(metered(decompressed(chunks_of(file, request_.source)), meter),
+                                        Unpacker(files_, tree_.work(), meter).sink());
         if (take_layout(tree_.work())) return;
+        if (!is_closed && meter.entries() != 0) fail("the archive is damaged: it ends early; fetch it again");
         check(rename(tree_.work().c_str(), tree_.root().c_str()), "create", tree_.root().str());
         record_size(meter);
     }
@@ -64,6 +63,7 @@ public:
             fail("{} is one root, with no images to choose from; drop --ref", request_.source);
         record_.source = std::move(source);
         record_.imported = time(nullptr);
+        if (progress_.has_begun()) progress_.show("flushing to disk");
         store_.publish(tree_, request_.name, record_);
         return {request_.name, tree_.root(), record_};
     }

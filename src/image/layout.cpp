@@ -69,12 +69,20 @@ std::string blob_file(const std::string& digest) {
     return fmt::format("blobs/sha256/{}", digest.substr(digest.find(':') + 1));
 }
 
+/// A root may have a manifest.json of its own, such as a web page's.
+bool has_docker_manifest(const FilesInRoot& folder) {
+    const std::string text = folder.read(Path("manifest.json")).value_or("");
+    return text.find("\"Config\"") != std::string::npos && text.find("\"Layers\"") != std::string::npos;
+}
+
 class Layout {
 public:
     Layout(const FilesInRoot& folder, const Choice& choice) : folder_(folder), choice_(choice) {}
 
     Contents read_oci() {
         const json::value index = parse(read("index.json"), "index.json");
+        // Docker writes both forms, and some versions leave an image without a tag out of this one.
+        if (member(index, "manifests").is_null() && has_docker_manifest(folder_)) return read_docker_save();
         const std::optional<json::value> manifest =
             find_manifest(chosen(items_of(member(index, "manifests"))));
         if (!manifest) fail_for_platform();
@@ -132,6 +140,8 @@ private:
         std::set<std::string> names;
         std::set<std::string> distinct;
         for (const json::value& image : images) {
+            if (!member(member(image, "annotations"), "io.containerd.manifest.subject").is_null())
+                continue;  // a signature or attestation of another entry
             const std::vector<std::string> references = references_of(image);
             names.insert(references.begin(), references.end());
             if (!choice_.reference.empty() && !contains(references, choice_.reference)) continue;
@@ -199,12 +209,6 @@ private:
     std::set<std::string> other_platforms_;
     size_t documents_ = 0;
 };
-
-/// A root may have a manifest.json of its own, such as a web page's.
-bool has_docker_manifest(const FilesInRoot& folder) {
-    const std::string text = folder.read(Path("manifest.json")).value_or("");
-    return text.find("\"Config\"") != std::string::npos && text.find("\"Layers\"") != std::string::npos;
-}
 
 }  // namespace
 

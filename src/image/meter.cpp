@@ -6,6 +6,7 @@ namespace agentbox::image {
 
 void Progress::show(std::string_view line) {
     notice(line);
+    has_begun_ = true;
     next_ = Clock::now() + std::chrono::seconds(3);
 }
 

@@ -16,11 +16,13 @@ struct SizeLimits {
 class Progress {
 public:
     bool is_due() const { return Clock::now() >= next_; }
+    bool has_begun() const { return has_begun_; }
     void show(std::string_view line);
 
 private:
     using Clock = std::chrono::steady_clock;
     Clock::time_point next_ = Clock::now() + std::chrono::seconds(1);
+    bool has_begun_ = false;
 };
 
 /// Counts what is unpacked, and throws as soon as that is past a limit.

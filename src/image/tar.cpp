@@ -42,6 +42,10 @@ public:
         return {buffer_.data(), checked(archive_read_data(archive_.get(), buffer_.data(), buffer_.size()))};
     }
 
+    bool has_read_past_header() const {
+        return archive_filter_bytes(archive_.get(), 0) > archive_read_header_position(archive_.get());
+    }
+
 private:
     /// An exception must not unwind through C.
     static la_ssize_t supply(archive* /*archive*/, void* self, const void** bytes) {
@@ -105,11 +109,13 @@ Chunks decompressed(Chunks source) {
     return [reader] { return reader->next_chunk(); };
 }
 
-void read_tar(const Chunks& source, const EntrySink& sink) {
+bool read_tar(const Chunks& source, const EntrySink& sink) {
     Reader reader(source, {archive_read_support_format_tar, archive_read_support_format_empty});
     const Chunks content = [&] { return reader.next_chunk(); };
     while (archive_entry* header = reader.next_entry()) sink(describe(header), content);
+    const bool is_closed = reader.has_read_past_header();
     drain(source);
+    return is_closed;
 }
 
 }  // namespace agentbox::image

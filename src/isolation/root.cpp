@@ -167,7 +167,7 @@ void Root::run(const Mount& mount, Fd source, Furnisher& furnisher) {
         case MountKind::alias: tree = clone_tree(open_inside(mount.source).get(), 0, mount.target); break;
         case MountKind::proc:
             // hidepid hides init, which the command may not trace.
-            tree = new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({}));
+            tree = new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for(mount.access));
             break;
         case MountKind::devpts:
             // Terminals come from one pool for the whole machine.

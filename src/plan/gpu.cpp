@@ -16,7 +16,7 @@ constexpr std::string_view reason = "--gpu";
 constexpr std::string_view nvidia_nodes[] = {"nvidia[0-9]", "nvidia[0-9][0-9]", "nvidiactl", "nvidia-uvm",
                                              "nvidia-uvm-tools"};
 // The module's state, which libcuda checks before it tries to load it, and the layout of memory.
-constexpr std::string_view nvidia_facts[] = {"/sys/module/nvidia", "/sys/module/nvidia_uvm",
+constexpr std::string_view nvidia_facts[] = {"/sys/module/nvidia", "/sys/module/nvidia_uvm", "/sys/module/nvidia_drm", "/sys/module/nvidia_modeset",
                                              "/sys/devices/system/node",
                                              "/sys/devices/system/memory/block_size_bytes"};
 constexpr std::string_view library_folders[] = {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
@@ -110,6 +110,18 @@ void lend_nvidia_driver(Draft& draft) {
     append_to_search_path(draft, "PATH", tools);
 }
 
+/// Since driver 570, cuInit fails unless it can name its threads through /proc/PID/task/TID/comm. Neither a
+/// mount nor Landlock can open that file alone. plan_covers keeps all but the processes' folders read-only.
+void let_threads_be_named(Draft& draft) {
+    for (Mount& mount : draft.plan.mounts) {
+        if (mount.kind == MountKind::proc) mount.access.write = true;
+    }
+    if (!draft.policy.workspace.exec || !draft.policy.commands.allow.empty()) {
+        draft.plan.degraded.emplace_back(
+            "gpu: CUDA needs a writable /proc/PID, where a process can rewrite its own code through mem");
+    }
+}
+
 }  // namespace
 
 void plan_gpu(Draft& draft) {
@@ -132,6 +144,7 @@ void plan_gpu(Draft& draft) {
     if (has_nvidia) {
         for (const Path& node : nvidia) draft.show_device(node, node, reason);
         show_nvidia_facts(draft);
+        let_threads_be_named(draft);
         if (draft.root) lend_nvidia_driver(draft);
         if (!contains(nvidia, dev / "nvidia-uvm")) {
             draft.plan.notices.emplace_back(

@@ -73,10 +73,7 @@ void add_mount(Draft& draft, const Grant& grant, const Resolved& source, Path ta
     Mount& mount = draft.show(source, grant.origin);
     mount.target = target;
     if (write) mount.access = draft.writable_access();
-    // To read the system's folders is not to read them as root.
-    const bool is_system = contains(std::array{"/etc", "/usr", "/var", "/boot", "/run"}, source.path.str()) ||
-                           Path("/sys").contains(source.path);
-    if (write || !is_system) mount.act_as = draft.acting_owner(source.info);
+    if (write || !is_system_folder(source.path)) mount.act_as = draft.acting_owner(source.info);
 }
 
 /// The root is ours, so "/" stands for what is in it.

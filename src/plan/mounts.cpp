@@ -80,6 +80,16 @@ public:
         }
     }
 
+    /// Whatever could be written in a writable /proc, bar the processes' own files.
+    void protect_kernel_settings(const Mount& proc) {
+        for (const DirEntry& entry : draft_.files.list(proc.target)) {
+            if (entry.kind == FileKind::symlink || parse_unsigned(entry.name)) continue;
+            const Path path = proc.target / entry.name;
+            if (entry.kind == FileKind::directory || (draft_.files.info(path).mode & 0222) != 0)
+                covers_.push_back({.kind = MountKind::protect, .target = path, .optional = true});
+        }
+    }
+
     void protect(const Path& path) {
         const Resolved found = resolve(draft_.files, path.str());
         for (const Path& link : found.links) add_where_writable(MountKind::pin, link);
@@ -216,6 +226,7 @@ void plan_covers(Draft& draft) {
     for (const Path& path : draft.unwritable) covers.protect(path);
     for (const Mount& mount : draft.plan.mounts) {
         if (!mount.make_target && !mount.access.write) covers.pin_parents_of(mount);
+        if (mount.kind == MountKind::proc && mount.access.write) covers.protect_kernel_settings(mount);
     }
     covers.append_to_plan();
     if (draft.has_workspace_alias()) {

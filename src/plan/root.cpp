@@ -1,6 +1,5 @@
 #include "plan/root.hpp"
 
-#include <array>
 #include <set>
 
 #include "plan/draft.hpp"
@@ -50,8 +49,7 @@ public:
         for (const Listener& listener : draft.plan.listeners) {
             if (listener.kind == Listener::Kind::unix_stream) take(Path(listener.address));
         }
-        // To read the host's own system is not to read it as root.
-        if (!draft.root->is_root()) act_as_ = draft.acting_owner(root_.info(Path()));
+        if (!is_system_folder(*draft.root)) act_as_ = draft.acting_owner(root_.info(Path()));
     }
 
     /// Fills our folder `place` from the root's `folder`. The two differ below a symlink of the root's.

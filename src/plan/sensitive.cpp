@@ -117,6 +117,11 @@ bool SensitivePaths::is_own_state(const Path& path) const {
     return first_containing(own_state, path).has_value();
 }
 
+bool is_system_folder(const Path& path) {
+    return contains(std::array{"/", "/etc", "/usr", "/var", "/boot", "/run"}, path.str()) ||
+           Path("/sys").contains(path);
+}
+
 bool is_kernel_path(const Path& path) {
     const auto holds = [&](const char* top) { return Path(top).contains(path); };
     return (holds("/proc") || holds("/sys") || holds("/dev")) && !holds("/dev/shm");

@@ -25,6 +25,8 @@ struct SensitivePaths {
     bool is_own_state(const Path& path) const;
 };
 
+/// To read these for a root caller is not to read them as root.
+bool is_system_folder(const Path& path);
 /// Whether it lies in /proc, /sys or /dev, where only /dev/shm holds ordinary files.
 bool is_kernel_path(const Path& path);
 

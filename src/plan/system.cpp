@@ -18,7 +18,7 @@ constexpr std::pair<std::string_view, std::string_view> device_links[] = {{"/dev
                                                                           {"/dev/stderr", "/proc/self/fd/2"},
                                                                           {"/dev/ptmx", "pts/ptmx"}};
 
-// /proc is read-only as a whole. These leak the host's keys, boot secrets, addresses or processes.
+// /proc is read-only, except for CUDA. These leak the host's keys, boot secrets, addresses or processes.
 constexpr std::string_view proc_masks[] = {"/proc/keys", "/proc/cmdline", "/proc/kallsyms"};
 // Only host uid 0 can open these.
 constexpr std::string_view proc_masks_for_root[] = {

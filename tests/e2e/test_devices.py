@@ -1,4 +1,4 @@
-"""--device with harmless nodes. tests/unit/devices_test.cpp plans --gpu and the dangerous ones."""
+"""--device and --gpu with harmless nodes. tests/unit/devices_test.cpp plans the real and the dangerous ones."""
 
 import glob
 import os
@@ -67,3 +67,39 @@ def test_what_cannot_be_a_device_is_refused_with_the_reason(user_box):
 def test_gpu_without_one_says_so(user_box):
     done = user_box.sh("echo ran", "--gpu")
     assert done.returncode == 125 and "no /dev/nvidia0 or /dev/dri/renderD*" in done.stderr
+
+
+# In a private mount namespace: a /dev whose GPUs are /dev/zero, and a driver that is a text file.
+MADE_UP_GPU = """
+mount -t tmpfs -o mode=755 none /dev; mount -t tmpfs -o mode=755 none /usr/local
+mkdir -p /dev/dri /usr/local/nvidia/lib64; echo driver >/usr/local/nvidia/lib64/libcuda.so.1
+mknod -m 666 /dev/null c 1 3; mknod -m 660 /dev/dri/renderD128 c 1 5
+for name in nvidia0 nvidiactl nvidia-uvm nvidia-modeset; do mknod -m 666 /dev/$name c 1 5; done
+exec "$@"
+"""
+
+
+def with_made_up_gpu(box, script, *flags):
+    if glob.glob("/usr/lib*/**/libcuda.so.1") + glob.glob("/usr/lib*/libcuda.so.1"):
+        pytest.skip("a real driver is installed")
+    node(box, 0o600).unlink()  # skips where that cannot be done
+    command = [box.binary, "run", *flags, "--", "sh", "-c", script]
+    done = box.call("unshare", "--mount", "--propagation=private", "sh", "-ec", MADE_UP_GPU, "sh", *command)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_gpu_shows_the_compute_nodes_and_lends_a_root_the_driver(root_box):
+    script = 'ls /dev/nv* /dev/dri/*; head -c2 /dev/nvidia0 | wc -c; cat "$LD_LIBRARY_PATH/libcuda.so.1"; :'
+    flags = ["--rootfs", make_root(root_box)]
+    assert with_made_up_gpu(root_box, script, *flags) == ["0"]
+    seen = with_made_up_gpu(root_box, script, "--gpu", *flags)
+    assert seen == ["/dev/nvidia-uvm", "/dev/nvidia0", "/dev/nvidiactl", "2", "driver"]
+
+
+def test_gpu_lets_threads_be_named_and_keeps_the_rest_of_proc_read_only(root_box):
+    script = """printf named >/proc/$$/task/$$/comm; cat /proc/$$/comm
+                find /proc -path '/proc/[0-9]*' -prune -o -type f -writable -print
+                findmnt -nro OPTIONS -T /proc/sys/kernel | cut -d, -f1"""
+    assert with_made_up_gpu(root_box, script) == ["sh", "ro"]
+    assert with_made_up_gpu(root_box, script, "--gpu") == ["named", "ro"]

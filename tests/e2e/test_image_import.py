@@ -139,6 +139,17 @@ def test_a_docker_save_archive_is_read_and_one_of_several_is_chosen(user_box):
     assert files_in(imported(box, both, "--ref", "two:2")) == {"a": "1", "b": "2"}
 
 
+def test_an_archive_of_newer_dockers_is_read(user_box):
+    box, layer, layout = user_box, tar(file("a", "1")), Layout()
+    image = layout.image([layer])
+    signature = {**layout.image([b"signed"]), "annotations": {"io.containerd.manifest.subject": image["digest"]}}
+    assert files_in(imported(box, layout.listing(signature, image))) == {"a": "1"}
+    paths = ["blobs/sha256/" + digest(blob)[7:] for blob in (configuration([layer]), gzip.compress(layer, 1, mtime=0))]
+    layout.files["manifest.json"] = json.dumps([{"Config": paths[0], "RepoTags": None, "Layers": paths[1:]}])
+    layout.files["index.json"] = '{"schemaVersion": 2, "manifests": null}'
+    assert files_in(imported(box, layout)) == {"a": "1"}
+
+
 def test_archives_that_skopeo_writes_are_read(user_box):
     require("skopeo")
     box = user_box
@@ -176,6 +187,7 @@ def test_bad_sources_are_refused_with_the_reason(user_box):
         (b"", "holds no files"),
         (b"plain text\n" * 100, "is not tar"),
         (whole[:10000], "damaged"),
+        (tar(file("a"), file("b"))[:512], "ends early"),
         (gzip.compress(whole)[:10000], "damaged"),
         (not_json, "index.json is not JSON"),
         (Layout().listing(), "lists no image"),

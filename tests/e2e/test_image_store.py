@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import REPOSITORY, wait_until
+from harness import REPOSITORY, require, wait_until
 from image_support import *
 
 
@@ -73,11 +73,13 @@ def test_the_store_is_hidden_even_from_a_sandbox_that_runs_an_image(box):
     assert not (share / "agentbox/new").exists()
 
 
-@pytest.mark.parametrize("change", ["replace", "remove"])
-def test_a_running_sandbox_keeps_its_image(box, change):
+@pytest.mark.parametrize("change, isolation", [("replace", "namespace"), ("remove", "namespace"), ("remove", "gvisor")])
+def test_a_running_sandbox_keeps_its_image(box, change, isolation):
+    if isolation == "gvisor":
+        require("runsc")
     imported(box, versioned("old"))
     script = "echo ready; read -r go; cat /data/version"
-    with box.start("--image", "sample", "sh", "-c", script, stdin=subprocess.PIPE) as running:
+    with box.start("--image", "sample", "--isolation", isolation, "sh", "-c", script, stdin=subprocess.PIPE) as running:
         assert running.stdout.readline() == "ready\n"
         if change == "replace":
             imported(box, versioned("new"))

@@ -177,6 +177,14 @@ def test_a_sensitive_folder_needs_the_flag(box):
     assert box.out(script, "--rootfs", box.home, "--allow-sensitive") == "ran\n"
 
 
+def test_the_hosts_own_root_is_not_read_as_root(root_box):
+    closed = root_box.write(root_box.outside / "closed", "secret", 0o600)
+    script = f"cat {closed}; echo ran"
+    assert root_box.out(script, "--rootfs", "/", "--allow-sensitive") == "ran\n"
+    closed.chmod(0o644)
+    assert root_box.out(script, "--rootfs", "/", "--allow-sensitive") == "secretran\n"
+
+
 def test_what_cannot_be_a_root_is_refused_with_the_reason(box, root):
     link(box, box.project / "planted", root)
     state = box.write(box.home / ".local/share/agentbox/homes/a/file").parent
