@@ -1,4 +1,4 @@
-foreach(module policy plan isolation limits gate workspace audit image supervisor service)
+foreach(module policy plan isolation limits gate workspace audit image supervisor explain service)
   list(APPEND tested_modules $<TARGET_NAME_IF_EXISTS:${module}>)
 endforeach()
 
