@@ -1,8 +1,7 @@
 """A real distribution as the root, under each isolation that has mounts."""
 
-import pytest
-from harness import require
 from image_support import debian_archive, import_debian  # noqa: F401 (a fixture)
+from test_conformance import isolation, kernel, wall  # noqa: F401
 
 REPORT = """
 import os, sys
@@ -11,10 +10,7 @@ print(sys.version_info[0], open("note").read(), os.path.exists("/usr/bin/git"), 
 """
 
 
-@pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
-def test_debians_python_runs_from_an_image(box, debian_archive, isolation):
-    if isolation == "gvisor":
-        require("runsc")
+def test_debians_python_runs_from_an_image(box, debian_archive, wall):
     box.write("note", "project")
-    done = box.python(REPORT, "--image", import_debian(box, debian_archive), "--isolation", isolation)
+    done = box.python(REPORT, "--image", import_debian(box, debian_archive), *wall)
     assert (done.returncode, done.stdout) == (0, "3 project False False\n"), done.stderr
