@@ -186,11 +186,7 @@ void plan_commands(Draft& draft) {
     CommandPlan& commands = draft.plan.commands;
     commands.is_traced = policy.audit.trace;
     commands.is_restricted = !policy.commands.allow.empty();
-    if (draft.plan.has_guest() && (commands.is_traced || commands.is_restricted)) {
-        fail("{} cannot reach into a {} guest; use --isolation namespace, or do without",
-             commands.is_traced ? "--trace" : "--allow-command", name_of(policy.isolation));
-    }
-    if (!commands.is_restricted) return;
+    if (!commands.is_restricted || draft.plan.has_guest()) return;  // plan_guest refuses both
     AllowedPrograms programs(draft);
     for (const WrittenRule& rule : policy.commands.allow) programs.add(rule);
     programs.apply();

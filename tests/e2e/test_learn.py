@@ -1,9 +1,11 @@
 """`agentbox profile learn`."""
 
 import json
+import os
+import select
 import tomllib
 
-from harness import require
+from harness import PATIENCE, require
 from network_lab import certificates, lab  # noqa: F401
 
 
@@ -48,6 +50,22 @@ def test_nothing_is_granted_without_a_yes(box):
         done, profile, _ = learn(box, "--", "cat", data, approve=approve)
         assert done.returncode == 1 and "filesystem" not in profile and "# Incomplete" in done.stdout
         assert "the content" not in done.stderr and f"declined --ro {data}" in done.stderr
+
+
+def test_the_person_at_the_terminal_is_asked(user_box):
+    data = user_box.write(user_box.outside / "data")
+    master, terminal = os.openpty()
+    process = user_box.popen("setsid", "-c", user_box.binary, "profile", "learn", "--", "cat", data, stdin=terminal)
+    screen = b""
+    while process.poll() is None:
+        if select.select([master], [], [], 0.2)[0]:
+            screen += os.read(master, 4096)
+        elif b"then Enter" in screen:
+            os.write(master, b"y\n")  # what is typed too early is thrown away
+    profile, _ = process.communicate(timeout=PATIENCE)
+    os.close(master)
+    os.close(terminal)
+    assert str(data).encode() in screen and tomllib.loads(profile)["filesystem"] == {"read": [str(data)]}
 
 
 def test_files_that_come_one_at_a_time_end_as_their_folder(user_box):

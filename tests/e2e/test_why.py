@@ -1,8 +1,10 @@
 """`agentbox why`, held against real runs."""
 
+import contextlib
 import json
 import os
 import shlex
+import struct
 
 import pytest
 from image_support import link, make_root, snapshot
@@ -17,6 +19,11 @@ def why(box, *arguments, **options):
     return answer
 
 
+def acl_that_lets_read(uid):
+    entries = [(0x01, 6, -1), (0x02, 4, uid), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]  # owner, user, group, mask, other
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
 def furnish(box):
     """Files that each hold their own real path, and symlinks to them."""
     modes = {"plain": 0o644, "sub/own": 0o600, "sub/none": 0o000, "sub/key.pem": 0o644, ".env": 0o644}
@@ -27,8 +34,14 @@ def furnish(box):
     for path, target in links.items():
         link(box, path, target)
     if os.getuid() == 0:
-        files.append(box.write(box.outside / "data/foreign", f"<{box.outside}/data/foreign>", 0o640))
-        os.chown(files[-1], 4343, 4343)
+        for path in (box.outside / "data/foreign", box.project / "sub/foreign", box.outside / "data/shared"):
+            files.append(box.write(path, f"<{path}>", 0o600))
+            os.chown(path, 4343, 4343)
+        with contextlib.suppress(OSError):  # a filesystem may lack ACLs
+            os.setxattr(path, "system.posix_acl_access", acl_that_lets_read(box.uid))
+        files.append(box.write(box.outside / "data/closed/a", f"<{box.outside}/data/closed/a>"))
+        os.chown(files[-1].parent, 4343, 4343)
+        files[-1].parent.chmod(0o700)
     return [*files, *links, "/etc/passwd", "/etc/shadow", "/etc/os-release", "/usr/lib/os-release"]
 
 

@@ -116,8 +116,9 @@ TEST_CASE("no call can make a setuid file") {
 TEST_CASE("a refusal comes before a question, and all guards together fit in one filter") {
     std::vector<Guard> all;
     for (size_t guard = guard_count; guard-- > 0;) all.push_back(static_cast<Guard>(guard));
+    CHECK(Judge(all).filters.main.size() < BPF_MAXINSNS);
+    std::erase(all, Guard::tell_everything);
     const Judge verdict(all);
-    CHECK(verdict.filters.main.size() < BPF_MAXINSNS);
     CHECK(verdict("clone", CLONE_NEWUSER) == refused);
     CHECK(verdict("clone", SIGCHLD) == asked);
     CHECK(verdict("fchmod", 0, 04755) == refused);
@@ -137,4 +138,32 @@ TEST_CASE("syscalls.allow widens the allowlist and no other promise") {
     CHECK(verdict("bpf") == refused);
     CHECK(evaluate(verdict.filters.denials,
                    {seccomp_syscall_resolve_name("getpid"), seccomp_arch_native()}) == refused);
+}
+
+TEST_CASE("a traced filter allows nothing new, and the supervisor can work out each verdict") {
+    const SyscallPolicy adjustments{{"kcmp"}, {"uname"}};
+    const Judge plain({Guard::arguments, Guard::no_listener, Guard::ask_files}, adjustments);
+    const Judge traced(
+        {Guard::arguments, Guard::no_listener, Guard::ask_files, Guard::tell_programs, Guard::tell_everything},
+        adjustments);
+    std::vector<int> wrong;
+    for (int number = 0; number < 600; ++number) {
+        for (const uint64_t value : {uint64_t{0}, uint64_t{AF_PACKET}, uint64_t{O_CREAT}, uint64_t{CLONE_NEWUSER}}) {
+            const seccomp_data call{number, seccomp_arch_native(), 0, {value, value, value, value}};
+            const uint32_t expected = evaluate(plain.filters.main, call);
+            const uint32_t found = evaluate(traced.filters.main, call);
+            if ((found != expected && found != asked) || evaluate(traced.filters.verdicts, call) != expected)
+                wrong.push_back(number);
+        }
+    }
+    CHECK(wrong.empty());
+    CHECK(traced("bpf") == asked);
+    CHECK(traced("uname") == asked);
+    CHECK(traced("read") == allowed);
+    CHECK(traced("newfstatat", 3, 0, 0, AT_EMPTY_PATH) == allowed);
+    CHECK(evaluate(traced.filters.main, {0, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
+    // A second listener could answer once ours is gone, so the kernel refuses it by itself.
+    CHECK(traced("seccomp", SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER) ==
+          (SECCOMP_RET_ERRNO | EBUSY));
+    CHECK(traced("seccomp", SECCOMP_SET_MODE_FILTER, 0) == allowed);
 }
