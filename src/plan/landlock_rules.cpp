@@ -1,6 +1,7 @@
 // Landlock's rules: a second wall behind the mounts, or the only one where there are none.
 
 #include "plan/draft.hpp"
+#include "plan/root.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -103,6 +104,8 @@ void plan_landlock(Draft& draft) {
     repeat_mounts(plan);
     bool shows_host_folder = false;
     for (const Mount& mount : plan.mounts) {
+        // An image holds no sockets, but a folder may.
+        shows_host_folder |= is_part_of_root(mount) && !draft.policy.filesystem.rootfs.empty();
         if (mount.kind != MountKind::bind || !contains(draft.granted, mount.source)) continue;
         shows_host_folder |= mount.is_folder;
         const bool is_named_socket =

@@ -1,5 +1,6 @@
 #include "supervisor/file_denials.hpp"
 
+#include "plan/root.hpp"
 #include "sys/event_loop.hpp"
 #include "sys/text.hpp"
 
@@ -43,6 +44,7 @@ struct Candidate {
     Path inside;
     Use use;
     uint64_t count;
+    bool is_in_root = false;  ///< a write to --rootfs or --image, which nothing should grant
 };
 
 class Sifter {
@@ -60,6 +62,9 @@ public:
     std::optional<Candidate> sift(const Miss& miss, uint64_t count) const {
         const Path target = meaning_on_host(miss);
         if (is_routine(miss, target)) return std::nullopt;
+        const Mount* mount = planned_.place_of(miss.inside).mount;
+        if (miss.use == Use::write && mount != nullptr && is_part_of_root(*mount))
+            return Candidate{target, miss.inside, miss.inside, miss.use, count, true};
         const bool is_there = exists(target);
         if (miss.use == Use::read || miss.wanted == miss.inside) {
             if (!is_there) return std::nullopt;
@@ -148,8 +153,11 @@ CappedList<Denial> find_file_denials(const TraceLog& log, const Plan& plan, cons
             ++denials.omitted;
         } else {
             positions[{one.target, one.inside, one.use}] = denials.entries.size();
-            denials.add({"file", one.target.str(), one.count,
-                         advisor.for_file(one.host_name, one.inside, one.use).hint()});
+            denials.add(
+                {"file", one.target.str(), one.count,
+                 one.is_in_root
+                     ? "the root is read-only; write to /tmp or HOME, or mount a folder there with --rw"
+                     : advisor.for_file(one.host_name, one.inside, one.use).hint()});
         }
     }
     return denials;
