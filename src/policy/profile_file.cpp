@@ -4,6 +4,9 @@
 
 #define TOML_ENABLE_FORMATTERS 0
 #define TOML_MAX_NESTED_VALUES 16
+// toml++ 3.3 asserts that a key follows "[", and only then checks it. Under NDEBUG it would assume so.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 #include "policy/profile_text.hpp"

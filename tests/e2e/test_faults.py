@@ -98,12 +98,16 @@ def complaint(lab, run, control, call, error):
     return None if run.code == (126 if call.name == "execve" else 125) else "the exit code is wrong"
 
 
-def choose(calls, project):
+def describe(call, error):
+    return f"{' '.join(call)} {errno.errorcode[error]}"
+
+
+def choose(calls, error, project):
     # libc's own start, before agentbox has a say, ends where main looks at the standard streams.
     calls = calls[[call.name for call in calls].index("fcntl"):]
     calls = sorted((call for call in calls if call.name not in INFALLIBLE), key=lambda call: (call[:2], int(call.nth)))
     if CHOSEN:
-        return [call for call in calls if CHOSEN == "all" or re.search(CHOSEN, " ".join(call))]
+        return [call for call in calls if CHOSEN == "all" or re.search(CHOSEN, describe(call, error))]
     guards = re.compile(re.escape(str(project)) + r"/(\.env|keys|\.git/config)$")
     return [call for at, call in enumerate(calls) if at % SAMPLE_STRIDE == 0 or call.nth == "1" or guards.match(call.path)]
 
@@ -130,13 +134,14 @@ def test_no_failed_call_lets_the_command_run_with_a_wall_missing(lab):
     lab.run()  # the first run also creates agentbox's own folders
     control = lab.run()
     assert control.code == 0 and len({call.task for call in control.calls}) >= 3
-    complaints, injected = [], 0
+    injected = wrong = 0
     for error in ERRORS:
-        for call in choose(control.calls, lab.box.project):
-            run = lab.run(call, error)
+        for chosen in choose(control.calls, error, lab.box.project):
+            run = lab.run(chosen, error)
             injected += "failed" in run.events  # init's two threads share their work by chance
-            if wrong := complaint(lab, run, control, run.calls[0] if run.calls else call, error):
-                complaints.append(f"{' '.join((run.calls or [call])[0])} {errno.errorcode[error]}: {wrong}; "
-                                  f"exit {run.code}, {run.stderr[-200:]!r}")
-    print(f"{injected} faults injected")
-    assert injected > 0 and not complaints, "\n".join(complaints)
+            call = run.calls[0] if run.calls else chosen
+            if what := complaint(lab, run, control, call, error):
+                wrong += 1
+                print(f"{describe(call, error)}: {what}; exit {run.code}, {run.stderr[:300]!r}", flush=True)
+    print(f"{lab.profile} as uid {lab.box.uid}: {injected} faults injected, {wrong} handled wrongly")
+    assert injected > 0 and wrong == 0

@@ -64,7 +64,8 @@ std::string data_for(StreamId id, std::string_view bytes) {
     while (const auto frame = accepted([&] { return take_frame(bytes); }).value_or(std::nullopt)) {
         std::string again;
         append_frame(again, *frame);
-        require(std::string_view(bytes.data() - again.size(), again.size()) == again, "a frame survives the trip");
+        require(std::string_view(bytes.data() - again.size(), again.size()) == again,
+                "a frame survives the trip");
         if (frame->id == id && frame->kind == FrameKind::end) break;
         if (frame->id == id && frame->kind == FrameKind::data) data += frame->payload;
     }

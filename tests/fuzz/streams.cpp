@@ -161,6 +161,7 @@ Task<> pass_on(Script& peer, MessageReader::Kind kind, std::string& message) {
     MessageReader reader(peer, kind);
     const bool has_begun = co_await reader.read_head();
     if (!has_begun) throw Disconnected();
+    const bool has_chunks = reader.is_chunked() && !reader.is_done();
     std::string body;
     for (bool has_more = true; has_more;) {
         const std::string piece = co_await reader.read_body();
@@ -172,8 +173,7 @@ Task<> pass_on(Script& peer, MessageReader::Kind kind, std::string& message) {
             require((field.name + field.value).find_first_of("\r\n\0"s) == std::string::npos,
                     "a field is one line");
     }
-    message = serialize(reader.head()) +
-              (reader.is_chunked() ? as_chunk(body) + last_chunk(reader.trailers()) : body);
+    message = serialize(reader.head()) + (has_chunks ? as_chunk(body) + last_chunk(reader.trailers()) : body);
 }
 
 /// The message as it is passed on, and what follows it.

@@ -33,7 +33,7 @@
 
 namespace {
 
-constexpr unsigned patience_seconds = 100;
+constexpr unsigned patience_seconds = 30;
 
 struct Fault {
     std::string task;
@@ -69,7 +69,8 @@ std::string path_in(pid_t pid, const __ptrace_syscall_info& info) {
         const iovec there{reinterpret_cast<void*>(address), here.iov_len};
         process_vm_readv(pid, &here, 1, &there, 1, 0);
         std::string text = bytes.data();
-        if (!text.empty() && std::all_of(text.begin(), text.end(), [](unsigned char c) { return isgraph(c); }))
+        if (!text.empty() &&
+            std::all_of(text.begin(), text.end(), [](unsigned char c) { return isgraph(c); }))
             return text;
     }
     return "-";
@@ -77,7 +78,8 @@ std::string path_in(pid_t pid, const __ptrace_syscall_info& info) {
 
 class Tracer {
 public:
-    Tracer(FILE* report, Fault fault, pid_t program) : report_(report), fault_(std::move(fault)), program_(program) {
+    Tracer(FILE* report, Fault fault, pid_t program)
+        : report_(report), fault_(std::move(fault)), program_(program) {
         tasks_[program].name = "0";
     }
 
@@ -124,7 +126,8 @@ private:
         ptrace(PTRACE_GETEVENTMSG, pid, nullptr, &number);
         const auto child = static_cast<pid_t>(number);
         const bool is_waiting = tasks_.contains(child);
-        tasks_[child] = {.name = parent.name + '.' + std::to_string(++parent.children), .is_command = parent.is_command};
+        tasks_[child] = {.name = parent.name + '.' + std::to_string(++parent.children),
+                         .is_command = parent.is_command};
         if (is_waiting) resume(child, 0);
     }
 
@@ -140,8 +143,8 @@ private:
         const int nth = ++task.calls[call];
         task.is_failing = task.name == fault_.task && call == fault_.call && nth == fault_.nth;
         if (task.is_failing || is_listing_) {
-            fprintf(report_, "%s %s %s %d %s\n", task.is_failing ? "failed" : "call", task.name.c_str(), call.c_str(),
-                    nth, path_in(pid, info).c_str());
+            fprintf(report_, "%s %s %s %d %s\n", task.is_failing ? "failed" : "call", task.name.c_str(),
+                    call.c_str(), nth, path_in(pid, info).c_str());
         }
         // The kernel skips a call with no number.
         if (task.is_failing) set_register(pid, offsetof(user, regs.orig_rax), -1);

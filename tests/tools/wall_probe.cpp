@@ -34,14 +34,15 @@ void print_lines(const char* path, std::initializer_list<std::string_view> start
 }
 
 void print_identity() {
-    print_lines("/proc/self/status", {"Uid", "Gid", "Groups", "CapPrm", "CapEff", "CapBnd", "CapAmb", "NoNewPrivs",
-                                      "Seccomp:", "Seccomp_filters", "SigBlk"});
+    print_lines("/proc/self/status", {"Uid", "Gid", "Groups", "CapPrm", "CapEff", "CapBnd", "CapAmb",
+                                      "NoNewPrivs", "Seccomp:", "Seccomp_filters", "SigBlk"});
     print_lines("/proc/self/uid_map", {""});
     for (const char* kind : {"user", "mnt", "net", "pid", "ipc", "uts", "cgroup"}) {
         std::array<char, 64> path{};
         std::array<char, 64> name{};
         snprintf(path.data(), path.size(), "/proc/self/ns/%s", kind);
-        if (readlink(path.data(), name.data(), name.size() - 1) > 0) printf("namespace %s=%s\n", kind, name.data());
+        if (readlink(path.data(), name.data(), name.size() - 1) > 0)
+            printf("namespace %s=%s\n", kind, name.data());
     }
     printf("own session=%d\n", static_cast<int>(getsid(0) == getppid()));
     printf("variable=%s\n", getenv("PROBE_SECRET") != nullptr ? "open" : "closed");
@@ -85,8 +86,10 @@ bool succeeds(std::string_view attempt) {
     char byte = 'x';
     if (attempt.starts_with("read:")) return read(open(target, O_RDONLY), &byte, 1) == 1;
     if (attempt.starts_with("write:")) return write(open(target, O_WRONLY | O_APPEND), &byte, 1) == 1;
-    const sockaddr_in server{AF_INET, htons(static_cast<uint16_t>(strtol(target, nullptr, 10))), {htonl(INADDR_LOOPBACK)}};
-    return connect(socket(AF_INET, SOCK_STREAM, 0), reinterpret_cast<const sockaddr*>(&server), sizeof server) == 0;
+    const sockaddr_in server{
+        AF_INET, htons(static_cast<uint16_t>(strtol(target, nullptr, 10))), {htonl(INADDR_LOOPBACK)}};
+    return connect(socket(AF_INET, SOCK_STREAM, 0), reinterpret_cast<const sockaddr*>(&server),
+                   sizeof server) == 0;
 }
 
 }  // namespace

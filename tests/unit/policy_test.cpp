@@ -83,6 +83,7 @@ TEST_CASE("each mistake in a profile names its line and its remedy") {
         {"limits = 1", "is a section"},
         {"version = 2", "upgrade"},
         {"filesystem.hide = [\"a\\u0000b\"]", "NUL"},
+        {"[=", "./p:1: not valid TOML"},
         {"\nstrict = ", "./p:2: not valid TOML"},
         {std::string(100'000, '.'), "dots"},
     };
