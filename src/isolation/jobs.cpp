@@ -136,7 +136,11 @@ Emptied kill_all_processes(const Plan& plan) {
         // Only a child's id cannot be reused under us. Each death makes its children ours.
         const std::vector<pid_t> children =
             is_pid_one(plan) ? std::vector<pid_t>() : children_of_thread(getpid(), getpid());
-        for (const pid_t child : children) kill(child, SIGKILL);
+        for (const pid_t child : children) {
+            // No fork outruns a signal to its group, and every group but ours is the command's.
+            if (const pid_t group = getpgid(child); group > 1 && group != getpgrp()) kill(-group, SIGKILL);
+            kill(child, SIGKILL);
+        }
         if (waitpid(-1, nullptr, __WALL | (is_pid_one(plan) || !children.empty() ? 0 : WNOHANG)) < 0) break;
         do {
             ++totals.processes_killed;
