@@ -3,10 +3,15 @@
 namespace agentbox {
 
 std::vector<Option> service_options() {
-    using enum ValueType;
     return {
-        {"limits.lifetime", {}, "", bind::refused(quantity)},
-        {"limits.idle", {}, "", bind::refused(quantity)},
+        {"limits.lifetime",
+         {{"--lifetime", "DURATION"}},
+         "how long a named sandbox or a pool lives",
+         bind::limit(FIELD(service.lifetime), parse_duration)},
+        {"limits.idle",
+         {{"--idle", "DURATION"}},
+         "how long a named or warm sandbox waits for a command",
+         bind::limit(FIELD(service.idle), parse_duration)},
     };
 }
 

@@ -21,7 +21,8 @@ struct Call {
     StreamChoice streams;
     const SignalInbox* signals = nullptr;  ///< to be passed on
     int cancel = -1;                       ///< once readable, the command and its processes are killed
-    std::function<void(std::string_view line)> on_notice;  ///< by default they go to stderr
+    std::function<void(std::string_view line)> on_notice;  ///< by default, and from a pool, to stderr
+    std::optional<Path> result_file;  ///< where the caller will write the result, which the command must not
 };
 
 /// Runs the command to its end, and fills `result`, of which only `is_reported` is read. Throws if the
@@ -38,6 +39,6 @@ Fd open_files(const std::string& name);
 
 /// Returns when nothing is left, with the exit code: 123 if changes could not be brought out. `settings`
 /// may hold workspace.on_exit and workspace.export. Notices go to stderr. Throws.
-int stop(const Address& address, const std::vector<PlacedSetting>& settings = {});
+int stop(const Address& address, const std::vector<PlacedSetting>& settings = {}, Result* report = nullptr);
 
 }  // namespace agentbox::service

@@ -37,7 +37,8 @@ struct Description {
     std::string isolation;
     std::string workspace;
     std::string workspace_mode;
-    std::string error;  ///< why it does not answer, or why a pool's last warming failed
+    std::string error;       ///< why it does not answer, or why a pool's last warming failed
+    std::string last_stale;  ///< why a pool last found a warm sandbox unfit
     int32_t pid = 0;
     int64_t started_at = 0;  ///< seconds since 1970
     uint64_t commands = 0;   ///< so far
@@ -45,8 +46,8 @@ struct Description {
     PoolState pool;
 
     void fields(auto& visit) {
-        visit(name, id, profile, isolation, workspace, workspace_mode, error, pid, started_at, commands, sandbox,
-              pool);
+        visit(name, id, profile, isolation, workspace, workspace_mode, error, last_stale, pid, started_at,
+              commands, sandbox, pool);
     }
 };
 

@@ -20,7 +20,7 @@ StartedSandbox start_sandbox(const std::string& name, const Policy& policy, Host
 
 struct PoolSize {
     uint64_t least = 0;
-    uint64_t most = 0;
+    uint64_t most = 0;  ///< 0 for the default
 };
 
 /// Wipes every variable from this process that a pool has no use for. Comes before anything copies them.

@@ -3,18 +3,8 @@
 #include "sys/error.hpp"
 
 namespace agentbox {
-namespace {
-
 using protocol::Audience;
 using namespace std::chrono_literals;
-
-/// Under nohup, for one.
-bool is_ignored(int signal) {
-    struct sigaction action {};
-    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-}  // namespace
 
 Attendant::Attendant(Line& line, const SignalInbox* signals, StreamChoice choice, Result& result)
     : line_(line), signals_(signals), streams_(choice, result) {}

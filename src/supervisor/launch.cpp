@@ -67,8 +67,10 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
             for (const std::string& line : plan.notices) {
                 if (!contains(noticed, line)) notice(noticed.emplace_back(line));
             }
-            for (const auto& feature : features) {
-                if (!tenant.is_early()) feature->prepare(plan);
+            if (tenant.is_early()) {
+                tenant.preview(plan);
+            } else {
+                for (const auto& feature : features) feature->prepare(plan);
             }
             try {
                 sandbox->build(plan);

@@ -77,6 +77,20 @@ private:
     std::optional<Attendant> attendant_;
 };
 
+/// A profile may serve `start` too, so only a flag is a mistake.
+void object_to_service_limits(const Policy& policy) {
+    const auto object = [&](const char* key) {
+        const auto origin = policy.origins.find(key);
+        if (origin == policy.origins.end()) return;
+        const std::string message = fmt::format(
+            "{}: {} is for 'agentbox start' and pools; a run is limited by --timeout", origin->second, key);
+        if (origin->second.starts_with("--")) throw Error(message);
+        notice(message);
+    };
+    if (policy.service.lifetime != ServicePolicy().lifetime) object("limits.lifetime");
+    if (policy.service.idle != ServicePolicy().idle) object("limits.idle");
+}
+
 }  // namespace
 
 Result new_result() {
@@ -91,6 +105,7 @@ void run_sandboxed(const Policy& policy, Host host, const std::vector<std::strin
     const SignalInbox signals;
     Oversight oversight(policy, host);
     try {
+        object_to_service_limits(policy);
         Run run(command, streams, signals, oversight, result);
         launch(oversight.admit_program(command, result.id), host, oversight, command, run, result);
     } catch (const std::exception& error) {

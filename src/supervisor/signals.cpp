@@ -36,6 +36,11 @@ std::optional<int> SignalInbox::next() const {
     return signal.ssi_signo;
 }
 
+bool is_ignored(int signal) {
+    struct sigaction action {};
+    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 void suspend_self(bool whole_job) {
     sigset_t stop;
     sigemptyset(&stop);

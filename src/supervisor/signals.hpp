@@ -27,6 +27,9 @@ constexpr bool ends_a_process(int signal) {
     return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 }
 
+/// Under nohup, for one.
+bool is_ignored(int signal);
+
 /// Stops this process as Ctrl-Z would, and with it the rest of its job if asked. Returns when continued.
 void suspend_self(bool whole_job);
 

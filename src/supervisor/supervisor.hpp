@@ -27,6 +27,8 @@ public:
     virtual void hear_of_ready() {}
     /// The sandbox is being built ahead of its use, and the features must wait for `Supervisor::wake`.
     virtual bool is_early() const { return false; }
+    /// An early sandbox is about to be built from `plan`.
+    virtual void preview(const Plan& /*plan*/) {}
     virtual void release_terminal() {}
 };
 

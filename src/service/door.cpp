@@ -1,0 +1,74 @@
+#include "service/door.hpp"
+
+#include "sys/files.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::service {
+
+using namespace std::chrono_literals;
+
+Door::Door(Address address, Handler on_request)
+    : address_(std::move(address)), on_request_(std::move(on_request)), ours_(confinement_of(getpid())) {
+    if (!ours_) fail("cannot read /proc, and so could not tell who connects; use 'agentbox run' here");
+    listener_ = registry_.listen(address_);
+}
+
+std::optional<Door::Confinement> Door::confinement_of(pid_t pid) {
+    struct stat user_namespace {};
+    const auto filters = keyed_number(read_process_file(pid, "status"), "Seccomp_filters:");
+    if (!filters || stat(fmt::format("/proc/{}/ns/user", pid).c_str(), &user_namespace) < 0)
+        return std::nullopt;
+    return Confinement{user_namespace.st_ino, *filters};
+}
+
+void Door::watch(Wakeups& wakeups) {
+    for (auto client = silent_.begin(); client != silent_.end(); ++client) {
+        wakeups.on_readable(client->descriptor(), [this, client] {
+            if (serve(*client)) silent_.erase(client);
+        });
+    }
+    if (Clock::now() < closed_until_) return wakeups.at(closed_until_, [] {});
+    wakeups.on_readable(listener_.get(), [this] { admit(); });
+}
+
+void Door::admit() {
+    Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!connection) {
+        if (errno != EAGAIN) closed_until_ = Clock::now() + 50ms;  // out of descriptors, most likely
+        return;
+    }
+    control::Link client(std::move(connection));
+    try {
+        require_owner(client.descriptor());
+    } catch (const Error& error) {
+        return client.post(control::Refused{error.what()});
+    }
+    if (!serve(client)) silent_.push_back(std::move(client));
+}
+
+/// No sandbox is shown the socket. This is a second wall, for one that was planned with other XDG folders.
+void Door::require_owner(int connection) const {
+    const ucred peer = peer_of(connection);
+    if (peer.uid != geteuid()) fail("the {} {} is another user's", noun_for(address_.kind), address_.name);
+    const auto theirs = confinement_of(peer.pid);
+    if (theirs && theirs->user_namespace == ours_->user_namespace &&
+        theirs->seccomp_filters <= ours_->seccomp_filters) {
+        return;
+    }
+    fail("the {} {} serves no process that is more confined than the one that started it",
+         noun_for(address_.kind), address_.name);
+}
+
+bool Door::serve(control::Link& client) const {
+    try {
+        auto request = client.receive();
+        if (!request) return client.has_ended();
+        on_request_(client, std::move(*request));
+    } catch (const std::exception& error) {
+        client.post(control::Refused{error.what()});
+    }
+    return true;
+}
+
+}  // namespace agentbox::service

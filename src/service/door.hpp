@@ -1,0 +1,44 @@
+#pragma once
+
+#include "service/control.hpp"
+#include "service/registry.hpp"
+
+namespace agentbox::service {
+
+/// The listening end of a control socket. It holds the name, and admits only the owner, outside any sandbox.
+class Door {
+public:
+    /// May keep the link. If it throws, the client is told why, and otherwise the link is closed.
+    using Handler = std::function<void(control::Link& client, control::Link::Received request)>;
+
+    /// Throws if the name is taken.
+    Door(Address address, Handler on_request);
+    Door(const Door&) = delete;
+    ~Door() { registry_.withdraw(address_); }
+
+    void watch(Wakeups& wakeups);
+    void leave_last_words(std::string_view text) const { registry_.leave_last_words(address_, text); }
+
+private:
+    /// What tells a sandboxed process from the one that made the sandbox.
+    struct Confinement {
+        ino_t user_namespace;
+        uint64_t seccomp_filters;
+    };
+
+    static std::optional<Confinement> confinement_of(pid_t pid);
+    void admit();
+    void require_owner(int connection) const;
+    /// False while the request has yet to come.
+    bool serve(control::Link& client) const;
+
+    Address address_;
+    Handler on_request_;
+    Registry registry_{Registry::IfMissing::create};
+    std::optional<Confinement> ours_;
+    Fd listener_;
+    std::list<control::Link> silent_;
+    Clock::time_point closed_until_;
+};
+
+}  // namespace agentbox::service

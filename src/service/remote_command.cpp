@@ -1,0 +1,168 @@
+#include "service/remote_command.hpp"
+
+#include <sys/wait.h>
+
+namespace agentbox::service {
+namespace {
+
+using namespace protocol;
+using namespace std::chrono_literals;
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
+constexpr auto patience_with_client = 2s;
+constexpr auto patience_with_a_kill = 30s;
+constexpr auto patience_with_a_reader = 5s;
+
+}  // namespace
+
+RemoteCommand::RemoteCommand(control::Link client, control::Exec request, std::vector<Fd> streams,
+                             Result result)
+    : client_(std::move(client)),
+      request_(std::move(request)),
+      streams_(std::move(streams)),
+      result_(std::move(result)) {
+    result_.is_reported = request_.is_reported;
+}
+
+bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversight& oversight,
+                          const std::function<void(Wakeups&)>& meanwhile) {
+    Spawn spawn = request_.spawn;
+    if (std::count(spawn.streams.begin(), spawn.streams.end(), Stream::passed) != std::ssize(streams_))
+        fail("cannot receive the command's streams; raise 'ulimit -n' before the sandbox is started");
+    if (!oversight.begin(supervisor.plan(), command(), terms.folder, result_, meanwhile)) return false;
+    if (supervisor.is_ending() || supervisor.is_over()) fail("the sandbox has ended");
+    if (is_abandoned_) fail("the caller left before the command started");
+
+    spawn.environment = std::move(terms.environment);
+    spawn.folder = terms.folder.str();
+    spawn.job = job_ = job;
+    awaits_terminal_ = spawn.with_terminal;
+    supervisor.spawn(std::move(spawn), numbers_of(streams_));
+    streams_.clear();
+    supervisor_ = &supervisor;
+    limits_ = terms.limits;
+    started_at_ = Clock::now();
+    client_.post(control::Started{limits_.timeout, limits_.output});
+    return true;
+}
+
+void RemoteCommand::watch(Wakeups& wakeups) {
+    client_.watch_backlog(wakeups);
+    if (!is_abandoned_) wakeups.on_readable(client_.descriptor(), [this] { listen(); });
+    if (!has_started() || is_emptied_ || supervisor_->is_ending()) return;
+    if (killed_at_) {
+        // What cannot be killed alone must not outlive its limit either.
+        wakeups.at(*killed_at_ + patience_with_a_kill, [this] { supervisor_->end(); });
+    } else if (limits_.timeout && !has_ended_) {
+        // The client keeps the time, unless it has been stopped.
+        wakeups.at(started_at_ + *limits_.timeout + grace_after_term + patience_with_client, [this] {
+            if (!has_ended_) kill({.limit = Reason::timeout});
+        });
+    }
+}
+
+void RemoteCommand::listen() {
+    try {
+        while (auto received = client_.receive()) {
+            if (const auto* signal = std::get_if<Signal>(&received->message)) {
+                if (has_started()) supervisor_->signal({signal->number, signal->audience, job_});
+            } else if (const auto* order = std::get_if<control::Kill>(&received->message)) {
+                kill(order->cause);
+            } else if (const auto* delivered = std::get_if<control::Delivered>(&received->message)) {
+                streams_ = std::move(received->descriptors);
+                if (delivery_.emplace(delivered->delivery).limit) kill(*delivery_);
+            }
+        }
+        if (!client_.has_ended()) return;
+    } catch (const Error& error) {
+        tell(error.what());
+    }
+    is_abandoned_ = true;
+    if (!delivery_) kill(delivery_.emplace(Delivery{.aborted_by = SIGKILL, .is_truncated = true}));
+}
+
+void RemoteCommand::kill(const Delivery& cause) {
+    if (!has_started()) {
+        is_abandoned_ = true;
+        return;
+    }
+    if (killed_at_) return;
+    killed_at_ = Clock::now();
+    ending_.limit = cause.limit;
+    if (job_ == sole_job) return supervisor_->end(cause);
+    supervisor_->end_job(job_);
+}
+
+void RemoteCommand::hear(Channel::Received received) {
+    Message& message = received.message;
+    if (std::holds_alternative<Emptied>(message)) is_emptied_ = true;
+    if (has_ended_) return;
+    if (std::holds_alternative<TerminalOpened>(message)) {
+        if (std::exchange(awaits_terminal_, false))
+            client_.post(TerminalOpened{}, numbers_of(received.descriptors));
+        return;
+    }
+    if (const auto* waited = std::get_if<Waited>(&message)) {
+        if (WIFSTOPPED(waited->status)) {
+            if (!supervisor_->is_paused()) client_.post_unless_behind(control::Suspended{});
+            return;
+        }
+        ending_.wait_status = waited->status;
+        result_.usage.cpu_ms = Milliseconds(std::chrono::microseconds(waited->cpu_microseconds)).count();
+        result_.usage.peak_memory_bytes = waited->largest_process_bytes;
+    }
+    if (const auto* failure = std::get_if<ExecFailed>(&message)) ending_.exec_failure = *failure;
+    if (auto* failure = std::get_if<SetupFailed>(&message)) setup_failure_ = std::move(*failure);
+    note_end();
+}
+
+void RemoteCommand::note_end() {
+    if (std::exchange(has_ended_, true)) return;
+    result_.usage.wall_ms = Milliseconds(Clock::now() - started_at_).count();
+    client_.post(control::Ended{});
+}
+
+void RemoteCommand::note_sandbox_ended() {
+    is_emptied_ = true;
+    note_end();
+}
+
+void RemoteCommand::judge(const Ending& ending) {
+    try {
+        if (setup_failure_) throw_failure(*setup_failure_);
+    } catch (const Error& error) {
+        return refuse(error);
+    }
+    supervisor_->judge(ending, delivery_.value_or(Delivery{.is_truncated = true}), limits_, command().front(),
+                       result_);
+}
+
+void RemoteCommand::refuse(const std::exception& error) {
+    set_refused(result_, error);
+    notice(error.what());
+}
+
+control::Link RemoteCommand::answer() && {
+    client_.post(control::Outcome{std::move(result_)});
+    return std::move(client_);
+}
+
+void Farewells::add(control::Link link) {
+    if (link.backlog() > 0) links_.push_back(std::move(link));
+}
+
+void Farewells::watch(Wakeups& wakeups) {
+    links_.remove_if([](const control::Link& link) { return link.backlog() == 0; });
+    for (control::Link& link : links_) link.watch_backlog(wakeups);
+}
+
+void Farewells::finish() {
+    const auto last_moment = Clock::now() + patience_with_a_reader;
+    for (Wakeups wakeups; Clock::now() < last_moment; wakeups.wait()) {
+        watch(wakeups);
+        if (links_.empty()) return;
+        wakeups.at(last_moment, [] {});
+    }
+}
+
+}  // namespace agentbox::service

@@ -1,0 +1,107 @@
+// A named sandbox's commands. They are started and answered only between turns of the event loop, so that
+// no handler meets one that is gone.
+
+#include <sys/wait.h>
+
+#include "service/resident.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::service {
+
+using namespace std::chrono_literals;
+
+void Resident::hear(Channel::Received received) {
+    const protocol::JobId job = job_of(received.message);
+    if (std::holds_alternative<protocol::Emptied>(received.message)) live_jobs_.erase(job);
+    for (RemoteCommand& command : commands_) {
+        if (command.has_started() && command.job() == job) return command.hear(std::move(received));
+    }
+}
+
+void Resident::start_commands() {
+    if (!ready_at_) return;
+    // While a question about one command is open, the others are still answered.
+    const auto meanwhile = [this](Wakeups& wakeups) {
+        answer_commands();
+        if (!supervisor_->is_over()) watch(wakeups);
+    };
+    const auto next_waiting = [this] {
+        return std::find_if_not(commands_.begin(), commands_.end(), std::mem_fn(&RemoteCommand::has_started));
+    };
+    for (auto command = next_waiting(); command != commands_.end(); command = next_waiting()) {
+        share_notices();
+        try {
+            if (is_ending()) fail("the sandbox {} is ending", description_.name);
+            Terms terms = terms_of_exec(command->request(), command->result().id, policy_,
+                                        supervisor_->plan(), supervisor_->provisions());
+            if (++last_job_ == protocol::sole_job) ++last_job_;
+            if (command->start(*supervisor_, last_job_, std::move(terms), oversight_, meanwhile)) {
+                live_jobs_.insert(last_job_);
+                ++description_.commands;
+                continue;
+            }
+        } catch (const std::exception& error) {
+            command->refuse(error);
+        }
+        answer(command);
+    }
+}
+
+void Resident::answer_commands() {
+    for (auto next = commands_.begin(); next != commands_.end();) {
+        const auto command = next++;
+        if (!command->awaits_verdict()) continue;
+        share_notices();
+        command->judge(command->ending());
+        if (cause_) notice(fmt::format("the sandbox has ended: {}", cause_->text));
+        drain_.add(command->take_streams());
+        answer(command);
+    }
+}
+
+/// What has been noticed since `share_notices` is about this command alone.
+void Resident::answer(Commands::iterator command) {
+    oversight_.end(command->command(), command->result());
+    for (const std::string& line : notices_.take()) command->tell(line);
+    farewells_.add(std::move(*command).answer());
+    commands_.erase(command);
+    used_at_ = Clock::now();
+}
+
+/// The gate cannot tell whose connection it refused, so all who are there hear of it, or else the next.
+void Resident::share_notices() {
+    if (commands_.empty()) return notices_.collect();
+    for (const std::string& line : notices_.take()) {
+        for (RemoteCommand& command : commands_) command.tell(line);
+    }
+}
+
+void Resident::settle_last_commands() {
+    for (RemoteCommand& command : commands_) {
+        if (command.has_started()) command.note_sandbox_ended();
+    }
+    // A client with a slow reader gets its result later, and must not hold up `stop`.
+    const auto last_moment = Clock::now() + 1s;
+    const auto is_delivering = [](const RemoteCommand& each) {
+        return each.has_started() && !each.awaits_verdict();
+    };
+    for (Wakeups wakeups; any_of(commands_, is_delivering) && Clock::now() < last_moment; wakeups.wait()) {
+        for (RemoteCommand& command : commands_) command.watch(wakeups);
+        wakeups.at(last_moment, [] {});
+    }
+    share_notices();
+    while (!commands_.empty()) {
+        RemoteCommand& command = commands_.front();
+        Ending ending = command.ending();
+        if (cause_ && !ending.wait_status) ending.aborted_by = SIGKILL;
+        if (command.has_started()) {
+            command.judge(ending);
+            if (cause_) notice(fmt::format("the sandbox has ended: {}", cause_->text));
+        } else {
+            command.refuse(Error("the sandbox has ended"));
+        }
+        answer(commands_.begin());
+    }
+}
+
+}  // namespace agentbox::service

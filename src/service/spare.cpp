@@ -1,0 +1,230 @@
+#include "service/spare.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "service/detach.hpp"
+#include "service/freshness.hpp"
+#include "service/remote_command.hpp"
+#include "supervisor/run.hpp"
+#include "supervisor/signals.hpp"
+
+namespace agentbox::service {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Spare final : public Tenant {
+public:
+    Spare(control::Link& pool, Policy policy, Host host)
+        : pool_(pool), policy_(std::move(policy)), host_(std::move(host)), oversight_(policy_, host_) {}
+
+    void live(Warmth warmth) {
+        try {
+            if (warmth == Warmth::cold) {
+                if (!meet_taker(pool_.wait_and_receive())) return;
+                is_early_ = false;
+                adopt_request();
+            }
+            launch(policy_, host_, oversight_, label_, *this, result_);
+        } catch (const std::exception& error) {
+            if (has_answered_) return;
+            // A taker may have been sent our way before the pool hears of this.
+            if (!command_) pool_.send(control::Refused{error.what()});
+            if (!command_ && !meet_taker(take_ ? std::move(take_) : pool_.wait_and_receive())) return;
+            command_->refuse(error);
+            answer();
+        }
+    }
+
+private:
+    bool is_early() const override { return is_early_; }
+    void preview(const Plan& plan) override { freshness_.emplace(plan); }
+
+    void occupy(Supervisor& supervisor) override {
+        supervisor_ = &supervisor;
+        turn_until([&] { return supervisor.is_ready() && (command_ || take_); });
+        if (supervisor.is_ending() || supervisor.is_over()) {
+            supervisor.conclude();
+            fail("the pool's sandbox ended before the command started");
+        }
+        if (!command_ && !meet_taker(std::move(take_))) return;
+        const Plan& plan = is_early_ ? replan_for_taker() : supervisor.plan();
+        Result& result = command_->result();
+        result = result_;
+        result.is_reported = command_->request().is_reported;
+        result.degraded = plan.degraded;
+        supervisor.wake();
+
+        const Terms terms{plan.limits.wanted, plan.environment, plan.start_folder};
+        const auto meanwhile = [&](Wakeups& wakeups) {
+            if (!supervisor.is_over()) watch(wakeups);
+        };
+        if (command_->start(supervisor, protocol::sole_job, terms, oversight_, meanwhile)) {
+            turn_until([] { return false; });
+            supervisor.conclude();
+            command_->note_sandbox_ended();
+            supervisor.record_usage(result);
+            wait_for_delivery();
+            command_->judge(supervisor.ending());
+            supervisor.finish(result);
+        } else {
+            supervisor.end();
+            turn_until([] { return false; });
+            supervisor.conclude();
+            supervisor.finish(result);
+        }
+        answer();
+    }
+
+    void hear(Channel::Received received) override {
+        if (command_ && command_->has_started() && job_of(received.message) == protocol::sole_job)
+            command_->hear(std::move(received));
+    }
+
+    void hear_of_ready() override {
+        if (!is_early_ || take_) return;
+        const Plan& plan = supervisor_->plan();
+        for (const std::string& line : plan.notices) pool_.send(control::Notice{line});
+        pool_.send(control::Described{{.workspace = plan.workspace.host_path.str(),
+                                       .workspace_mode = std::string(name_of(plan.workspace.mode))}});
+        malloc_trim(0);
+        next_check_ = Clock::now() + shortest_rest;
+    }
+
+    void turn_until(const std::function<bool()>& is_done) {
+        for (Wakeups wakeups; !supervisor_->is_over() && !is_done(); wakeups.wait()) watch(wakeups);
+    }
+
+    void watch(Wakeups& wakeups) {
+        supervisor_->watch(wakeups);
+        if (command_) command_->watch(wakeups);
+        if (command_ && command_->is_abandoned() && !command_->has_started()) end();
+        watch_for_dismissal(wakeups);
+        if (next_check_ && !take_ && !command_) wakeups.at(*next_check_, [this] { check_while_idle(); });
+        if (supervisor_->is_over()) wakeups.at(Clock::now(), [] {});
+    }
+
+    void watch_for_dismissal(Wakeups& wakeups) {
+        if (is_dismissed_) return;
+        wakeups.on_readable(pool_.descriptor(), [this] {
+            if (auto received = pool_.receive()) take_ = std::move(received);
+            if (pool_.has_ended()) end();
+        });
+        wakeups.on_readable(signals_.descriptor(), [this] {
+            if (ends_a_process(signals_.next().value_or(0))) end();
+        });
+    }
+
+    void end() {
+        if (!std::exchange(is_dismissed_, true) && command_ && command_->has_started() &&
+            !supervisor_->is_ending())
+            notice("the pool was stopped");
+        supervisor_->end({.aborted_by = SIGKILL});
+    }
+
+    /// So that a stale sandbox is usually replaced before anybody wants it.
+    void check_while_idle() {
+        if (take_) return;
+        const auto start = Clock::now();
+        auto cause =
+            freshness_->check_mounts(make_plan(policy_, host_, result_.id, supervisor_->provisions()));
+        if (!cause) cause = freshness_->check_copies();
+        next_check_ = Clock::now() + std::max<Clock::duration>(shortest_rest, 200 * (Clock::now() - start));
+        if (!cause) return;
+        pool_.send(control::Stale{*cause});
+        next_check_.reset();
+    }
+
+    /// False if nobody came, or the taker left again.
+    bool meet_taker(std::optional<control::Link::Received> take) {
+        if (!take || take->descriptors.size() != 2) return false;
+        control::Link client(std::move(take->descriptors[1]));
+        auto request = client.wait_and_receive();
+        auto* exec = request ? std::get_if<control::Exec>(&request->message) : nullptr;
+        if (exec == nullptr) return false;
+        dup2(take->descriptors[0].get(), STDERR_FILENO);
+        label_ = exec->spawn.arguments;
+        result_.profile = policy_.name;
+        result_.isolation = name_of(policy_.isolation);
+        command_.emplace(std::move(client), std::move(*exec), std::move(request->descriptors), result_);
+        return true;
+    }
+
+    void adopt_request() {
+        const control::Exec& request = command_->request();
+        adopt_takers_settings(request, policy_);
+        host_.environment = request.callers_variables;
+        host_.current_folder = request.callers_folder;
+    }
+
+    /// The plan that `run` would make now. If the sandbox that stands is not that one, we start over.
+    const Plan& replan_for_taker() {
+        adopt_request();
+        is_early_ = false;
+        const Plan& plan =
+            takers_plan_.emplace(make_plan(policy_, host_, result_.id, supervisor_->provisions()));
+        auto cause = freshness_->check_mounts(plan);
+        if (!cause) {
+            for (const auto& feature : supervisor_->features()) feature->prepare(plan);
+            cause = freshness_->check_copies();  // last, so that the baseline for changes is the copy's
+        }
+        for (const std::string& line : supervisor_->plan().notices) notice(line);
+        if (!cause) return plan;
+        pool_.send(control::Stale{*cause});
+        host_.mount_points = probe_host().mount_points;
+        throw StartOver();
+    }
+
+    void wait_for_delivery() {
+        std::optional<Clock::time_point> last_moment;
+        for (Wakeups wakeups; !command_->awaits_verdict(); wakeups.wait()) {
+            if (is_dismissed_ && !last_moment) last_moment = Clock::now() + 1s;
+            if (last_moment && Clock::now() >= *last_moment) return;
+            if (last_moment) wakeups.at(*last_moment, [] {});
+            command_->watch(wakeups);
+            watch_for_dismissal(wakeups);
+        }
+    }
+
+    void answer() {
+        has_answered_ = true;
+        oversight_.end(label_, command_->result());
+        silence(STDERR_FILENO);  // or the taker's reader would wait for us
+        Farewells farewells;
+        farewells.add(std::move(*command_).answer());
+        farewells.finish();
+        // Nobody waits for the rest.
+        setpriority(PRIO_PROCESS, 0, PRIO_MAX);
+        shutdown(pool_.descriptor(), SHUT_RDWR);
+    }
+
+    static constexpr auto shortest_rest = 1s;
+
+    const SignalInbox signals_;
+    control::Link& pool_;
+    Policy policy_;
+    Host host_;
+    Oversight oversight_;
+    Result result_ = new_result();
+    std::vector<std::string> label_;
+    Supervisor* supervisor_ = nullptr;
+
+    std::optional<Freshness> freshness_;
+    std::optional<Clock::time_point> next_check_;
+    std::optional<control::Link::Received> take_;
+    std::optional<RemoteCommand> command_;
+    std::optional<Plan> takers_plan_;
+    bool is_early_ = true;
+    bool is_dismissed_ = false;
+    bool has_answered_ = false;
+};
+
+}  // namespace
+
+void live_as_spare(control::Link& pool, Policy policy, Host host, Warmth warmth) {
+    Spare(pool, std::move(policy), std::move(host)).live(warmth);
+}
+
+}  // namespace agentbox::service
