@@ -95,6 +95,8 @@ void Jobs::deliver(const Signal& signal) {
     if (signal.audience == Audience::everyone) {
         is_paused_ = signal.number == SIGSTOP;
         signal_everyone(signal.number);
+    } else if (signal.audience == Audience::foreground) {
+        if (const pid_t group = tcgetpgrp(STDIN_FILENO); group > 1) kill(-group, signal.number);
     } else if (command_) {
         const bool to_group = signal.audience == Audience::group && getpgid(*command_) == *command_;
         kill(to_group ? -*command_ : *command_, signal.number);

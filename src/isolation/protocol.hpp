@@ -54,7 +54,8 @@ struct Spawn {
     }
 };
 
-enum class Audience : uint8_t { command, group, everyone };
+/// The foreground is that of the job's terminal.
+enum class Audience : uint8_t { command, group, everyone, foreground };
 
 /// Everyone is every process of the job. SIGSTOP to everyone lasts until SIGCONT to everyone.
 struct Signal {
