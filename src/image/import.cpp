@@ -132,9 +132,14 @@ private:
     ImageRecord record_;
 };
 
+[[noreturn]] void fail_with_remedy(const SystemError& error, const Host& host) {
+    if (error.code != ENOSPC && error.code != EDQUOT) throw error;
+    fail("{}; make room in {}, or point XDG_DATA_HOME at a larger disk", error.what(), host.own.data);
+}
+
 }  // namespace
 
-StoredImage import_image(const Host& host, const ImportRequest& request) {
+StoredImage import_image(const Host& host, const ImportRequest& request) try {
     require_image_name(request.name);
     if (request.source == "-") {
         if (isatty(STDIN_FILENO) != 0) fail("'-' reads an archive from stdin; pipe one in");
@@ -152,14 +157,18 @@ StoredImage import_image(const Host& host, const ImportRequest& request) {
         job.take_archive(file.get());
     }
     return job.publish(found.exists() ? found.path.str() : request.source);  // a pipe has no path
+} catch (const SystemError& error) {
+    fail_with_remedy(error, host);
 }
 
-StoredImage pull_image(const Host& host, const ImportRequest& request) {
+StoredImage pull_image(const Host& host, const ImportRequest& request) try {
     require_image_name(request.name);
     const Path skopeo = find_skopeo(host);
     Import job(host, request);
     job.take_download(skopeo);
     return job.publish(fmt::format("docker://{}", request.source));
+} catch (const SystemError& error) {
+    fail_with_remedy(error, host);
 }
 
 }  // namespace agentbox::image

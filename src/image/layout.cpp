@@ -1,7 +1,5 @@
 #include "image/layout.hpp"
 
-#include <sys/utsname.h>
-
 #include <boost/json/parse.hpp>
 #include <set>
 
@@ -36,23 +34,9 @@ const json::array& items_of(const json::value& value) {
     return value.is_array() ? value.get_array() : none;
 }
 
-std::string to_text(const Platform& platform) {
-    return fmt::format("{}/{}{}{}", platform.os, platform.architecture, platform.variant.empty() ? "" : "/",
-                       platform.variant);
-}
-
 Platform platform_of(const json::value& value) {
     return {text_of(member(value, "os")), text_of(member(value, "architecture")),
             text_of(member(value, "variant"))};
-}
-
-/// What an image leaves unsaid suits everyone.
-bool suits(const Platform& offered, const Platform& wanted) {
-    const auto agree = [](const std::string& a, const std::string& b) {
-        return a.empty() || b.empty() || a == b;
-    };
-    return agree(offered.os, wanted.os) && agree(offered.architecture, wanted.architecture) &&
-           agree(offered.variant, wanted.variant);
 }
 
 std::vector<std::string> references_of(const json::value& image) {
@@ -163,7 +147,7 @@ private:
         for (const json::value& descriptor : descriptors) {
             const Platform platform = platform_of(member(descriptor, "platform"));
             if (!suits(platform, choice_.platform)) {
-                if (platform.os != "unknown") other_platforms_.insert(to_text(platform));  // an attestation
+                if (platform.os != "unknown") other_platforms_.insert(name_of(platform));  // an attestation
                 continue;
             }
             json::value document = parse(read_blob(descriptor), "manifest");
@@ -174,14 +158,14 @@ private:
     }
 
     [[noreturn]] void fail_for_platform() const {
-        fail("the image is not for {}; with --platform it can be imported for: {}", to_text(choice_.platform),
+        fail("the image is not for {}; with --platform it can be imported for: {}", name_of(choice_.platform),
              fmt::join(other_platforms_, ", "));
     }
 
     Contents with_configuration(const std::string& text, std::vector<Layer> layers) {
         const json::value configuration = parse(text, "configuration");
         if (const Platform platform = platform_of(configuration); !suits(platform, choice_.platform)) {
-            other_platforms_.insert(to_text(platform));
+            other_platforms_.insert(name_of(platform));
             fail_for_platform();
         }
         const json::array& digests = items_of(member(member(configuration, "rootfs"), "diff_ids"));
@@ -211,28 +195,6 @@ private:
 };
 
 }  // namespace
-
-Platform own_platform() {
-    constexpr std::pair<std::string_view, std::string_view> go_names[] = {{"x86_64", "amd64"},
-                                                                          {"aarch64", "arm64"},
-                                                                          {"i686", "386"},
-                                                                          {"armv7l", "arm"},
-                                                                          {"loongarch64", "loong64"}};
-    utsname system{};
-    uname(&system);
-    for (const auto& [machine, name] : go_names) {
-        if (machine == system.machine) return {"linux", std::string(name)};
-    }
-    return {"linux", system.machine};
-}
-
-Platform parse_platform(std::string_view text) {
-    std::vector<std::string_view> parts = split(text, '/');
-    if (parts.size() != 2 && parts.size() != 3)
-        fail("'{}' is not OS/ARCH[/VARIANT], such as linux/arm64", text);
-    parts.resize(3);
-    return {std::string(parts[0]), std::string(parts[1]), std::string(parts[2])};
-}
 
 std::optional<Contents> read_layout(const FilesInRoot& folder, const Choice& choice) {
     Layout layout(folder, choice);

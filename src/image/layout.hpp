@@ -2,18 +2,10 @@
 
 // Reads the JSON of an OCI image layout, or of a `docker save` archive.
 
+#include "image/platform.hpp"
 #include "plan/root.hpp"
 
 namespace agentbox::image {
-
-struct Platform {
-    std::string os;
-    std::string architecture;
-    std::string variant;  ///< empty for any
-};
-Platform own_platform();
-/// OS/ARCH[/VARIANT]
-Platform parse_platform(std::string_view text);
 
 /// Which image to take, where a source holds several.
 struct Choice {

@@ -5,8 +5,12 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <sys/time.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "sys/error.hpp"
@@ -15,6 +19,36 @@ namespace agentbox::image {
 namespace {
 
 using Support = int (*)(archive*);
+
+/// libarchive peels up to 25 layers of compression as it opens a stream, and calls us back for none of them.
+/// A few of those can hide years of empty blocks, so only a timer can end the wait.
+class OpeningDeadline {
+public:
+    OpeningDeadline() : previous_(signal(SIGVTALRM, give_up)) { arm(cpu_seconds); }
+    OpeningDeadline(const OpeningDeadline&) = delete;
+    ~OpeningDeadline() {
+        arm(0);
+        signal(SIGVTALRM, previous_);
+    }
+
+private:
+    static constexpr time_t cpu_seconds = 2;
+
+    static void arm(time_t seconds) {
+        const itimerval timer{.it_value = {.tv_sec = seconds}};
+        setitimer(ITIMER_VIRTUAL, &timer, nullptr);
+    }
+
+    static void give_up(int /*signal*/) {
+        constexpr std::string_view message =
+            "agentbox: the archive decompresses to nothing; do not trust it\n";
+        constexpr int refused = 125;
+        std::ignore = write(STDERR_FILENO, message.data(), message.size());
+        _exit(refused);
+    }
+
+    sighandler_t previous_;
+};
 
 class Reader {
 public:
@@ -25,6 +59,9 @@ public:
                 fail("this agentbox was built with a libarchive that lacks gzip, zstd, xz or bzip2");
         }
         checked(archive_read_open(archive_.get(), this, nullptr, supply, nullptr));
+        // Nobody could count the bytes between two of them. Our source is a filter too.
+        if (archive_filter_count(archive_.get()) > 2)
+            fail("the archive is compressed more than once; decompress it once yourself");
     }
     Reader(const Reader&) = delete;
 
@@ -100,6 +137,7 @@ Entry describe(archive_entry* header) {
 }  // namespace
 
 Chunks decompressed(Chunks source) {
+    const OpeningDeadline deadline;
     const auto reader = std::make_shared<Reader>(
         std::move(source),
         std::initializer_list<Support>{archive_read_support_filter_gzip, archive_read_support_filter_zstd,

@@ -1,6 +1,5 @@
 #include "isolation/root.hpp"
 
-#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -8,6 +7,7 @@
 #include <span>
 
 #include "isolation/copy_tree.hpp"
+#include "isolation/device_access.hpp"
 #include "isolation/mount_calls.hpp"
 #include "plan/root.hpp"
 #include "sys/error.hpp"
@@ -39,31 +39,6 @@ bool goes_on_top(const Mount& mount) {
     return mount.kind == MountKind::alias || (is_cover && !Path("/proc").contains(mount.target));
 }
 
-/// The image store deletes no root that is locked.
-void hold_until_exit(int root, const Path& name) {
-    Fd lock = open_at(root, ".", O_RDONLY | O_DIRECTORY);
-    check(lock.get(), "read", name.str());
-    if (flock(lock.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        fail("the root {} is locked by a program that is changing or removing it; try again", name);
-    lock.release();
-}
-
-/// Only the kernel knows, because groups and ACLs count. Throws unless the device is optional.
-bool can_use_device(const Mount& mount, const Fd& node, const Plan& plan) {
-    const auto allows = [&](int use) {
-        return faccessat(node.get(), "", use, AT_EMPTY_PATH | AT_EACCESS) == 0;
-    };
-    if (allows(R_OK) || allows(W_OK)) return true;
-    if (mount.optional) return false;
-    if (!plan.identity.is_stand_in)
-        fail("{}: you may not open {}; join the group that owns it", mount.reason, mount.source);
-    fail(
-        "{0}: root's sandbox runs as host uid {2}, which may not open {1}; allow it with 'setfacl -m "
-        "u:{2}:rw "
-        "{1}', or run as a user in the group that owns it",
-        mount.reason, mount.source, plan.identity.outside.uid);
-}
-
 std::vector<MountOption> scratch_options(const Plan& plan) {
     // A tmpfs with no limit keeps no count, and the memory limit needs one. Our own few inodes come on top.
     constexpr uint64_t unlimited = uint64_t{1} << 50;
@@ -88,7 +63,7 @@ Root::Root(const Plan& plan) : plan_(plan) {
             sources_.emplace_back();
         }
     }
-    if (const auto root = whole_root(plan_); root && !root->act_as) whole_root_ = clone_source(*root);
+    if (const auto root = whole_root(plan_); root && !root->act_as) parts_.take_whole(clone_source(*root));
 }
 
 void Root::take_idmapped(std::vector<Fd> trees) {
@@ -96,7 +71,7 @@ void Root::take_idmapped(std::vector<Fd> trees) {
     for (size_t i = 0; i < plan_.mounts.size() && tree != trees.end(); ++i) {
         if (plan_.mounts[i].act_as && !is_part_of_root(plan_.mounts[i])) sources_[i] = std::move(*tree++);
     }
-    if (tree != trees.end()) whole_root_ = std::move(*tree);
+    if (tree != trees.end()) parts_.take_whole(std::move(*tree));
 }
 
 void Root::build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_idmapped_trees) {
@@ -155,9 +130,10 @@ void Root::run(const Mount& mount, Fd source, Furnisher& furnisher) {
         case MountKind::pin: return cover(mount);
         case MountKind::bind:
         case MountKind::device:
-            if (is_part_of_root(mount)) source = cut_from_root(mount);
+            if (is_part_of_root(mount)) source = parts_.cut(mount, scratch_.get());
             if (!source && mount.optional) return;
-            if (mount.kind == MountKind::device && !mount.is_system && !can_use_device(mount, source, plan_))
+            if (mount.kind == MountKind::device && !mount.is_system &&
+                !can_use_device(mount, source.get(), plan_.identity))
                 return;
             tree = std::move(source);
             break;
@@ -190,17 +166,6 @@ Fd Root::new_scratch_folder(mode_t mode) {
     check(mkdirat(scratch_.get(), name.c_str(), mode), "create a scratch folder");
     return Fd(
         check(open_at(scratch_.get(), name, O_RDONLY | O_DIRECTORY).release(), "open a scratch folder"));
-}
-
-Fd Root::cut_from_root(const Mount& part) {
-    const Path folder(part.content);
-    if (!std::exchange(is_whole_root_staged_, true)) {
-        attach(whole_root_.get(), new_scratch_folder(S_IRWXU).get(), folder);
-        hold_until_exit(whole_root_.get(), folder);
-    }
-    const Fd place = open_without_symlinks(whole_root_.get(), std::string(part.source.below(folder)), O_PATH);
-    if (!place && errno == EACCES) return {};
-    return clone_tree(check(place.get(), "open", part.source.str()), 0, part.source);
 }
 
 Fd Root::make_scratch(const Mount& mount) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "isolation/furnish.hpp"
+#include "isolation/root_parts.hpp"
 
 namespace agentbox {
 
@@ -23,7 +24,6 @@ private:
     void run_independent();
     void take_idmapped(std::vector<Fd> trees);
     Fd new_scratch_folder(mode_t mode);
-    Fd cut_from_root(const Mount& part);
     Fd make_scratch(const Mount& mount);
     Fd make_overlay(const Mount& mount, const Fd& lower);
     Fd make_copy(const Mount& mount, const Fd& original);
@@ -33,8 +33,7 @@ private:
 
     const Plan& plan_;
     std::vector<Fd> sources_;  ///< beside plan_.mounts
-    Fd whole_root_;            ///< the folder behind --rootfs or --image
-    bool is_whole_root_staged_ = false;
+    RootParts parts_;
     Offer* offer_ = nullptr;
     Fd scratch_;
     Fd root_;

@@ -16,9 +16,9 @@ constexpr std::string_view reason = "--gpu";
 constexpr std::string_view nvidia_nodes[] = {"nvidia[0-9]", "nvidia[0-9][0-9]", "nvidiactl", "nvidia-uvm",
                                              "nvidia-uvm-tools"};
 // The module's state, which libcuda checks before it tries to load it, and the layout of memory.
-constexpr std::string_view nvidia_facts[] = {"/sys/module/nvidia", "/sys/module/nvidia_uvm", "/sys/module/nvidia_drm", "/sys/module/nvidia_modeset",
-                                             "/sys/devices/system/node",
-                                             "/sys/devices/system/memory/block_size_bytes"};
+constexpr std::string_view nvidia_facts[] = {
+    "/sys/module/nvidia",         "/sys/module/nvidia_uvm",   "/sys/module/nvidia_drm",
+    "/sys/module/nvidia_modeset", "/sys/devices/system/node", "/sys/devices/system/memory/block_size_bytes"};
 constexpr std::string_view library_folders[] = {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
                                                 "/usr/lib64", "/usr/local/nvidia/lib64", "/usr/lib"};
 constexpr std::string_view nvidia_libraries[] = {"libcuda.so*",    "libcudadebugger.so*", "libnvidia-*.so*",

@@ -4,7 +4,20 @@ import gzip
 import tarfile
 
 import pytest
-from image_support import *
+from image_support import (
+    file,
+    folder,
+    hard_link,
+    imported,
+    layout_of,
+    refusal,
+    snapshot,
+    store,
+    symlink,
+    tar,
+    trees,
+    try_import,
+)
 
 
 @pytest.fixture
@@ -105,3 +118,14 @@ def test_padding_that_belongs_to_no_file_is_bounded(user_box):
     padded = gzip.compress(tar(file("a"))) + gzip.compress(bytes(1 << 20)) * 32
     assert "belongs to no file" in refusal(user_box, padded)
     imported(user_box, padded, "--max-size", "none")
+
+
+def test_compression_within_compression_is_refused(user_box):
+    assert "compressed more than once" in refusal(user_box, gzip.compress(gzip.compress(tar(file("a")))))
+    bomb = gzip.compress(b"")
+    for _ in range(2):  # 4 * 10**8 empty members, so it ends even if nothing stops it
+        bomb = gzip.compress(bomb * 20_000)
+    done = try_import(user_box, bomb)
+    assert done.returncode == 125 and "decompresses to nothing" in done.stderr
+    imported(user_box, gzip.compress(b"") + gzip.compress(tar(file("a"))))
+    assert len(trees(user_box)) == 1

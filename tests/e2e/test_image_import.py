@@ -10,7 +10,25 @@ import tarfile
 
 import pytest
 from harness import require
-from image_support import *
+from image_support import (
+    ARCHITECTURE,
+    Layout,
+    configuration,
+    digest,
+    file,
+    folder,
+    hard_link,
+    imported,
+    layout_of,
+    link,
+    make_root,
+    member,
+    refusal,
+    shell_members,
+    symlink,
+    tar,
+    trees,
+)
 
 
 def files_in(root):

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from harness import PATIENCE, processes_with, require, wait_until
-from image_support import *
+from image_support import file, layout_of, shell_members, tar, trees
 
 
 @pytest.fixture

@@ -6,7 +6,19 @@ import subprocess
 
 import pytest
 from harness import REPOSITORY, require, wait_until
-from image_support import *
+from image_support import (
+    configuration,
+    digest,
+    file,
+    imported,
+    layout_of,
+    make_root,
+    shell_members,
+    store,
+    tar,
+    trees,
+    try_import,
+)
 
 
 def versioned(text):
@@ -112,6 +124,16 @@ def test_a_slow_import_shows_progress_and_outlives_other_commands(user_box):
     _, progress = importing.communicate(rest)
     assert importing.returncode == 0 and progress.startswith(b"agentbox: unpacking: ")
     assert (store(box) / "sample/root/second").stat().st_size == 8 << 20
+
+
+def test_a_full_disk_is_named_and_gets_its_room_back(root_box):
+    require("unshare")
+    box = root_box
+    box.write("large.tar", tar(file("a", b"x" * (2 << 20))))
+    script = """mount -t tmpfs -o size=1m none "$XDG_DATA_HOME"
+                "$0" image import sample large.tar; echo $?; find "$XDG_DATA_HOME" -type f"""
+    done = box.call("unshare", "--mount", "sh", "-c", script, box.binary, env={"XDG_DATA_HOME": str(box.outside)})
+    assert done.stdout == "125\n" and "No space left on device; make room in" in done.stderr
 
 
 @pytest.fixture

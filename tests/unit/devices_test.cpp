@@ -123,7 +123,8 @@ TEST_CASE("--gpu lends a foreign root the driver's libraries and no others") {
     add_nvidia(machine);
     const List flags{"filesystem.gpu=true", "filesystem.rootfs=/srv/root"};
     const Plan plan = machine.plan(flags);
-    CHECK(source_at(plan, "/agentbox/gpu/lib/libcuda.so.1") == libraries + "/nvidia/current/libcuda.so.535.1");
+    CHECK(source_at(plan, "/agentbox/gpu/lib/libcuda.so.1") ==
+          libraries + "/nvidia/current/libcuda.so.535.1");
     CHECK(source_at(plan, "/agentbox/gpu/lib/libnvidia-ml.so.1") == libraries + "/libnvidia-ml.so.1");
     CHECK(source_at(plan, "/agentbox/gpu/bin/nvidia-smi") == "/usr/bin/nvidia-smi");
     CHECK(at(plan, "/agentbox/gpu/lib/libc.so.6") == nullptr);

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace agentbox {
+
+/// Makes the binds that show --rootfs or --image, all from one tree. See plan/root.hpp.
+class RootParts {
+public:
+    void take_whole(Fd tree) { whole_ = std::move(tree); }
+    /// The detached tree for `part`; empty if it is closed to us.
+    Fd cut(const Mount& part, int scratch);
+
+private:
+    Fd whole_;
+    bool is_staged_ = false;
+};
+
+}  // namespace agentbox
