@@ -1,4 +1,6 @@
 #include "cli/commands.hpp"
+#include "service/client.hpp"
+#include "service/live_files.hpp"
 #include "sys/text.hpp"
 #include "workspace/listing.hpp"
 #include "workspace/patch.hpp"
@@ -14,7 +16,8 @@ constexpr std::string_view usage =
     "       agentbox changes apply ID [PATH...]   write all, or these, to the workspace\n"
     "       agentbox changes discard ID\n"
     "\n"
-    "Review what `agentbox run --keep` wrote. ID is a run's id, the start of one, or `last`.\n"
+    "Review what `agentbox run --keep` wrote, or what a named sandbox has written so far.\n"
+    "ID is a run's id, the start of one, `last`, or a sandbox's name.\n"
     "A PATH starts at the top of the workspace; naming a held file releases it.";
 
 struct Request {
@@ -22,13 +25,22 @@ struct Request {
     std::string id;  ///< empty for a bare `list`
     std::vector<std::string> paths;
     bool wants_json = false;
+    bool is_live = false;  ///< `id` is a sandbox's name
 };
 
+int print_changes(const Request& request, const RunSummary& run, const Changes& changes) {
+    print(request.wants_json ? changes_as_json(run, changes) : changes_as_text(changes));
+    return 0;
+}
+
 int list(Request& request) {
+    if (request.is_live) {
+        const std::string manifest = ask(service::open_files(request.id), {LiveRequest::Kind::list}).manifest;
+        return print_changes(request, decode_summary(manifest), decode_changes(manifest));
+    }
     if (!request.id.empty()) {
         const KeptRun run = request.store.open(request.id, KeptRun::Use::read);
-        print(request.wants_json ? changes_as_json(run.summary(), run.changes()) : changes_as_text(run.changes()));
-        return 0;
+        return print_changes(request, run.summary(), run.changes());
     }
     const std::vector<RunSummary> runs = request.store.unfinished_runs();
     print(request.wants_json ? runs_as_json(runs) : runs_as_text(runs));
@@ -44,7 +56,8 @@ void mention_gap(const std::vector<std::string>& paths, std::string_view what) {
 }
 
 int diff(Request& request) {
-    KeptRun run = request.store.open(request.id, KeptRun::Use::read);
+    KeptRun run = request.is_live ? take_snapshot(service::open_files(request.id))
+                                  : request.store.open(request.id, KeptRun::Use::read);
     const PatchStyle style = isatty(STDOUT_FILENO) != 0 ? PatchStyle::terminal : PatchStyle::plain;
     const PatchGaps gaps = write_patch(run.changes(), run.relative_paths(request.paths), run, style, print);
     for (const std::string& line : describe_holds(gaps.held)) notice(line);
@@ -57,9 +70,10 @@ int diff(Request& request) {
 }
 
 int apply(Request& request) {
-    KeptRun run = request.store.open(request.id, KeptRun::Use::write);
-    const std::vector<std::string> paths = run.relative_paths(request.paths);
-    const ApplyOutcome outcome = run.apply(paths);
+    const auto apply_all = [&](KeptRun run) { return run.apply(run.relative_paths(request.paths)); };
+    const ApplyOutcome outcome = request.is_live
+                                     ? apply_live_changes(service::open_files(request.id), request.paths)
+                                     : apply_all(request.store.open(request.id, KeptRun::Use::write));
     if (request.wants_json) print(outcome_as_json(outcome, request.id));
     for (const std::string& line : describe_outcome(outcome, request.id)) notice(line);
     if (!outcome.conflicts.empty()) {
@@ -71,11 +85,13 @@ int apply(Request& request) {
     const size_t count = outcome.selection.chosen.size();
     if (!request.wants_json)
         print(fmt::format("applied {} change{} to {}\n", count, count == 1 ? "" : "s",
-                          printable(run.summary().workspace.str())));
+                          printable(outcome.workspace.str())));
     return outcome.selection.lacks_content() ? exit_incomplete : 0;
 }
 
 int discard(Request& request) {
+    if (request.is_live)
+        fail("'{0}' is running, and holds its changes; end it with `agentbox stop {0}`", request.id);
     request.store.discard(request.id);
     return 0;
 }
@@ -105,6 +121,19 @@ const Action& find_action(const std::vector<std::string>& operands) {
     fail("unknown action '{}'; did you mean '{}'?", operands.front(), nearest(operands.front(), names));
 }
 
+/// A sandbox's name comes first, then what is kept, and then the start of a sandbox's id.
+void find_subject(Request& request, const std::string& wanted) {
+    const bool is_kept = request.store.has_id_starting_with(wanted);
+    std::optional<service::Description> sandbox;
+    try {
+        if (wanted != "last") sandbox = service::find_sandbox(wanted);
+    } catch (const Error&) {
+        if (!is_kept) throw;  // what is kept needs no folder of sockets
+    }
+    request.is_live = sandbox && (sandbox->name == wanted || !is_kept);
+    request.id = request.is_live ? sandbox->name : request.store.find(wanted);
+}
+
 }  // namespace
 
 int changes_main(Arguments arguments) {
@@ -123,7 +152,7 @@ int changes_main(Arguments arguments) {
 
     Request request{.store = ChangeStore(probe_host().own), .wants_json = parsed.has("--json")};
     if (operands.size() > 1) {
-        request.id = request.store.find(operands[1]);
+        find_subject(request, operands[1]);
         request.paths.assign(operands.begin() + 2, operands.end());
     }
     return action.run(request);

@@ -1,0 +1,209 @@
+"""`agentbox cp` and `agentbox changes` on a sandbox that is alive."""
+
+import json
+import os
+
+import pytest
+from changes_support import both_modes, changes, tree
+
+
+class Named:
+    def __init__(self, box, *flags):
+        self.box = box
+        done = box.agentbox("start", "--name", "box", "--set", "limits.lifetime=5m", *flags)
+        assert done.returncode == 0, done.stderr
+
+    def out(self, script):
+        done = self.box.agentbox("exec", "box", "--", "sh", "-ec", script)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def cp(self, source, destination, expect=0):
+        done = self.box.agentbox("cp", source, destination)
+        assert done.returncode == expect, done.stderr
+        return done.stderr
+
+    def listed(self, name="box"):
+        report = json.loads(changes(self.box, "list", name, "--json").stdout)
+        return {change["path"]: change["change"] for change in report["changes"]}
+
+
+@pytest.fixture
+def start():
+    boxes = []
+    yield lambda box, *flags: boxes.append(box) or Named(box, *flags)
+    for box in boxes:
+        box.agentbox("stop", "box")
+
+
+@pytest.mark.parametrize("profile, place", [("high", "."), ("high", "/tmp"), ("medium", "."), ("low", "~")])
+def test_a_folder_goes_in_and_comes_out_unchanged(box, start, profile, place):
+    source = box.folder(box.outside / "data")
+    box.write(source / "sub/tool", "#!/bin/sh\n", 0o755)
+    box.write(source / os.fsdecode(b"odd\xff\n:name"), os.urandom(300_000), 0o600)
+    box.folder(source / "empty")
+    (source / "link").symlink_to("sub/tool")
+    named = start(box, "-p", profile)
+    named.cp(source, f"box:{place}")
+    named.out(f"cd {place}/data; ./link; touch sub/tool; mkdir empty/mine; rmdir empty/mine")
+    named.cp(f"box:{place}/data", box.outside / "back")
+    assert tree(box.outside / "back") == tree(source)
+
+
+def test_the_target_is_named_as_cp_names_it(user_box, start):
+    box = user_box
+    box.write(box.outside / "d/f", "x")
+    named = start(box)
+    for source, destination in [("d/f", ""), ("d/f", "g"), ("d/f", "new/"), ("d", "e"), ("d", "e"), ("d/.", "h/")]:
+        named.cp(f"{box.outside}/{source}", f"box:{destination}")
+    expected = ["e/d/f", "e/f", "f", "g", "h/f", "new/f"]
+    assert named.out("find . -type f -printf '%P\n' | sort").split() == expected
+    named.out("mkdir -p /tmp/d; echo x > /tmp/d/f")
+    for source, destination in [("d/f", "."), ("d/f", "g"), ("d/f", "new/"), ("d", "e"), ("d", "e"), ("d/.", "h/")]:
+        named.cp(f"box:/tmp/{source}", destination)
+    assert sorted(name for name, entry in tree(box.project).items() if entry[0] == "file") == expected
+
+
+@pytest.mark.parametrize("profile", ["low", "medium", "high"])
+def test_masked_files_stay_masked_both_ways(box, start, profile):
+    box.write(".env", "secret")
+    box.write("plain", "text")
+    key = box.write(box.home / ".ssh/id_rsa", "secret")
+    named = start(box, "-p", profile)
+    assert "masked" in named.cp("box:.env", box.outside / "env", expect=125)
+    assert "masked" in named.cp("box:plain", ".env", expect=125)
+    assert "masked" in named.cp(".env", "box:~/env", expect=125)
+    assert "--allow-sensitive" in named.cp(key, "box:~/key", expect=125)
+    named.cp("plain", "box:.env", expect=125)
+    named.cp("box:.", box.outside / "out")
+    assert "left out" in named.cp(".", "box:~/in")
+    assert named.out("ls -A ~/in") == "plain\n" and os.listdir(box.outside / "out") == ["plain"]
+    assert (box.project / ".env").read_text() == "secret"
+
+
+def test_no_symlink_of_the_sandboxs_leads_a_copy_to_the_host(box, start):
+    private = box.write(box.outside / "private", "secret")
+    box.write("plain", "text")
+    named = start(box, "-p", "medium")
+    named.out(f"ln -s {private} file; ln -s {box.outside} folder")
+    named.cp("box:file", box.home / "got", expect=1)
+    named.cp("box:folder/private", box.home / "got", expect=125)
+    for source, destination in [("plain", "box:file"), ("plain", "box:folder/private"), ("box:plain", "file"),
+                                ("box:plain", "folder/private"), ("file", "box:/tmp"), ("folder/private", "box:/tmp")]:  # fmt: skip
+        named.cp(source, destination, expect=125)
+    assert private.read_text() == "secret" and not os.path.lexists(box.home / "got")
+
+
+def test_a_sandbox_that_swaps_a_folder_for_a_symlink_gains_nothing(box, start):
+    box.write(box.outside / "private/f", "secret")
+    named = start(box)
+    named.out(f"""mkdir -p top/d; echo own > top/d/f; ln -s {box.outside}/private top/link; cd top
+    timeout 60 python3 -c 'import ctypes
+while True: ctypes.CDLL(None).renameat2(-100, b"d", -100, b"link", 2)' > /dev/null &""")
+    for attempt in range(15):
+        box.agentbox("cp", "box:top", box.home / f"got{attempt}")
+        assert "secret" not in box.agentbox("changes", "diff", "box").stdout
+    assert "secret" not in str(tree(box.home))
+
+
+def test_a_copy_out_holds_back_what_an_export_would(user_box, start):
+    named = start(user_box)
+    named.out("mkdir -p out/.git/hooks; cd out; touch fine suid .git/hooks/pre-commit; chmod u+s suid; mkfifo pipe")
+    assert named.cp("box:out", ".").count("held back") >= 3
+    assert [name for name, entry in tree(user_box.project).items() if entry[0] != "folder"] == ["out/fine"]
+
+
+def test_a_copy_in_is_held_to_the_sandboxs_limits(user_box, start):
+    big = user_box.write(user_box.outside / "big", b"x" * (3 << 20))
+    named = start(user_box, "--disk", "1M")
+    assert "--disk" in named.cp(big, "box:", expect=125)
+    assert "Read-only" in named.cp(big, "box:/usr", expect=125)
+    assert named.out("ls -A") == ""
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [(["a"], "one source"), (["a", "b"], "NAME:PATH"), (["x:a", "y:b"], "NAME:PATH"), (["none:a", "./b:c"], "agentbox ps")],
+)
+def test_a_wrong_copy_says_what_to_type(user_box, arguments, cause):
+    done = user_box.agentbox("cp", *arguments)
+    assert done.returncode == 125 and cause in done.stderr
+
+
+@both_modes
+def test_each_apply_brings_what_is_new_since_the_last(box, start, mode):
+    box.write("old/edited", "1")
+    box.write("old/deleted", "1")
+    named = start(box, "--workspace-mode", mode)
+    for script in [
+        "echo 2 > old/edited; rm old/deleted; mkdir -p new/deep; echo 1 | tee new/deep/a new/deep/b; chmod 700 old",
+        "true",
+        "echo 3 > old/edited; echo back > old/deleted; echo 2 > new/deep/a; rm new/deep/b; touch new/deep/c",
+        "mv new moved; printf 1 > old/edited",
+        "rm -r moved old; echo file > old",
+    ]:
+        named.out(script)
+        changes(box, "apply", "box")
+        assert named.listed() == {}
+        listing = "find . -mindepth 1 -printf '%P %y %m\n' | sort; find . -type f | sort | xargs cat"
+        assert box.host(listing) == named.out(listing)
+    assert os.listdir(box.home / ".local/state/agentbox/changes") == []
+
+
+@both_modes
+def test_an_edit_on_the_host_after_an_apply_is_never_lost(user_box, start, mode):
+    box = user_box
+    box.write("gone", "1")
+    named = start(box, "--workspace-mode", mode)
+    named.out("echo 1 > file; rm gone")
+    changes(box, "apply", "box")
+    box.write("file", "the user's")
+    box.write("gone", "the user's")
+    assert named.listed() == {}
+    named.out("echo 22 > file")
+    assert "conflict at file" in changes(box, "apply", "box", expect=1).stderr
+    assert (box.project / "file").read_text() == (box.project / "gone").read_text() == "the user's"
+
+
+@both_modes
+def test_stop_keeps_only_what_was_not_applied(box, start, mode):
+    named = start(box, "--workspace-mode", mode, "--keep")
+    named.out("echo 1 | tee once twice never")
+    changes(box, "apply", "box", "once", "twice")
+    named.out("echo 22 > twice")
+    box.host("$AGENTBOX stop box")
+    assert named.listed("last") == {"never": "added", "twice": "modified"}
+    changes(box, "apply", "last")
+    assert (box.project / "twice").read_text() == "22\n"
+
+
+def test_a_sandbox_is_found_by_name_or_id(user_box, start):
+    named = start(user_box)
+    named.out("echo text > new")
+    run_id = json.loads(user_box.host("$AGENTBOX ps --json"))["sandboxes"][0]["id"]
+    assert named.listed() == named.listed(run_id) == named.listed(run_id[:6]) == {"new": "added"}
+    assert "+text" in changes(user_box, "diff", run_id).stdout
+    assert "agentbox stop box" in changes(user_box, "discard", "box", expect=125).stderr
+
+
+def test_a_snapshot_is_of_one_moment_and_the_sandbox_goes_on(user_box, start):
+    named = start(user_box)
+    named.out("""timeout 100 python3 -c 'import itertools, os
+for count in itertools.count(1):
+    for name in ["a", "z"]:
+        open("/workspace/next", "w").write("%d\\n" % count + "x" * (count % 999))
+        os.rename("next", name)' > /dev/null &
+    until [ -e z ]; do sleep 0.01; done""")
+    for _ in range(3):
+        lines = changes(user_box, "diff", "box", "a", "z").stdout.splitlines()
+        first, last = (int(line) for line in lines if line[1:].isdigit())
+        assert first - last in (0, 1)
+        named.out(f'while [ "$(head -1 z)" -le {first} ]; do sleep 0.01; done')
+
+
+def test_an_empty_workspace_is_listed_but_never_applied(user_box, start):
+    named = start(user_box, "--workspace-mode", "empty")
+    named.out("echo text > new")
+    assert "+text" in changes(user_box, "diff", "box").stdout
+    assert "agentbox cp" in changes(user_box, "apply", "box", expect=125).stderr
+    assert os.listdir(user_box.project) == []
