@@ -1,0 +1,80 @@
+#include "service/mcp_sandbox.hpp"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "plan/plan.hpp"
+#include "service/client.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox::mcp {
+namespace {
+
+constexpr uint64_t most_captured = uint64_t{16} << 20;
+
+Fd file_holding(std::string_view bytes) {
+    Fd file(memfd_create("stdin", MFD_CLOEXEC));
+    if (!file || !try_write_all(file.get(), bytes) || lseek(file.get(), 0, SEEK_SET) < 0)
+        throw SystemError("hold the command's input", errno);
+    return file;
+}
+
+}  // namespace
+
+ServedSandbox::ServedSandbox(Policy policy, const Host& host)
+    : policy_(std::move(policy)),
+      name_(fmt::format("mcp-{}", random_name(8))),
+      // By its path, since PATH may lead to another agentbox first.
+      own_program_((policy_.isolation == Isolation::process ? host.executable.value_or(Path())
+                                                            : Path(inside::own) / "bin/agentbox")
+                       .str()) {
+    // The client decides when it is over, and may be silent for a night.
+    if (!policy_.origins.contains("limits.lifetime")) policy_.service.lifetime.reset();
+    if (!policy_.origins.contains("limits.idle")) policy_.service.idle.reset();
+    if (!policy_.commands.allow.empty()) policy_.commands.allow.push_back({own_program_, "the file tools"});
+    started_ = service::start_sandbox(name_, policy_, host, service::Tie::to_caller);
+}
+
+Result ServedSandbox::run(const Errand& errand, int cancelled) const {
+    const Fd input = errand.input.empty() ? Fd() : file_holding(errand.input);
+    service::Call call{.command = errand.command,
+                       .streams = {.capture = true,
+                                   .pass_stdin = static_cast<bool>(input),
+                                   .input = input.get(),
+                                   .most_captured = most_captured},
+                       .cancel = cancelled,
+                       .on_notice = [](std::string_view) {}};  // the result says the same
+    if (const Limit<Duration>& most = policy_.limits.timeout; errand.timeout) {
+        const Duration timeout = most ? std::min(*errand.timeout, *most) : *errand.timeout;
+        call.settings.push_back({{"limits.timeout", to_text(timeout)}, {"timeout"}});
+    }
+    Result result;
+    result.is_reported = true;
+    try {
+        service::call({service::Kind::sandbox, name_}, call, result);
+    } catch (const Error& error) {
+        fail("{}; if the sandbox has ended, only a restart of this server gives a new one", error.what());
+    }
+    return result;
+}
+
+Fd ServedSandbox::open_files() const {
+    return service::open_files(name_);
+}
+
+int ServedSandbox::stop(bool is_cut_short) {
+    std::vector<PlacedSetting> settings;
+    if (is_cut_short && policy_.changes.on_exit == OnExit::apply)
+        settings.push_back({{"workspace.on_exit", std::string("keep")}, {"a signal"}});
+    int code = exit_code::refused;
+    try {
+        code = service::stop({service::Kind::sandbox, name_}, settings);
+    } catch (const Error&) {
+        notice("the sandbox had ended before the server; see `agentbox audit list`");
+    }
+    started_.lifeline.reset();
+    retry_on_eintr([&] { return waitpid(started_.supervisor, nullptr, 0); });
+    return code;
+}
+
+}  // namespace agentbox::mcp
