@@ -15,7 +15,7 @@ HostScratch::~HostScratch() {
 
 void HostScratch::furnish(const Plan& plan) const {
     const Fd root = open_at(AT_FDCWD, "/", O_PATH);
-    Furnisher furnisher(root.get());
+    Furnisher furnisher(check(root.get(), "open", "/"));
     for (const Mount& item : plan.mounts) {
         if (item.kind == MountKind::scratch) furnisher.make_place(item.target, true, S_IRWXU);
         if (item.kind == MountKind::file) furnisher.make_file(item.target, item.content);
