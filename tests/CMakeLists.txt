@@ -1,6 +1,9 @@
 foreach(module policy plan isolation limits gate workspace audit image supervisor explain service)
   list(APPEND tested_modules $<TARGET_NAME_IF_EXISTS:${module}>)
 endforeach()
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  include(sanitized.cmake)
+endif()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})

@@ -72,7 +72,7 @@ def weaknesses(run, control):
     if any(line.startswith("root:") for line in set(run.result["degraded"]) - set(control.result["degraded"])):
         # The supervisor then counts processes in place of the kernel.
         found -= {"/proc/self/uid_map", "/proc/self/statusGroups", "rlimit 6"}
-    if run.result["layers"] != control.result["layers"]:
+    if run.code == 0 and run.result["layers"] != control.result["layers"]:
         found.add("layers")
     return sorted(found)
 
@@ -93,9 +93,10 @@ def complaint(lab, run, control, call, error):
         return None if "landlock=" in run.result["stdout"] else "it lost the output"
     if not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
         return "the message does not name the step and the cause"
-    if "started" in run.events:
-        return "exit 125 says that the command never ran" if run.code == 125 else None
-    return None if run.code == (126 if call.name == "execve" else 125) else "the exit code is wrong"
+    codes = {123, 137} if "started" in run.events else {126} if call.name == "execve" else {125}
+    if call.task == "0" and "perhaps after the command had run" in run.stderr:
+        codes.add(137)  # init does not wait for the supervisor, which may fail just as the command starts
+    return None if run.code in codes else "the exit code is wrong"
 
 
 def describe(call, error):

@@ -2,7 +2,7 @@
 
 #include "../unit/fake_host.hpp"
 #include "isolation/channel.hpp"
-#include "target.hpp"
+#include "wire_format.hpp"
 
 namespace agentbox::fuzz {
 namespace {
@@ -32,27 +32,15 @@ std::vector<size_t> receive_all(const Pieces& pieces) {
 }
 
 void check_message(std::string_view bytes) {
-    const auto message = accepted([&] { return decode(bytes); });
-    if (!message) return;
-    // Not the same bytes: a path comes back in its normal form, and a flag as 0 or 1.
-    const std::string normal = encode(*message);
-    require(encode(decode(normal)) == normal, "a message survives the trip");
-    require(!accepted([&] { return decode(bytes.substr(0, bytes.size() - 1)); }) &&
-                !accepted([&] { return decode(std::string(bytes) + '\0'); }),
-            "neither a part nor an extension of a message is one");
+    check_wire_format(bytes, encode, decode);
 }
 
 void check_channel(std::string_view bytes) {
     require(receive_all(cut_up(bytes)) == receive_all({bytes}), "the cuts change nothing");
 }
 
-template <size_t... Index>
-std::vector<std::string> blank_messages(std::index_sequence<Index...> /*all*/) {
-    return {encode(Message(std::in_place_index<Index>))...};
-}
-
 std::vector<std::string> sample_messages() {
-    auto samples = blank_messages(std::make_index_sequence<std::variant_size_v<Message>>());
+    auto samples = blank_messages<Message>(encode);
     samples.push_back(encode(Build{testing::FakeHost().plan()}));
     samples.push_back(encode(SetupFailed{.step = "mount", .error = EPERM, .path = "/usr"}));
     samples.push_back(encode(Ready{.roles = {Role::workspace, Role::listener}}));

@@ -57,7 +57,6 @@ void print_limits() {
     cpu_set_t cpus{};
     sched_getaffinity(0, sizeof cpus, &cpus);
     printf("cpus=%d\n", CPU_COUNT(&cpus));
-    print_lines("/proc/self/oom_score_adj", {""});
 }
 
 void print_mounts() {
