@@ -23,7 +23,7 @@ constexpr std::string_view optional_in_system[] = {
     "/etc/profile*", "/etc/bash*", "/etc/zsh*", "/etc/inputrc", "/etc/terminfo*", "/etc/vim*", "/etc/magic*",
     // Languages and their tools
     "/etc/python*", "/etc/perl*", "/etc/pip.conf", "/etc/xdg*", "/etc/npmrc", "/etc/gemrc", "/etc/gitattributes",
-    "/etc/wgetrc", "/etc/papersize", "/var/cache/fontconfig*",
+    "/etc/wgetrc", "/etc/papersize", "/var/cache/fontconfig*", "/opt", "/tmp/hsperfdata_*",
     // Cryptography
     "/etc/gnutls*", "/etc/gcrypt*", "/etc/pkcs11*", "/etc/krb5.conf", "/etc/gss*", "/etc/ldap*"};
 constexpr std::string_view optional_in_home[] = {
@@ -105,8 +105,8 @@ private:
             if (up.contains(target)) is_optional |= matches_any(optional_above_workspace, target.below(up));
         }
         // What someone typed is wanted, whatever it is.
-        const std::string& name = miss.asked.empty() ? miss.inside.str() : miss.asked;
-        return is_optional && command_lines_.find(name + ' ') == std::string::npos;
+        return is_optional &&
+               command_lines_.find(fmt::format("/{} ", miss.inside.name())) == std::string::npos;
     }
 
     const Plan& plan_;
