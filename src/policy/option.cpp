@@ -107,6 +107,8 @@ void apply_setting(Policy& policy, const Setting& setting, const Origin& origin)
         }
     } catch (const Error& error) {
         fail("{}: {}: {}", origin.place, setting.key, error.what());
+    } catch (const std::bad_variant_access&) {  // only a setting that came over a socket can do this
+        fail("{}: {} has the wrong type", origin.place, setting.key);
     }
 }
 
