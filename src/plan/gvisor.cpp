@@ -49,6 +49,13 @@ std::string bundle_configuration(const GuestPlan& guest) {
            {{"bounding", capabilities}, {"permitted", capabilities}, {"effective", capabilities}}}}}});
 }
 
+/// False where something else has that place.
+bool add_link(Plan& plan, const Path& name, const char* target) {
+    if (mount_holding(plan.mounts, name) != nullptr) return false;
+    plan.mounts.insert(plan.mounts.begin(), {.kind = MountKind::symlink, .target = name, .content = target});
+    return true;
+}
+
 }  // namespace
 
 void plan_gvisor(Draft& draft) {
@@ -84,9 +91,9 @@ void plan_gvisor(Draft& draft) {
     guest.monitor_calls = {"clone", "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "ptrace"};
     plan.landlock = {};
 
-    plan.mounts.insert(
-        plan.mounts.begin(),
-        {.kind = MountKind::symlink, .target = Path(guest_init_path), .content = "bin/agentbox"});
+    if (!add_link(plan, Path(guest_init_path), "bin/agentbox"))
+        fail("gvisor isolation needs {} for itself; choose another destination", inside::own);
+    add_link(plan, Path("/etc/ld.so.preload"), gvisor_preload_list);
 }
 
 }  // namespace agentbox

@@ -8,6 +8,9 @@ namespace agentbox {
 
 struct Draft;
 
+/// Where init may list libraries to preload. It lies in gVisor's own memory.
+constexpr const char* gvisor_preload_list = "/dev/.preload";
+
 /// For runsc or QEMU.
 Plan plan_for_monitor(const Plan& plan);
 /// For the bridge, which opens no file but the pseudo-terminals in `terminals`.

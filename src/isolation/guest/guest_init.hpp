@@ -17,6 +17,8 @@ public:
     /// `plan.identity.inside` and still all capabilities, and loopback is up with every port open to it.
     /// It may change the plan, which comes with no Landlock (ABI 0), and with pids held by RLIMIT_NPROC.
     virtual void enter(Plan& plan) = 0;
+    /// Whether its terminals turn keys and new sizes into signals. If not, the relay does.
+    virtual bool has_terminal_signals() const { return true; }
     /// Before init hears of a command.
     virtual void before_command() {}
     /// Before the host hears that a command ended, and again before it hears that all its processes did.

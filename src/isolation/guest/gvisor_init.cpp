@@ -6,22 +6,52 @@
 #include "isolation/guest/entry.hpp"
 #include "isolation/guest/guest_init.hpp"
 #include "isolation/guest/user_namespace.hpp"
+#include "plan/monitors.hpp"
 #include "sys/error.hpp"
+
+asm(".pushsection .rodata\n"
+    "statx_library_start: .incbin \"" STATX_LIBRARY
+    "\"\n"
+    "statx_library_end: .popsection");
+extern "C" [[gnu::visibility("hidden")]] const char statx_library_start[], statx_library_end[];
 
 namespace agentbox::guest {
 namespace {
+
+/// So that the command can neither write there nor change that.
+void give_away(const std::string& path) {
+    constexpr uid_t nobody = 65534;
+    if (chmod(path.c_str(), 0755) < 0 && errno == ENOENT) return;
+    check(chown(path.c_str(), nobody, nobody), "protect", path);
+}
+
+/// See preload/statx.cpp. /etc/ld.so.preload is a symlink to the list, and otherwise leads nowhere.
+void mend_statx() {
+    struct statx status {};
+    if (statx(AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) == 0) return;
+    const Path list(gvisor_preload_list);
+    const Path library = list.parent() / ".statx.so";
+    const auto create = [](const Path& path, std::string_view content) {
+        const Fd file = open_at(AT_FDCWD, path.str(), O_WRONLY | O_CREAT | O_EXCL);
+        if (!file || !try_write_all(file.get(), content)) throw SystemError("create", errno, path.str());
+        give_away(path.str());
+    };
+    create(library, {statx_library_start, statx_library_end});
+    create(list, library.str());
+}
 
 class Gvisor final : public Kernel {
 public:
     void enter(Plan& plan) override {
         most_tasks_ = plan.limits.wanted.pids;
+        mend_statx();
         // It is a filesystem in memory, from which whatever the command wrote there could be executed.
-        constexpr uid_t nobody = 65534;
-        check(chown("/dev", nobody, nobody), "protect", "/dev");
-        check(chmod("/dev", 0755), "protect", "/dev");
+        for (const char* path : {"/dev", "/dev/net"}) give_away(path);
         // runsc sees the sandbox's user as root, and so do we. This gives the files their owner back.
         enter_user_namespace(plan.identity.inside);
     }
+
+    bool has_terminal_signals() const override { return false; }
 
     /// The host measures our memory itself.
     GuestUsage usage() override {

@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <csignal>
 #include <set>
 
 #include "sys/error.hpp"
@@ -19,7 +18,13 @@ constexpr auto pause_between_usages = 50ms;
 
 }  // namespace
 
-Relay::Relay(Fd link, Kernel& kernel) : kernel_(kernel), link_(std::move(link), largest_message) {}
+Relay::Relay(Fd link, Kernel& kernel)
+    : kernel_(kernel),
+      link_(std::move(link), largest_message),
+      terminals_(
+          link_, streams_,
+          kernel.has_terminal_signals() ? GuestTerminals::Signaller()
+                                        : [this](Signal signal) { init_->send_if_room(signal); }) {}
 
 Plan Relay::receive_plan() {
     // The bridge says no more until it has our answer.
@@ -53,12 +58,9 @@ void Relay::watch(Wakeups& wakeups) {
 }
 
 void Relay::hear_bridge(const Frame& frame) {
-    if (streams_.handle(frame) || ports_.handle(frame)) return;
+    if (terminals_.handle(frame) || streams_.handle(frame) || ports_.handle(frame)) return;
     if (frame.kind == FrameKind::attach) {
         attach(frame);
-    } else if (frame.kind == FrameKind::resize) {
-        if (const auto job = terminals_.handle(frame))
-            init_->send(Signal{SIGWINCH, Audience::everyone, *job});
     } else if (frame.kind == FrameKind::hang_up) {
         has_hung_up_ = true;
         shutdown(init_->descriptor(), SHUT_WR);
@@ -123,7 +125,8 @@ bool Relay::must_wait(const Message& message) const {
         return any_of(outputs, [this](StreamId id) { return !streams_.is_flushed(id); });
     // Under gVisor a keeper loses sight of its orphans. They are still there while they hold a stream.
     return std::holds_alternative<Emptied>(message) && job->first != sole_job &&
-           any_of(outputs, [this](StreamId id) { return streams_.descriptor_of(id) >= 0; });
+           any_of(outputs,
+                  [this](StreamId id) { return streams_.descriptor_of(id) >= 0 && !terminals_.has(id); });
 }
 
 void Relay::release_reports() {

@@ -37,7 +37,7 @@ private:
     Link link_;
     Multiplexer streams_{link_, Multiplexer::Side::guest};
     GuestPorts ports_{link_, streams_};
-    GuestTerminals terminals_{link_, streams_};
+    GuestTerminals terminals_;
     std::optional<Channel> init_;
 
     std::vector<std::pair<StreamId, Fd>> attached_;  ///< for the next message to init

@@ -1,5 +1,7 @@
 #include "isolation/guest/terminals.hpp"
 
+#include <csignal>
+
 #include "sys/error.hpp"
 #include "sys/files.hpp"
 
@@ -60,15 +62,44 @@ StreamId GuestTerminals::attach(Fd master, protocol::JobId job) {
     return id;
 }
 
-std::optional<protocol::JobId> GuestTerminals::handle(const Frame& frame) {
+bool GuestTerminals::handle(const Frame& frame) {
+    if (frame.kind == FrameKind::resize) {
+        resize(frame);
+    } else if (frame.kind == FrameKind::data && raise_ && has(frame.id)) {
+        type(frame);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void GuestTerminals::resize(const Frame& frame) {
     const int master = streams_.descriptor_of(frame.id);
     const auto size = value_of<winsize>(frame.payload);
     winsize before{};
-    if (ioctl(master, TIOCGWINSZ, &before) < 0 || is_same_size(before, size)) return std::nullopt;
+    if (ioctl(master, TIOCGWINSZ, &before) < 0 || is_same_size(before, size)) return;
     ioctl(master, TIOCSWINSZ, &size);
-    // gVisor neither signals the foreground group nor says which it is.
-    if (tcgetpgrp(master) > 0) return std::nullopt;
-    return terminals_.at(frame.id).job;
+    if (raise_) signal(frame.id, SIGWINCH);
+}
+
+void GuestTerminals::type(const Frame& frame) {
+    constexpr std::pair<int, int> signal_keys[] = {{VINTR, SIGINT}, {VQUIT, SIGQUIT}, {VSUSP, SIGTSTP}};
+    std::string keys(frame.payload);
+    termios settings{};
+    if (tcgetattr(streams_.descriptor_of(frame.id), &settings) == 0 && (settings.c_lflag & ISIG) != 0) {
+        for (const auto& [role, number] : signal_keys) {
+            const cc_t key = settings.c_cc[role];
+            if (key != _POSIX_VDISABLE && std::erase(keys, static_cast<char>(key)) > 0)
+                signal(frame.id, number);
+        }
+    }
+    if (const auto used = static_cast<uint32_t>(frame.payload.size() - keys.size()); used > 0)
+        link_.send({FrameKind::taken, frame.id, bytes_of(used)});
+    streams_.handle({FrameKind::data, frame.id, keys});
+}
+
+void GuestTerminals::signal(StreamId id, int number) const {
+    raise_({number, protocol::Audience::foreground, terminals_.at(id).job});
 }
 
 void GuestTerminals::watch(Wakeups& wakeups) {

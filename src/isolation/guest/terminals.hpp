@@ -30,12 +30,17 @@ private:
 
 class GuestTerminals {
 public:
-    GuestTerminals(Link& link, Multiplexer& streams) : link_(link), streams_(streams) {}
+    using Signaller = std::function<void(protocol::Signal)>;
+
+    /// `raise` is for a kernel whose terminals send no signals, and otherwise empty.
+    GuestTerminals(Link& link, Multiplexer& streams, Signaller raise)
+        : link_(link), streams_(streams), raise_(std::move(raise)) {}
 
     /// Attaches `master` to the next message.
     StreamId attach(Fd master, protocol::JobId job);
-    /// For `resize`. Returns the job that is owed a SIGWINCH, where the kernel sends none.
-    std::optional<protocol::JobId> handle(const Frame& frame);
+    bool has(StreamId id) const { return terminals_.contains(id); }
+    /// For `resize`, and for keys that need a look. False for any other frame.
+    bool handle(const Frame& frame);
     void watch(Wakeups& wakeups);
 
 private:
@@ -44,8 +49,13 @@ private:
         bool collects_lines = true;
     };
 
+    void resize(const Frame& frame);
+    void type(const Frame& frame);
+    void signal(StreamId id, int number) const;
+
     Link& link_;
     Multiplexer& streams_;
+    Signaller raise_;
     std::map<StreamId, Terminal> terminals_;
 };
 
