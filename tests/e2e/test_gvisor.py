@@ -1,0 +1,119 @@
+"""What only gVisor has, and the edges of the link that both guests share. See also test_conformance.py."""
+
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import require, wait_until
+from network_lab import certificates, lab  # noqa: F401
+from test_conformance import descendants, is_alive
+from test_microvm import with_mounts
+
+GVISOR = "--isolation=gvisor"
+
+
+@pytest.fixture(autouse=True)
+def runsc():
+    require("runsc")
+    return shutil.which("runsc", path="/usr/local/bin:/usr/bin")
+
+
+def test_a_missing_runsc_names_its_package(user_box, runsc):
+    done = with_mounts(user_box, f"mount --bind /dev/null {runsc}", "run", GVISOR, "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "") and "install the package 'runsc'" in done.stderr
+
+
+def test_a_failed_boot_quotes_the_monitor_as_text(user_box, runsc):
+    source = user_box.write("fails.c", '#include <stdio.h>\nint main(void) { puts("no \\033[2J luck"); return 1; }')
+    require("cc")
+    user_box.host(f"cc -static -o {user_box.outside}/runsc {source}")
+    done = with_mounts(user_box, f"mount --bind {user_box.outside}/runsc {runsc}", "run", GVISOR, "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "") and "\033" not in done.stderr
+    assert re.search("ended while it was booting; its last words: no .*2J luck", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--trace", "--trace"),
+        ("--allow-command true", "--allow-command"),
+        ("--device /dev/null", "--device"),
+        ("--socket service.sock", "--socket"),
+        ("--ro service.sock", "belongs to the host's kernel"),
+    ],
+)
+def test_what_a_guest_cannot_honour_is_refused(user_box, lab, flags, cause):
+    lab.unix_echo(user_box.project / "service.sock")
+    done = user_box.run(GVISOR, *flags.split(), "--", "true")
+    assert done.returncode == 125 and cause in done.stderr and "namespace" in done.stderr
+
+
+def test_every_part_of_runsc_is_confined_and_the_commands_sockets_are_not_the_hosts(root_box):
+    code = "import socket; s = socket.create_server(('127.0.0.1', 0x7777)); print('up', flush=True); input()"
+    with root_box.start(GVISOR, "python3", "-c", code, stdin=subprocess.PIPE, env={"PRIVATE": "1"}) as run:
+        assert run.stdout.readline() == "up\n"
+        parts = [Path(f"/proc/{pid}") for pid in descendants(run.pid)]
+        assert len(parts) >= 4
+        for part in parts:
+            status = dict(re.findall(r"(?m)^(\w+):\s*(.*)$", (part / "status").read_text()))
+            assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1") and "0" not in status["Uid"].split()
+            assert (part / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+            assert not (part / f"root{root_box.outside}").exists() and ":7777" not in (part / "net/tcp").read_text()
+        run.communicate("\n")
+    assert run.returncode == 0
+
+
+def test_a_frozen_guest_holds_up_neither_the_timeout_nor_the_end(user_box):
+    with user_box.start(GVISOR, "--timeout", "5", "sh", "-c", "echo up; sleep 100") as run:
+        assert run.stdout.readline() == "up\n"
+        everyone = descendants(run.pid)
+        user_box.call("kill", f"-{signal.SIGSTOP:d}", *everyone[1:])
+        assert run.wait(60) == 124
+    wait_until(lambda: not any(map(is_alive, everyone)), 60)
+
+
+def test_a_stalled_stream_holds_up_no_other(user_box):
+    script = "head -c 10M /dev/zero & sleep 0.5; read line; echo got $line >&2; wait"
+    with user_box.start(GVISOR, "sh", "-c", script, stdin=subprocess.PIPE) as run:
+        run.stdin.write("through\n")
+        run.stdin.flush()
+        assert run.stderr.readline() == "got through\n"
+        assert len(run.stdout.read()) == 10 << 20
+
+
+def test_more_connections_than_the_link_carries_wait_their_turn(user_box, lab):
+    echo = lab.echo()
+    code = f"""import socket
+held = [socket.create_connection(("127.0.0.1", {echo.port})) for _ in range(450)]
+for i, s in enumerate(held):
+    s.sendall(b"%d" % i); s.shutdown(socket.SHUT_WR)
+print(sum(s.makefile("rb").read() == b"got %d" % i for i, s in enumerate(held)))"""
+    done = user_box.python(code, GVISOR, "--host-port", echo.port)
+    assert done.stdout == "450\n", done.stderr
+
+
+def test_the_hosts_edits_show_at_once_and_mapped_writes_reach_it(box):
+    file = box.write("file", "old")
+    code = """import mmap, os
+print(open("file").read(), os.path.exists("new"), flush=True); input()
+print(open("file").read(), os.path.exists("new"), flush=True)
+f = open("file", "r+b"); m = mmap.mmap(f.fileno(), 0); m[:1] = b"L"; os._exit(0)"""
+    with box.start(GVISOR, "--workspace-mode=rw", "python3", "-c", code, stdin=subprocess.PIPE) as run:
+        assert run.stdout.readline() == "old False\n"
+        file.write_text("longer")
+        box.write("new")
+        assert run.communicate("\n")[0] == "longer True\n"
+    assert file.read_text() == "Longer"
+
+
+def test_everyday_tools_work(user_box):
+    require("git", "cc", "make")
+    user_box.write("a.c", '#include <stdio.h>\nint main(void) { puts("built"); }')
+    script = """make -s a; ./a; git init -q; git add a.c; git -c user.name=n -c user.email=e@x commit -qm m
+    git ls-files; tar cf /tmp/t a.c; mkdir d; tar xf /tmp/t -C d; cp -a d e; stat -c %s e/a.c; rm -r d e
+    mkfifo /tmp/f; echo piped > /tmp/f & cat /tmp/f
+    python3 -c 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1]))'"""
+    assert user_box.out(f"set -e; {script}", GVISOR) == "built\na.c\n52\npiped\n[1]\n"
