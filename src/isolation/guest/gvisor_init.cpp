@@ -8,6 +8,7 @@
 #include "isolation/guest/user_namespace.hpp"
 #include "plan/monitors.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 asm(".pushsection .rodata\n"
     "statx_library_start: .incbin \"" STATX_LIBRARY
@@ -40,6 +41,12 @@ void mend_statx() {
     create(list, library.str());
 }
 
+uint64_t count_processes() {
+    const Fd folder = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
+    const std::vector<DirEntry> entries = list_directory(folder.get());
+    return std::count_if(entries.begin(), entries.end(), [](const DirEntry& entry) { return parse_unsigned(entry.name) > 1U; });
+}
+
 class Gvisor final : public Kernel {
 public:
     void enter(Plan& plan) override {
@@ -56,12 +63,16 @@ public:
     /// The host measures our memory itself.
     GuestUsage usage() override {
         struct sysinfo system {};
-        if (most_tasks_ && sysinfo(&system) == 0 && system.procs > *most_tasks_) usage_.refused_forks = 1;
+        if (sysinfo(&system) < 0 || system.procs <= peak_tasks_) return usage_;
+        peak_tasks_ = system.procs;
+        if (most_tasks_ && peak_tasks_ > *most_tasks_) usage_.refused_forks = 1;
+        usage_.processes = std::max(usage_.processes, count_processes());
         return usage_;
     }
 
 private:
     Limit<uint64_t> most_tasks_;
+    uint64_t peak_tasks_ = 3;  ///< init's two, and the command
     GuestUsage usage_;
 };
 
