@@ -37,13 +37,6 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
     if (cgroup == nullptr || plan.has_guest()) lowest_machines_shared_ = machines_shared_memory();
-    if (plan.has_guest()) {
-        const Tree tree = descendants_of(init);
-        cpu_time_at_boot_ = cpu_time_of(tree);
-        // With a bound, since the command may have begun.
-        if (plan.isolation == Isolation::gvisor)
-            memory_at_boot_ = std::min(resident_upper_bound(tree), most_memory_at_boot);
-    }
     next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(), 10ms);
 }
 
@@ -101,15 +94,19 @@ void Monitor::sample_cgroup() {
     seen_.reached_pids = limits_.pids && cgroup_->refused_a_fork();
 }
 
-microseconds Monitor::cpu_time_of(const Tree& tree) {
-    return cgroup_ != nullptr ? cgroup_->cpu_time() : cpu_.measure(tree);
-}
-
 /// A guest is measured from outside, as the processes of its monitor. What it says itself can only add.
 void Monitor::sample_guest(const Tree& tree) {
-    seen_.cpu_time = std::max(seen_.cpu_time, cpu_time_of(tree) - cpu_time_at_boot_);
     // A virtual machine cannot outgrow its size. gVisor keeps its guest's pages in a memfd.
-    if (plan_.isolation == Isolation::gvisor) sample_memory(tree);
+    const bool polls_memory = plan_.isolation == Isolation::gvisor;
+    const microseconds cpu_time = cgroup_ != nullptr ? cgroup_->cpu_time() : cpu_.measure(tree);
+    // Not at the start, which it would slow. The command has had 10 ms by now.
+    if (!cpu_time_at_boot_) {
+        cpu_time_at_boot_ = cpu_time;
+        if (polls_memory)
+            memory_at_boot_ = std::min(resident_exact(tree, nameless_).own, most_memory_at_boot);
+    }
+    seen_.cpu_time = std::max(seen_.cpu_time, cpu_time - *cpu_time_at_boot_);
+    if (polls_memory) sample_memory(tree);
     hear_guest();
 }
 

@@ -46,7 +46,6 @@ private:
     void sample_cgroup();
     void sample_guest(const Tree& tree);
     void hear_guest();
-    std::chrono::microseconds cpu_time_of(const Tree& tree);
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
     void sample_disk(const Tree& tree);
@@ -68,7 +67,7 @@ private:
     uint64_t memory_ = 0;
     // What it took to boot a guest is not the command's.
     uint64_t memory_at_boot_ = 0;
-    std::chrono::microseconds cpu_time_at_boot_{};
+    std::optional<std::chrono::microseconds> cpu_time_at_boot_;
     uint64_t threads_ = 0;
     DiskUse disk_;
     NamelessFiles nameless_;

@@ -44,7 +44,8 @@ void mend_statx() {
 uint64_t count_processes() {
     const Fd folder = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
     const std::vector<DirEntry> entries = list_directory(folder.get());
-    return std::count_if(entries.begin(), entries.end(), [](const DirEntry& entry) { return parse_unsigned(entry.name) > 1U; });
+    return std::count_if(entries.begin(), entries.end(),
+                         [](const DirEntry& entry) { return parse_unsigned(entry.name) > 1U; });
 }
 
 class Gvisor final : public Kernel {
