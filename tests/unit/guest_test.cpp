@@ -101,7 +101,7 @@ TEST_CASE("a stream sends one window until the other side has passed it on") {
 TEST_CASE("the bridge dials only the doors that it announced, and only so often") {
     Bench bench;
     const Fd door = listen_at(loopback_endpoint(AF_INET, 0));
-    const Endpoint address = endpoint_of(door.get()).value();
+    const auto address = endpoint_of(door.get()).value();
     bench.ports.handle({FrameKind::connect, 2, bytes_of(address)});
     CHECK(bench.streams.size() == 0);
     CHECK_FALSE(Fd(accept(door.get(), nullptr, nullptr)));
