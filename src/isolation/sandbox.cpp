@@ -48,6 +48,12 @@ void kill_orphans() {
     }
 }
 
+/// If init is gone, its own report says why. After any other failure it would wait for ever.
+void tell(const Channel& init, protocol::Message message, const std::vector<int>& descriptors = {}) {
+    if (!init.send(std::move(message), descriptors) && errno != EPIPE && errno != ECONNRESET)
+        throw SystemError("reach the sandbox's init", errno);
+}
+
 }  // namespace
 
 Sandbox::Sandbox(Isolation isolation, int cgroup) : has_namespaces_(isolation != Isolation::process) {
@@ -74,7 +80,7 @@ void Sandbox::build(const Plan& plan) {
             Fd(check(memfd_create("guest-usage", MFD_CLOEXEC), "make a file for the guest's usage"));
         descriptors.push_back(handles_.guest_usage.get());
     }
-    channel_->send(protocol::Build{plan}, descriptors);
+    tell(*channel_, protocol::Build{plan}, descriptors);
     try {
         assist_set_up(plan);
     } catch (const SystemError& error) {
@@ -94,13 +100,13 @@ void Sandbox::assist_set_up(const Plan& plan) {
     if (has_namespaces_) map_ids(init_, plan.identity);
     // If the machine runs out of memory, the sandbox should go first.
     try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init_), "1000");
-    channel_->send(protocol::Proceed{});
+    tell(*channel_, protocol::Proceed{});
     if (!has_namespaces_) return;
     const std::vector<Fd> trees = make_idmapped_trees(plan);
     std::vector<int> descriptors;
     descriptors.reserve(trees.size());
     for (const Fd& tree : trees) descriptors.push_back(tree.get());
-    channel_->send(protocol::Proceed{}, descriptors);
+    tell(*channel_, protocol::Proceed{}, descriptors);
 }
 
 Sandbox::~Sandbox() {
