@@ -1,6 +1,7 @@
 #include "host/enclosure.hpp"
 
 #include <linux/filter.h>
+#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -20,7 +21,7 @@ bool is_listener_taken() {
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
         const long listener =
             syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
-        _exit(listener < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+        _exit(listener < 0 && errno == EBUSY ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     int status = 0;
     return child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status != 0;
@@ -40,19 +41,27 @@ bool may_choose_cpus() {
 
 std::optional<std::string> nesting_remedy(const SystemError& error) {
     const bool lacks_namespaces = error.step == "create the namespaces" && error.code == EPERM;
-    const bool lacks_listener = error.step == "load the seccomp filter" && error.code != ENOMEM;
-    if (!(lacks_namespaces || lacks_listener) || !is_inside_sandbox()) return std::nullopt;
-    if (is_listener_taken()) {
-        return "the sandbox around this one has taken the only seccomp listener, so it can hold no other: "
-               "run "
-               "the command directly, or start the outer one with --profile medium or high and without "
-               "--trace (and with --pids none if its result says degraded: root); --profile low then works "
-               "inside";
+    const bool lacks_listener = error.step == "load the seccomp filter" && error.code == EBUSY;
+    const bool lacks_subreaper = error.step == "adopt orphans" && error.code == EINVAL;
+    if (!(lacks_namespaces || lacks_listener || lacks_subreaper) || !is_inside_sandbox()) return std::nullopt;
+    constexpr std::string_view instead =
+        "so it can hold no other: run the command directly, or start the outer one with";
+    if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0) {
+        return fmt::format(
+            "the sandbox around this one has no Landlock, {} --isolation namespace; --profile low then works "
+            "inside",
+            instead);
+    }
+    if (lacks_listener || is_listener_taken()) {
+        return fmt::format(
+            "the sandbox around this one has taken the only seccomp listener, {} --profile medium or high, "
+            "without --trace and --allow-command, and with --pids none if its 'degraded' names root; "
+            "--profile low then works inside",
+            instead);
     }
     if (!lacks_namespaces) return std::nullopt;
     return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if "
-           "the "
-           "command must write";
+           "the command must write";
 }
 
 }  // namespace agentbox

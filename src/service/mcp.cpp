@@ -12,6 +12,7 @@
 #include "service/mcp_lines.hpp"
 #include "service/mcp_tools.hpp"
 #include "supervisor/result.hpp"
+#include "supervisor/signals.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::mcp {
@@ -70,7 +71,9 @@ json::array describe(const std::vector<Tool>& tools) {
 Fd take_ending_signals() {
     sigset_t ending;
     sigemptyset(&ending);
-    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigaddset(&ending, number);
+    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+        if (!is_ignored(number)) sigaddset(&ending, number);
+    }
     check(sigprocmask(SIG_BLOCK, &ending, nullptr), "block signals");
     std::signal(SIGPIPE, SIG_IGN);
     return Fd(check(signalfd(-1, &ending, SFD_CLOEXEC), "watch for signals"));

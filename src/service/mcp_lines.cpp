@@ -18,11 +18,11 @@ void Lines::send(std::string_view line) {
 void Lines::watch(Wakeups& wakeups) {
     // A client that asks and never listens is made to wait. Its hang-up still shows.
     constexpr size_t most_unsent = size_t{8} << 20;
-    if (has_input_ended_) {
-    } else if (unsent_.size() - sent_ < most_unsent) {
-        wakeups.on_readable(STDIN_FILENO, [this] { read_some(); });
+    const int input = has_input_ended_ ? -1 : STDIN_FILENO;
+    if (unsent_.size() - sent_ < most_unsent) {
+        wakeups.on_readable(input, [this] { read_some(); });
     } else {
-        wakeups.on_events(STDIN_FILENO, POLLRDHUP, [this] { has_input_ended_ = true; });
+        wakeups.on_events(input, POLLRDHUP, [this] { has_input_ended_ = true; });
     }
     if (!unsent_.empty()) wakeups.on_writable(STDOUT_FILENO, [this] { write_some(); });
 }

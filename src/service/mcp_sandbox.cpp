@@ -66,11 +66,12 @@ int ServedSandbox::stop(bool is_cut_short) {
     std::vector<PlacedSetting> settings;
     if (is_cut_short && policy_.changes.on_exit == OnExit::apply)
         settings.push_back({{"workspace.on_exit", std::string("keep")}, {"a signal"}});
-    int code = exit_code::refused;
+    int code = exit_code::killed;
     try {
         code = service::stop({service::Kind::sandbox, name_}, settings);
     } catch (const Error&) {
-        notice("the sandbox had ended before the server; see `agentbox audit list`");
+        notice(fmt::format("the sandbox had ended before the server; see `agentbox audit list`{}",
+                           policy_.changes.on_exit == OnExit::discard ? "" : " and `agentbox changes list`"));
     }
     started_.lifeline.reset();
     retry_on_eintr([&] { return waitpid(started_.supervisor, nullptr, 0); });

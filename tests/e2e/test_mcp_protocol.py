@@ -186,6 +186,17 @@ def test_a_killed_server_takes_its_sandbox_with_it(user_box, serve):
     wait_until(lambda: "mcp-" not in user_box.agentbox("ps").stdout)
 
 
+def test_a_limit_that_ends_the_sandbox_loses_no_work_and_later_calls_say_so(user_box, serve):
+    server = serve(user_box, "--keep", "--memory", "64M")
+    hog = "touch work; python3 -c 'import time; held = b\"x\" * (200 << 20); time.sleep(60)'"
+    assert server.sh(hog)["reason"] == "memory"
+    wait_until(lambda: "mcp-" not in user_box.agentbox("ps").stdout)
+    assert "restart" in server.sh("true")["error"]
+    exit_code, notices = server.close()
+    assert exit_code == 137 and "agentbox changes list" in notices
+    assert "work" in user_box.host("$AGENTBOX changes list last")
+
+
 def test_a_client_that_stops_reading_ends_the_server(user_box, serve):
     server = serve(user_box)
     server.process.stdout.close()

@@ -5,6 +5,8 @@ import shlex
 import shutil
 
 import pytest
+from harness import require
+from image_support import make_root
 from network_lab import certificates, lab  # noqa: F401
 
 outer_profiles = pytest.mark.parametrize("profile", ["medium", "high"])
@@ -39,6 +41,10 @@ def test_a_root_callers_binary_may_lie_in_a_private_folder(root_box, owner, fold
     result = root_box.result("--", "sh", "-c", inner("echo ran"))
     assert result["stdout"] == "ran\n"
     assert not [line for line in result["degraded"] if line.startswith("root")]
+
+
+def test_it_comes_into_a_root_that_lacks_it(box):
+    assert box.out(inner("echo ran"), "--rootfs", make_root(box)) == "ran\n"
 
 
 def test_a_path_of_the_callers_choice_still_finds_it(user_box):
@@ -139,8 +145,15 @@ def test_a_profile_with_namespaces_is_refused_inside_with_what_works(user_box, p
     assert (done.returncode, done.stdout) == (125, "") and "use --profile low" in done.stderr
 
 
+def test_inside_gvisor_the_message_names_the_isolation_that_works(user_box):
+    require("runsc")
+    done = user_box.sh("agentbox run -p low echo ran; agentbox run echo ran", "--isolation", "gvisor")
+    assert (done.returncode, done.stdout) == (125, "") and done.stderr.count("--isolation namespace") == 2
+
+
+@pytest.mark.parametrize("outer", ["--profile=low", "--trace"])
 @pytest.mark.parametrize("profile", ["low", "high"])
-def test_inside_low_the_message_names_the_outer_profile_that_works(box, profile):
-    done = box.sh(f"agentbox run -p {profile} echo ran", "-p", "low")
+def test_where_the_listener_is_taken_the_message_names_the_outer_profile_that_works(box, outer, profile):
+    done = box.sh(f"agentbox run -p {profile} echo ran", outer)
     assert (done.returncode, done.stdout) == (125, "")
     assert "start the outer one with --profile medium or high" in done.stderr
