@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "plan/root.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -23,6 +24,8 @@ void report_limit(Reason reason, const Limits& limits) {
 }
 
 std::string explain(const protocol::ExecFailed& failure, const std::string& program, const Plan& plan) {
+    if (!failure.program_exists && whole_root(plan))
+        return fmt::format("{}: command not found in the root that --image or --rootfs gives", program);
     if (!failure.program_exists) {
         return fmt::format(
             "{}: command not found in the sandbox; if it is on the host, show its folder with --ro", program);
