@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gate/dialer.hpp"
+#include "gate/doorman.hpp"
 #include "gate/made_up_names.hpp"
 #include "gate/relay.hpp"
 
@@ -12,7 +13,8 @@ struct Context {
         : setup(its_setup),
           budget(setup.policy.limits),
           tls([this] { return setup.roots ? *setup.roots : system_roots(setup.host); }),
-          dialer(setup, budget, tls) {}
+          dialer(setup, budget, tls),
+          doorman(setup) {}
 
     void enforce(const Objection& objection) { setup.denials.enforce(objection); }
     /// The command sees a cut connection or a bare status, so the caller is told what is no denial.
@@ -25,6 +27,7 @@ struct Context {
     Budget budget;
     Tls tls;
     Dialer dialer;
+    Doorman doorman;
     PipePool pipes;
     MadeUpNames names;
 };

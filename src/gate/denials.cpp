@@ -1,5 +1,7 @@
 #include "gate/denials.hpp"
 
+#include <utility>
+
 #include "gate/failure.hpp"
 
 namespace agentbox::gate {
@@ -16,14 +18,16 @@ std::string describe(const Refusal& refusal) {
 }  // namespace
 
 void Denials::record(const Refusal& refusal) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Entry>& entries = recorded_.entries;
     const auto known = positions_.find({refusal.target, refusal.hint});
     if (known != positions_.end()) {
-        ++entries_[known->second].count;
-    } else if (entries_.size() == most_entries) {
-        ++omitted_;
+        ++entries[known->second].count;
+    } else if (entries.size() == most_entries) {
+        ++recorded_.omitted;
     } else {
-        positions_[{refusal.target, refusal.hint}] = entries_.size();
-        entries_.push_back({refusal.target, refusal.hint, 1});
+        positions_[{refusal.target, refusal.hint}] = entries.size();
+        entries.push_back({refusal.target, refusal.hint, 1});
         warn(describe(refusal));
     }
 }
@@ -34,10 +38,39 @@ void Denials::enforce(const Objection& objection) {
     throw Failure(Status::forbidden, describe(*objection));
 }
 
+void Denials::defer(const Refusal& refusal) {
+    const std::scoped_lock lock(mutex_);
+    if (deferred_.size() == most_entries) return record(refusal);
+    deferred_.emplace(refusal.target, refusal);
+}
+
+void Denials::cancel_deferred(const std::string& target) {
+    const std::scoped_lock lock(mutex_);
+    deferred_.erase(target);
+}
+
 void Denials::warn(const std::string& message) {
+    const std::scoped_lock lock(mutex_);
     if (told_.size() > most_lines || !told_.insert(message).second) return;
-    notice(told_.size() > most_lines ? "further network denials are listed only in the result; see --result"
-                                     : message);
+    untold_.push_back(told_.size() > most_lines
+                          ? "further network denials are listed only in the result; see --result"
+                          : message);
+    set_muted(is_muted_);
+}
+
+void Denials::set_muted(bool is_muted) {
+    const std::scoped_lock lock(mutex_);
+    is_muted_ = is_muted;
+    if (is_muted) return;
+    for (const std::string& message : std::exchange(untold_, {})) notice(message);
+}
+
+Denials::Taken Denials::take() {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [target, refusal] : std::exchange(deferred_, {})) record(refusal);
+    positions_.clear();
+    told_.clear();
+    return std::exchange(recorded_, {});
 }
 
 }  // namespace agentbox::gate

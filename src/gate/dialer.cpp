@@ -26,8 +26,8 @@ Task<> ask_for_tunnel(Stream& stream, const OuterProxy& proxy, const Endpoint& t
 
 }  // namespace
 
-const OuterProxy* Dialer::route(const Endpoint& target, Scheme scheme) {
-    setup_.denials.enforce(setup_.judge.judge_connection(target));
+const OuterProxy* Dialer::route(const Session& session, const Endpoint& target, Scheme scheme) {
+    setup_.denials.enforce(session.judge().judge_connection(target));
     setup_.denials.enforce(budget_.judge_bytes(target.str()));
     // A proxy would resolve a pinned name in its own way.
     return setup_.judge.pinned_address(target.host) ? nullptr : setup_.outer_proxies.choose(target, scheme);
@@ -86,6 +86,7 @@ Task<StreamPtr> Dialer::dial(Session& session, const std::vector<IpAddress>& add
             auto connection = std::make_unique<Socket>(session, std::move(descriptor));
             connection->meter(budget_, setup_.denials, target.str());
             error = co_await connection->connect(address);
+            if (error == 0) connection->count_in(setup_.activity);
             if (error == 0) co_return connection;
         }
         if (first_error == 0) first_error = error;
@@ -110,7 +111,7 @@ Task<StreamPtr> Dialer::dial_proxy(Session& session, const OuterProxy& proxy, co
     // names do not resolve at all; then only a rule for the name vouches for it.
     const LookupResult found = co_await resolve(session.loop, target.host);
     for (const IpAddress& address : found.addresses) setup_.denials.enforce(judge(target, address));
-    if (found.addresses.empty() && !setup_.judge.has_rule_for(target)) {
+    if (found.addresses.empty() && !session.judge().has_rule_for(target)) {
         setup_.denials.enforce(Refusal{target.str(),
                                        "its address cannot be looked up, so it may be a private one",
                                        "--allow-net " + target.host.str()});
@@ -125,7 +126,7 @@ Task<StreamPtr> Dialer::dial_proxy(Session& session, const OuterProxy& proxy, co
 }
 
 Task<StreamPtr> Dialer::open_tunnel(Session& session, const Endpoint& target) {
-    const OuterProxy* proxy = route(target, Scheme::https);
+    const OuterProxy* proxy = route(session, target, Scheme::https);
     if (proxy == nullptr) co_return co_await dial_directly(session, target);
     StreamPtr stream = co_await dial_proxy(session, *proxy, target);
     co_await ask_for_tunnel(*stream, *proxy, target);
@@ -140,7 +141,7 @@ Task<Upstream> Dialer::open_web(Session& session, const Endpoint& target, Scheme
         co_return upstream;
     }
     // Proxies commonly refuse a tunnel to port 80.
-    upstream.forwarder = route(target, scheme);
+    upstream.forwarder = route(session, target, scheme);
     if (upstream.forwarder == nullptr) {
         upstream.stream = co_await dial_directly(session, target);
     } else {

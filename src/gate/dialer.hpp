@@ -29,7 +29,7 @@ private:
         Clock::time_point expires;
     };
 
-    const OuterProxy* route(const Endpoint& target, Scheme scheme);
+    const OuterProxy* route(const Session& session, const Endpoint& target, Scheme scheme);
     Task<LookupResult> resolve(Loop& loop, const HostName& host);
     Objection judge(const Endpoint& target, const IpAddress& address);
     Task<StreamPtr> dial_directly(Session& session, const Endpoint& target);

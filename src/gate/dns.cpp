@@ -29,6 +29,7 @@ std::optional<DnsQuery> DnsQuery::parse(std::string_view packet) {
         ARES_SUCCESS)
         return std::nullopt;
     DnsQuery query;
+    query.text_ = text;
     query.name_ = HostName::parse(text);
     ares_free_string(text);
 

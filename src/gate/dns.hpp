@@ -12,6 +12,8 @@ public:
 
     /// Empty if it is not a host name.
     const std::optional<HostName>& name() const { return name_; }
+    /// As it was asked for, whatever it holds.
+    const std::string& text() const { return text_; }
     bool wants_ipv4() const;
     /// True for the kinds that clients send by themselves, beside a look-up or after it.
     bool is_incidental() const;
@@ -24,6 +26,7 @@ private:
     std::string reply(uint8_t code, uint8_t answers) const;
 
     std::string header_and_question_;
+    std::string text_;
     std::optional<HostName> name_;
     unsigned type_ = 0;
 };

@@ -13,6 +13,7 @@ Task<> forward_to_socket(Context& gate, Session& session, Socket& client, const 
         server.meter(gate.budget, gate.setup.denials, path.str());
         const SocketAddress address(descriptor_path(file.get()));
         error = co_await server.connect(address);
+        if (error == 0) server.count_in(gate.setup.activity);
         if (error == 0) co_return co_await relay(session, gate.pipes, client, server);
     }
     throw Failure(Status::bad_gateway, SystemError("connect to", error, path.str()).what());
@@ -20,6 +21,7 @@ Task<> forward_to_socket(Context& gate, Session& session, Socket& client, const 
 
 Task<> forward_inside(Context& gate, Session& session, Socket& client, SocketSource& inside, uint16_t port) {
     client.meter(gate.budget, gate.setup.denials, fmt::format("published port {}", port));
+    client.count_in(gate.setup.activity);
     const std::vector<IpAddress> addresses = loopback_addresses();
     for (const IpAddress& each : addresses) {
         const SocketAddress address(each, port);

@@ -48,20 +48,9 @@ bool would_show_once_replaced(const Plan& plan, const Path& file) {
     return any_of(plan.mounts, shows) && !any_of(plan.mounts, hides_folder);
 }
 
-/// Catches the plain case only: a shell line can reach a file in ways that do not show in its words.
-void refuse_writable_words(std::string line, const Plan& plan, const Host& host) {
-    std::replace_if(
-        line.begin(), line.end(), [](char c) { return contains(std::string_view("\"'=;|&<>()\n\t"), c); },
-        ' ');
-    for (const std::string_view word : split(line, ' ')) {
-        const Path path = host.expand(
-            word.starts_with("$HOME/") ? "~" + std::string(word.substr(5)) : std::string(word), Path());
-        const Path real = real_path(path).value_or(path);
-        if (any_of(plan.writable,
-                   [&](const Path& folder) { return folder.contains(path) || folder.contains(real); }))
-            fail("the sandbox could change {} before a credential's command uses it on the host; move it",
-                 path);
-    }
+void refuse_writable_words(const std::string& line, const Plan& plan, const Host& host) {
+    if (const auto path = first_word_within(line, plan.writable, host))
+        fail("the sandbox could change {} before a credential's command uses it on the host; move it", *path);
 }
 
 bool listens_at(const Provisions& provisions, const std::string& address, uint16_t port) {
@@ -72,11 +61,11 @@ bool listens_at(const Provisions& provisions, const std::string& address, uint16
 
 }  // namespace
 
-Gate::Gate(const Policy& policy, const Host& host)
+Gate::Gate(const Policy& policy, const Host& host, bool may_ask)
     : policy_(policy),
       host_(host),
       workspace_(host.expand(policy.workspace.path, host.current_folder.value_or(Path()))),
-      setup_(std::make_unique<Setup>(policy.network, host)) {}
+      setup_(std::make_unique<Setup>(policy.network, host, may_ask)) {}
 
 Gate::~Gate() {
     stop();
@@ -141,7 +130,7 @@ void Gate::provide_sockets(Provisions& provisions) {
             workspace_.contains(as_written) && !workspace_.contains(host_.home) ? real : as_written;
         if (host_.files->info(real).kind != FileKind::socket)
             fail("{} is not a socket; for a file use --ro or --rw", named);
-        if (host_.own.runtime.contains(real))
+        if (SensitivePaths(host_).is_own_state(real))
             fail("{} is agentbox's own, and no sandbox may reach it", named);
         const auto objection = SensitivePaths(host_).objection(real);
         if (objection && !policy_.filesystem.allow_sensitive)
@@ -225,17 +214,28 @@ void Gate::prepare(const Plan& plan) {
     std::vector<Path> untrusted = plan.writable;
     if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
     setup_->secrets.fetch_all(HostShell(host_, untrusted));
-    if (const auto name = setup_->secrets.find_in(read_file(AT_FDCWD, "/proc/self/cmdline").value_or(""))) {
+    refuse_secret_in(read_file(AT_FDCWD, "/proc/self/cmdline").value_or(""));
+}
+
+void Gate::refuse_secret_in(std::string_view command_line) const {
+    if (const auto name = setup_->activity.find_secret_in(command_line)) {
         fail(
             "the command line holds the secret {0} itself; let the sandbox expand it, as in sh -c '... ${0}'",
             *name);
     }
-    for (const std::string& entry : plan.environment) {
-        if (const auto name = setup_->secrets.find_in(entry)) {
+}
+
+void Gate::begin(const std::vector<std::string>& command, const std::vector<std::string>& environment) {
+    for (const std::string& entry : environment) {
+        if (const auto name = setup_->activity.find_secret_in(entry)) {
             fail("the variable {} would bring the secret {} into the sandbox; do not pass it",
                  entry.substr(0, entry.find('=')), *name);
         }
+        setup_->mentions.add(entry);
     }
+    const std::string line = fmt::to_string(fmt::join(command, " "));
+    refuse_secret_in(line);
+    setup_->mentions.add(line);
 }
 
 void Gate::attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside) {
@@ -269,7 +269,7 @@ void Gate::stop() {
     thread_.join();
 }
 
-const Denials& Gate::finish() {
+void Gate::finish() {
     // A command may have knocked and ended before the supervisor looked.
     Wakeups last_look;
     watch(last_look);
@@ -277,7 +277,18 @@ const Denials& Gate::finish() {
     last_look.wait();
     stop();
     setup_->secrets.revoke_all();
+}
+
+Activity& Gate::activity() {
+    return setup_->activity;
+}
+
+Denials& Gate::denials() {
     return setup_->denials;
+}
+
+void Gate::give_consent(const Endpoint& target, Consent consent) {
+    if (is_serving()) server_->give_consent(target, consent);
 }
 
 }  // namespace agentbox::gate

@@ -8,11 +8,13 @@
 //                                     |      |  TLS opened, or plain HTTP              +--> dialer
 //                                     +----> web --> exchange (secrets, scrubber) -----+
 //
-// policy/net_decision.hpp makes every decision. All of it runs on one thread, which starts on first use.
+// policy/net_decision.hpp makes every decision, and the doorman lets a person widen it.
+// All of it runs on one thread, which starts on first use.
 
 #include <span>
 #include <thread>
 
+#include "gate/activity.hpp"
 #include "gate/denials.hpp"
 #include "plan/plan.hpp"
 #include "sys/event_loop.hpp"
@@ -27,7 +29,8 @@ class Server;
 /// The steps come in this order, on the supervisor's thread. The first two throw to refuse the run.
 class Gate {
 public:
-    Gate(const Policy& policy, const Host& host);
+    /// With `may_ask`, a denial becomes a petition among the activity, and waits for `give_consent`.
+    Gate(const Policy& policy, const Host& host, bool may_ask);
     ~Gate();
 
     void provide(Provisions& provisions);
@@ -37,7 +40,15 @@ public:
     void attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside);
     void watch(Wakeups& wakeups);
     /// Stops, and revokes the secrets.
-    const Denials& finish();
+    void finish();
+
+    // These may come at any time.
+    bool is_serving() const { return thread_.joinable(); }
+    Activity& activity();
+    Denials& denials();
+    void give_consent(const Endpoint& target, Consent consent);
+    /// Before each command. Throws if it would bring a secret into the sandbox.
+    void begin(const std::vector<std::string>& command, const std::vector<std::string>& environment);
 
 private:
     Path locate(const std::string& written) const;
@@ -46,6 +57,7 @@ private:
     void provide_secrets(Provisions& provisions);
     void provide_certificates(Provisions& provisions);
     void publish_ports(const Provisions& provisions);
+    void refuse_secret_in(std::string_view command_line) const;
     void start();
     void stop();
 

@@ -31,35 +31,68 @@ std::string trusted_search_path(std::string_view search_path, const std::vector<
     return kept.empty() ? "/usr/bin:/bin" : fmt::to_string(fmt::join(kept, ":"));
 }
 
-/// Reads until the process ends, not until the pipe does: it may leave a daemon that holds the pipe.
-std::string collect_output(pid_t child, Fd pipe) {
-    const Fd process(check(syscall(SYS_pidfd_open, child, 0), "watch a command"));
-    set_nonblocking(pipe.get());
-    const auto deadline = Clock::now() + patience;
-    std::string output;
-    for (bool has_ended = false; !has_ended;) {
-        Wakeups wakeups;
-        wakeups.on_readable(process.get(), [&] { has_ended = true; });
-        wakeups.on_readable(pipe.get(), [] {});
-        wakeups.at(deadline, [] { fail("took more than {} seconds", patience.count()); });
-        wakeups.wait();
-        std::array<char, 4096> block;
-        for (ssize_t count = 0; pipe && (count = read(pipe.get(), block.data(), block.size())) >= 0;) {
-            if (count == 0) pipe.reset();
-            output.append(block.data(), count);
-            if (output.size() > most_output) fail("printed more than {} bytes", most_output);
-        }
-    }
-    return output;
-}
-
-int reap(pid_t child) {
-    int status = 0;
-    check(retry_on_eintr([&] { return waitpid(child, &status, 0); }), "wait for a command");
-    return status;
-}
-
 }  // namespace
+
+HostCommand::HostCommand(pid_t child, Fd output)
+    : child_(child), process_(syscall(SYS_pidfd_open, child, 0)), pipe_(std::move(output)) {
+    fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+}
+
+HostCommand::~HostCommand() {
+    if (has_ended_) return;
+    kill(-child_, SIGKILL);
+    retry_on_eintr([&] { return waitpid(child_, nullptr, 0); });
+}
+
+/// It is over when the process ends, not when the pipe does: it may leave a daemon that holds the pipe.
+void HostCommand::watch(Wakeups& wakeups, const std::function<void()>& on_end) {
+    if (!process_) failure_ = "cannot be watched; raise 'ulimit -n'";
+    if (failure_) return wakeups.at(Clock::now(), on_end);
+    wakeups.on_readable(pipe_.get(), [this] { read_output(); });
+    wakeups.on_readable(process_.get(), [this, on_end] {
+        read_output();
+        reap();
+        on_end();
+    });
+}
+
+void HostCommand::read_output() {
+    std::array<char, 4096> block;
+    for (ssize_t count = 0; pipe_ && (count = read(pipe_.get(), block.data(), block.size())) >= 0;) {
+        if (count == 0) pipe_.reset();
+        output_.append(block.data(), count);
+        if (output_.size() <= most_output) continue;
+        failure_ = fmt::format("printed more than {} bytes", most_output);
+        pipe_.reset();
+    }
+}
+
+void HostCommand::reap() {
+    has_ended_ = true;
+    int status = 0;
+    if (retry_on_eintr([&] { return waitpid(child_, &status, 0); }) < 0) failure_ = "was reaped by another";
+    if (failure_) return;
+    if (WIFSIGNALED(status)) {
+        failure_ = fmt::format("was ended by signal {}", WTERMSIG(status));
+    } else if (WEXITSTATUS(status) != 0) {
+        failure_ = fmt::format("exited with code {}", WEXITSTATUS(status));
+    }
+}
+
+std::optional<Path> first_word_within(std::string line, const std::vector<Path>& folders, const Host& host) {
+    std::replace_if(
+        line.begin(), line.end(), [](char c) { return contains(std::string_view("\"'=;|&<>()\n\t"), c); },
+        ' ');
+    for (const std::string_view word : split(line, ' ')) {
+        Path path = host.expand(
+            word.starts_with("$HOME/") ? "~" + std::string(word.substr(5)) : std::string(word), Path());
+        const Path real = real_path(path).value_or(path);
+        if (any_of(folders,
+                   [&](const Path& folder) { return folder.contains(path) || folder.contains(real); }))
+            return path;
+    }
+    return std::nullopt;
+}
 
 std::optional<Path> real_path(const Path& path) {
     std::array<char, PATH_MAX> resolved;
@@ -120,26 +153,25 @@ pid_t HostShell::spawn(const std::string& line, int input, int output) const {
     return child;
 }
 
-std::string HostShell::run(const std::string& line, std::string_view input) const {
+std::unique_ptr<HostCommand> HostShell::start(const std::string& line, std::string_view input) const {
     const Fd input_file(check(memfd_create("input", MFD_CLOEXEC), "prepare its input"));
     if (!try_write_all(input_file.get(), input) || lseek(input_file.get(), 0, SEEK_SET) < 0)
         throw SystemError("prepare its input", errno);
     Pipe pipe = make_pipe();
     const pid_t child = spawn(line, input_file.get(), pipe.write.get());
-    pipe.write.reset();
+    return std::make_unique<HostCommand>(child, std::move(pipe.read));
+}
 
-    std::string output;
-    try {
-        output = collect_output(child, std::move(pipe.read));
-    } catch (const Error&) {
-        kill(-child, SIGKILL);
-        reap(child);
-        throw;
+std::string HostShell::run(const std::string& line, std::string_view input) const {
+    const std::unique_ptr<HostCommand> command = start(line, input);
+    const auto deadline = Clock::now() + patience;
+    bool has_ended = false;
+    for (Wakeups wakeups; !has_ended; wakeups.wait()) {
+        command->watch(wakeups, [&] { has_ended = true; });
+        wakeups.at(deadline, [] { fail("took more than {} seconds", patience.count()); });
     }
-    const int status = reap(child);
-    if (WIFSIGNALED(status)) fail("was ended by signal {}", WTERMSIG(status));
-    if (WEXITSTATUS(status) != 0) fail("exited with code {}", WEXITSTATUS(status));
-    return output;
+    if (const auto& failure = command->failure()) throw Error(*failure);
+    return command->output();
 }
 
 }  // namespace agentbox::gate

@@ -104,7 +104,11 @@ void Loop::run_to_the_end() {
 }
 
 void Loop::interrupt() {
-    asio::post(state_->context, [this] { state_->interrupted = true; });
+    post([this] { state_->interrupted = true; });
+}
+
+void Loop::post(std::function<void()> work) {
+    asio::post(state_->context, std::move(work));
 }
 
 struct Alarm::State {

@@ -41,8 +41,9 @@ public:
     void run_until_interrupted();
     void run_while(const std::function<bool()>& condition, Duration at_most);
     void run_to_the_end();
-    /// Safe from any thread.
+    /// These two are safe from any thread.
     void interrupt();
+    void post(std::function<void()> work);
 
 private:
     friend class Alarm;

@@ -11,7 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t longest_secret = 16 * 1024;
-constexpr size_t shortest_distinct = 8;
 constexpr size_t most_values_kept = 64;
 constexpr size_t most_basic_forms = 64;
 constexpr std::string_view basic = "basic ";
@@ -44,8 +43,8 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 
 }  // namespace
 
-Secrets::Secrets(const std::vector<Credential>& credentials, const Host& host)
-    : credentials_(credentials), host_(host) {
+Secrets::Secrets(const std::vector<Credential>& credentials, const Host& host, Activity& activity)
+    : credentials_(credentials), host_(host), activity_(activity) {
     for (const Credential& each : credentials)
         secrets_.emplace(each.name, Secret{each.name, each.source, "agentbox_" + random_name(31)});
 }
@@ -113,7 +112,7 @@ void Secrets::fetch_all(HostShell shell) {
         const auto now = Clock::now();
         if (!secret.values.empty()) continue;
         adopt(secret, fetch(secret), now);
-        if (secret.values.back().size() < shortest_distinct)
+        if (secret.values.back().size() < Activity::shortest_distinct_secret)
             notice("the secret " + name +
                    " is too short to hide: responses may hold it by chance, and get changed");
     }
@@ -126,17 +125,8 @@ void Secrets::revoke_all() noexcept {
     }
 }
 
-std::optional<std::string> Secrets::find_in(std::string_view text) const {
-    for (const auto& [name, secret] : secrets_) {
-        for (const std::string& value : secret.values) {
-            if (value.size() >= shortest_distinct && text.find(value) != std::string_view::npos) return name;
-        }
-    }
-    return std::nullopt;
-}
-
 void Secrets::adopt(Secret& secret, const std::string& value, Clock::time_point asked_at) {
-    std::erase(secret.values, value);
+    if (std::erase(secret.values, value) == 0) activity_.note_secret(secret.name, value);
     secret.values.push_back(value);
     if (secret.source.lifetime) secret.expires = asked_at + *secret.source.lifetime;
     list_substitutions();
@@ -228,7 +218,10 @@ Task<> Secrets::inject(Loop& loop, Denials& denials, const WebRequest& request, 
         for (Field& field : head.fields) {
             if (!mentions(field, secret.placeholder)) continue;
             if (is_granted(secret, target, request.scheme, field)) {
-                if (!std::exchange(is_fresh, true)) co_await refresh(loop, denials, secret);
+                if (!std::exchange(is_fresh, true)) {
+                    co_await refresh(loop, denials, secret);
+                    activity_.count_credential(secret.name, target.str());
+                }
                 swap_in(secret, field);
                 swapped_bytes += field.value.size();
                 if (swapped_bytes > largest_head)

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "gate/activity.hpp"
 #include "gate/denials.hpp"
 #include "gate/head.hpp"
 #include "gate/host_command.hpp"
@@ -13,7 +14,7 @@ namespace agentbox::gate {
 /// The real values behind the placeholders: fetched, put into requests, and revoked.
 class Secrets {
 public:
-    Secrets(const std::vector<Credential>& credentials, const Host& host);
+    Secrets(const std::vector<Credential>& credentials, const Host& host, Activity& activity);
     Secrets(const Secrets&) = delete;
     Secrets& operator=(const Secrets&) = delete;
     ~Secrets() { revoke_all(); }
@@ -23,8 +24,6 @@ public:
     std::string placeholder_of(const std::string& name) const;
     /// Fetches what has not been fetched yet. Throws.
     void fetch_all(HostShell shell);
-    /// The name of a secret that `text` holds.
-    std::optional<std::string> find_in(std::string_view text) const;
     void revoke_all() noexcept;
 
     /// Swaps the placeholders of this target's credentials in the fields of `head`. Throws a Failure.
@@ -56,6 +55,7 @@ private:
 
     const std::vector<Credential>& credentials_;
     const Host& host_;
+    Activity& activity_;
     std::optional<HostShell> shell_;
     std::map<std::string, Secret> secrets_;
     Substitutions lasting_;

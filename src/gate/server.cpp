@@ -37,6 +37,7 @@ Server::Listening Server::start_listening(const Door& door, Fd listener) {
 void Server::run() {
     if (const auto idle = gate_.setup.policy.limits.idle) loop_.spawn(cut_idle_sessions(*idle));
     loop_.run_until_interrupted();
+    gate_.doorman.close();
     // What the command wrote just before it ended may still be on its way.
     loop_.run_while([this] { return !sessions_.empty(); }, 500ms);
 
@@ -49,6 +50,10 @@ void Server::run() {
     }
     for (Session& session : sessions_) session.cut();
     loop_.run_to_the_end();
+}
+
+void Server::give_consent(const Endpoint& target, Consent consent) {
+    loop_.post([this, target, consent] { gate_.doorman.answer(target, consent); });
 }
 
 Task<> Server::accept_at(Door door, Listening listener) {
@@ -65,7 +70,8 @@ Task<> Server::accept_at(Door door, Listening listener) {
                 limit_reached("a further connection", "connections", to_text(*most), to_text(2 * *most)));
             co_await loop_.yield();
         } else {
-            loop_.spawn(serve(door, sessions_.emplace(sessions_.end(), loop_), std::move(connection)));
+            loop_.spawn(serve(door, sessions_.emplace(sessions_.end(), loop_, gate_.setup.judge),
+                              std::move(connection)));
             co_await loop_.yield();
         }
     }
@@ -115,29 +121,44 @@ Task<> Server::answer_queries(Listening socket) {
 }
 
 std::string Server::answer(const DnsQuery& query) {
+    Setup& setup = gate_.setup;
     const std::optional<HostName>& name = query.name();
+    if (!name) setup.activity.see({Sighting::Kind::look_up, std::nullopt, true, query.text()});
     if (!name || name->address()) return query.no_such_name();
-    const bool is_own = name->str().ends_with(".localhost") || name->is_loopback();  // RFC 6761
-    if (const Objection refusal = is_own ? std::nullopt : gate_.setup.judge.judge_name(*name)) {
-        if (!query.is_incidental()) gate_.setup.denials.record(*refusal);
-        return query.no_such_name();
+    if (name->str().ends_with(".localhost") || name->is_loopback())  // RFC 6761
+        return query.answer(query.wants_ipv4() ? std::optional(loopback_addresses().front()) : std::nullopt);
+
+    // These get a door even where they are not allowed, so that a denial or a question can name the port.
+    constexpr uint16_t ssh_port = 22;
+    std::vector<uint16_t> likely_ports = setup.mentions.ports_of(*name);
+    likely_ports.insert(likely_ports.end(), {https_port, http_port, ssh_port});
+    const Objection refusal = setup.judge.judge_name(*name, likely_ports.front());
+    setup.activity.see(
+        {Sighting::Kind::look_up, Endpoint{*name, 0}, refusal && !query.is_incidental(), name->str()});
+    if (refusal) {
+        // A resolver gives up within seconds, so the question waits for the connection.
+        const bool asks_later =
+            (query.wants_ipv4() || query.is_incidental()) && any_of(likely_ports, [&](uint16_t port) {
+                return gate_.doorman.would_ask_about({*name, port});
+            });
+        if (!asks_later && !query.is_incidental()) setup.denials.record(*refusal);
+        if (!asks_later) return query.no_such_name();
+        if (query.wants_ipv4()) setup.denials.defer(*refusal);
     }
     if (!query.wants_ipv4()) return query.answer(std::nullopt);
-    return query.answer(is_own ? loopback_addresses().front() : open_doors_for(*name));
+    return query.answer(open_doors_for(*name, likely_ports));
 }
 
-IpAddress Server::open_doors_for(const HostName& name) {
+IpAddress Server::open_doors_for(const HostName& name, const std::vector<uint16_t>& likely_ports) {
     const MadeUpNames::Assignment assignment = gate_.names.assign(name);
     if (assignment.retired) {
         const std::string retired = assignment.retired->str();
         for (const auto& [port, door] : name_doors_[retired]) door->close();
         name_doors_.erase(retired);
     }
-    // The usual ports get a door even where they are not allowed, so that the denial has its hint.
-    constexpr uint16_t ssh_port = 22;
     std::vector<uint16_t> ports = gate_.setup.judge.ports_of(name);
     const size_t allowed_count = ports.size();
-    ports.insert(ports.end(), {ssh_port, http_port, https_port});
+    ports.insert(ports.end(), likely_ports.begin(), likely_ports.end());
     auto& doors = name_doors_[assignment.address.str()];
     for (size_t i = 0; i < ports.size(); ++i) {
         if (doors.contains(ports[i])) continue;

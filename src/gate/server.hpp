@@ -17,8 +17,9 @@ public:
     void add_door(const Door& door, Fd listener);
     /// Serves on the calling thread until some time after `stop`.
     void run();
-    /// Safe from any thread.
+    /// These two are safe from any thread.
     void stop() { loop_.interrupt(); }
+    void give_consent(const Endpoint& target, Consent consent);
 
 private:
     using Listening = std::shared_ptr<Pollable>;
@@ -30,7 +31,7 @@ private:
     Task<> dispatch(const Door& door, Session& session, SocketPtr client);
     Task<> answer_queries(Listening socket);
     std::string answer(const DnsQuery& query);
-    IpAddress open_doors_for(const HostName& name);
+    IpAddress open_doors_for(const HostName& name, const std::vector<uint16_t>& likely_ports);
     Task<> cut_idle_sessions(Duration idle);
 
     Loop loop_;

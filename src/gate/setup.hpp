@@ -1,6 +1,8 @@
 #pragma once
 
+#include "gate/activity.hpp"
 #include "gate/authority.hpp"
+#include "gate/mentions.hpp"
 #include "gate/outer_proxy.hpp"
 #include "gate/secrets.hpp"
 #include "gate/trust.hpp"
@@ -23,12 +25,17 @@ struct Door {
 
 /// What is made before the sandbox exists, and outlives the gate's thread.
 struct Setup {
-    Setup(const NetworkPolicy& its_policy, const Host& its_host)
-        : policy(its_policy), host(its_host), judge(policy), secrets(policy.credentials, host) {}
+    Setup(const NetworkPolicy& its_policy, const Host& its_host, bool may_ask)
+        : policy(its_policy),
+          host(its_host),
+          judge(policy, may_ask),
+          secrets(policy.credentials, host, activity) {}
 
     const NetworkPolicy& policy;
     const Host& host;
     NetworkJudge judge;
+    Activity activity;
+    Mentions mentions;
     Secrets secrets;
     Denials denials;
     OuterProxies outer_proxies;

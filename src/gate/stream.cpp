@@ -66,6 +66,12 @@ bool Session::client_has_left() const {
     return poll(&client, 1, 0) > 0;
 }
 
+void Session::approve(const Endpoint& target) {
+    if (!judge().judge_connection(target)) return;
+    if (!own_judge_) own_judge_ = std::make_unique<NetworkJudge>(common_judge_);
+    own_judge_->approve(target);
+}
+
 void Session::cut() {
     is_cut_ = true;
     for (Socket* socket : sockets_) socket->pollable().close();
@@ -125,6 +131,7 @@ Attempt Socket::transfer(Direction direction, size_t wanted, Call call) {
     if (count < 0) return errno == EAGAIN ? blocked : Attempt{Attempt::failed};
     if (count == 0) return {Attempt::ended};
     if (budget_ != nullptr) budget_->spend(count);
+    if (traffic_) (direction == Direction::read ? traffic_->received : traffic_->sent) += count;
     session_.last_active_ = now;
     return {Attempt::moved, static_cast<size_t>(count)};
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "gate/activity.hpp"
 #include "gate/budget.hpp"
 #include "gate/failure.hpp"
 #include "gate/loop.hpp"
@@ -54,7 +55,7 @@ using StreamPtr = std::unique_ptr<Stream>;
 /// One accepted connection and those dialled for it. They grow idle, and are cut, together.
 class Session {
 public:
-    explicit Session(Loop& its_loop) : loop(its_loop) {}
+    Session(Loop& its_loop, const NetworkJudge& judge) : loop(its_loop), common_judge_(judge) {}
     Session(const Session&) = delete;
     Session& operator=(const Session&) = delete;
 
@@ -63,11 +64,16 @@ public:
     /// True if the accepted connection has closed, or has at least stopped sending.
     bool client_has_left() const;
     Clock::time_point last_active() const { return last_active_; }
+    const NetworkJudge& judge() const { return own_judge_ ? *own_judge_ : common_judge_; }
+    /// Allows `target` for this session alone.
+    void approve(const Endpoint& target);
 
     Loop& loop;
 
 private:
     friend class Socket;
+    const NetworkJudge& common_judge_;
+    std::unique_ptr<NetworkJudge> own_judge_;
     std::vector<Socket*> sockets_;
     Clock::time_point last_active_ = Clock::now();
     bool is_cut_ = false;
@@ -83,6 +89,8 @@ public:
     Task<int> connect(const SocketAddress& address);
     /// From now on its bytes count against `budget`, under the name of `target`.
     void meter(Budget& budget, Denials& denials, std::string target);
+    /// Puts it among the connections of the result, under the name that `meter` gave it.
+    void count_in(Activity& activity) { traffic_ = activity.count_connection(target_); }
     /// Moves up to `most` bytes from this socket into a pipe, or from a pipe into this socket.
     Attempt try_splice(Direction direction, int pipe, size_t most);
     /// Ends the sending side, and reads for a moment: to close with input unread would reset the
@@ -106,6 +114,7 @@ private:
     Budget* budget_ = nullptr;
     Denials* denials_ = nullptr;
     std::string target_;
+    std::shared_ptr<Activity::Traffic> traffic_;
     std::array<bool, 2> throttled_{};  ///< by Direction
     unsigned reads_ = 0;
 };

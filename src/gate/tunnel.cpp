@@ -8,7 +8,8 @@ namespace agentbox::gate {
 namespace {
 
 /// Reads the first bytes, and puts them back. Nothing if the client ends without sending any.
-Task<std::optional<Protocol>> peek_protocol(Stream& client) {
+Task<std::optional<Protocol>> peek_protocol(Stream& client, const Endpoint& target, Activity& activity) {
+    constexpr size_t most_reported = 512;
     std::string seen;
     std::optional<Protocol> protocol;
     while (!protocol) {
@@ -18,6 +19,8 @@ Task<std::optional<Protocol>> peek_protocol(Stream& client) {
         protocol = more.empty() ? Protocol::other : recognise(seen);
     }
     client.unread(seen);
+    if (protocol == Protocol::other)
+        activity.see({Sighting::Kind::first_bytes, target, false, seen.substr(0, most_reported)});
     co_return protocol;
 }
 
@@ -34,9 +37,14 @@ Task<bool> server_speaks_first(Socket& client, Stream& server) {
 }  // namespace
 
 Task<std::optional<Failure>> Tunnel::open() {
+    co_await gate_.doorman.meet(session_, target_);
+    co_return co_await judge_and_dial();
+}
+
+Task<std::optional<Failure>> Tunnel::judge_and_dial() {
     try {
-        gate_.enforce(gate_.setup.judge.judge_connection(target_));
-        handling_ = gate_.setup.judge.handling_of(target_);
+        gate_.enforce(session_.judge().judge_connection(target_));
+        handling_ = session_.judge().handling_of(target_);
         if (!handling_.open_tls || handling_.any_protocol)
             server_ = co_await gate_.dialer.open_tunnel(session_, target_);
     } catch (const Failure& failure) {
@@ -47,17 +55,18 @@ Task<std::optional<Failure>> Tunnel::open() {
 }
 
 Task<> Tunnel::open_and_carry(SocketPtr client) {
-    handling_ = gate_.setup.judge.handling_of(target_);
+    co_await gate_.doorman.meet(session_, target_);
+    handling_ = session_.judge().handling_of(target_);
     // Where only the web is allowed the client speaks first, and dialling can wait for that.
-    if (!gate_.setup.judge.judge_connection(target_) && !handling_.any_protocol)
+    if (!session_.judge().judge_connection(target_) && !handling_.any_protocol)
         co_return co_await carry(std::move(client));
-    const std::optional<Failure> failure = co_await open();
+    const std::optional<Failure> failure = co_await judge_and_dial();
     if (!failure) co_return co_await carry(std::move(client));
 
     const Limit<Duration> patience = std::chrono::milliseconds(500);
     const Pollable* spoke = co_await client->pollable().wait_first(Direction::read, patience);
     if (spoke == nullptr) co_return;
-    const std::optional<Protocol> protocol = co_await peek_protocol(*client);
+    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, gate_.setup.activity);
     if (protocol == Protocol::http) co_await turn_away(*client, failure_response(*failure));
 }
 
@@ -67,7 +76,7 @@ Task<> Tunnel::carry(SocketPtr client) {
         const bool is_greeted = co_await server_speaks_first(*client, *server_);
         if (is_greeted) co_return co_await carry_unseen(*client);
     }
-    const std::optional<Protocol> protocol = co_await peek_protocol(*client);
+    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, gate_.setup.activity);
     if (protocol == Protocol::tls) co_return co_await carry_tls(std::move(client));
     if (protocol == Protocol::http) {
         const WebOrigin origin{target_, Scheme::http};
@@ -76,7 +85,7 @@ Task<> Tunnel::carry(SocketPtr client) {
     if (handling_.any_protocol) co_return co_await carry_unseen(*client);
     if (!protocol) co_return;
     const bool is_inspected =
-        gate_.setup.judge.has_credential(target_) || gate_.setup.judge.restricts_requests(target_);
+        session_.judge().has_credential(target_) || session_.judge().restricts_requests(target_);
     gate_.enforce(Refusal{target_.str(), "it speaks neither TLS nor HTTP/1",
                           is_inspected ? "give it a HOST:PORT rule, and no credential or rule on paths"
                                        : "--allow-net " + target_.str()});
@@ -87,7 +96,7 @@ Task<> Tunnel::carry_tls(SocketPtr client) {
     HostName host = target_.host;
     // A hello with no name leaves the choice of site to a Host field that a closed tunnel hides.
     // By address, that would get round a deny rule on a name in `public` mode.
-    const bool address_suffices = gate_.setup.policy.deny.empty() || gate_.setup.judge.has_rule_for(target_);
+    const bool address_suffices = gate_.setup.policy.deny.empty() || session_.judge().has_rule_for(target_);
     const bool may_be_nameless =
         (target_.host.fixed_address() && address_suffices) || handling_.any_protocol || handling_.open_tls;
     if (!server_name.empty() || !may_be_nameless) {

@@ -19,6 +19,7 @@ public:
     Task<> carry(SocketPtr client);
 
 private:
+    Task<std::optional<Failure>> judge_and_dial();
     Task<> carry_tls(SocketPtr client);
     Task<> carry_unseen(Socket& client);
 

@@ -107,9 +107,10 @@ private:
 
     /// Judges the request, connects for it, and rewrites its head for the server.
     Task<> prepare(Head& head, Exchange::Terms& terms) {
-        const NetworkJudge& judge = gate_.setup.judge;
         const WebRequest request = understand(head);
         const std::string host = agreed_host(head, request);
+        if (!tied_to_) co_await gate_.doorman.meet(session_, request.target);
+        const NetworkJudge& judge = session_.judge();
         gate_.enforce(judge.judge_request(request));
         gate_.enforce(gate_.budget.admit_request(request.target.str(), Clock::now()));
 

@@ -1,4 +1,4 @@
-agentbox_module(policy sys)
+agentbox_module(policy sys libre2.a)
 
 # The built-in profiles become string literals, so that the binary works when copied alone.
 file(GLOB profile_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/profiles/*.toml)

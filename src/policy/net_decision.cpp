@@ -60,7 +60,8 @@ std::string as_rule(const WebRequest& request, const std::optional<UrlPath>& pat
 
 }  // namespace
 
-NetworkJudge::NetworkJudge(const NetworkPolicy& policy) : policy_(policy), allow_(policy.allow) {
+NetworkJudge::NetworkJudge(const NetworkPolicy& policy, bool may_ask)
+    : policy_(policy), allow_(policy.allow), may_ask_(may_ask && policy.mode != NetworkMode::none) {
     for (const Credential& credential : policy.credentials) {
         if (credential.allows_host) allow_.push_back(credential.scope);
     }
@@ -78,17 +79,33 @@ bool NetworkJudge::has_credential(const Endpoint& target) const {
 }
 
 bool NetworkJudge::has_rule_for(const Endpoint& target) const {
-    return any_of(allow_, [&](const NetworkRule& rule) { return opens(rule, target); });
+    return any_of(allow_, [&](const NetworkRule& rule) { return opens(rule, target); }) ||
+           contains(approved_, target);
 }
 
-Objection NetworkJudge::judge_name(const HostName& name) const {
+bool NetworkJudge::may_ask_about(const Endpoint& target) const {
+    const auto forbids = [&](const NetworkRule& rule) {
+        return covers(rule, target) && !rule.looks_at_requests();
+    };
+    if (!may_ask_ || target.port == 0 || !judge_connection(target) || any_of(policy_.deny, forbids))
+        return false;
+    // A name is not looked up before it is allowed, since the look-up itself would carry data out.
+    const auto pinned = pinned_address(target.host);
+    const auto address = pinned ? pinned : target.host.fixed_address();
+    return !address || !judge_address(target, *address, {});
+}
+
+Objection NetworkJudge::judge_name(const HostName& name, uint16_t likely_port) const {
     for (const NetworkRule& rule : policy_.deny) {
         if (rule.hosts.matches(name) && !rule.port && !rule.looks_at_requests())
             return denied_by(rule, name.str());
     }
     if (!ports_of(name).empty()) return std::nullopt;
-    return Refusal{name.str(), "no rule allows this name (for a port other than 80 and 443, add :PORT)",
-                   hint_for({name, https_port})};
+    return Refusal{name.str(),
+                   is_web_port(likely_port)
+                       ? "no rule allows this name (for a port other than 80 and 443, add :PORT)"
+                       : "no rule allows this name",
+                   hint_for({name, likely_port})};
 }
 
 Objection NetworkJudge::judge_connection(const Endpoint& target) const {
@@ -120,7 +137,7 @@ Objection NetworkJudge::judge_request(const WebRequest& request) const {
                (rule.method.empty() || rule.method == request.method) &&
                (rule.prefix.strict.empty() || (path && starts_with(path->strict, rule.prefix.strict)));
     };
-    if (is_public_web(target) || any_of(allow_, allows)) return std::nullopt;
+    if (is_public_web(target) || contains(approved_, target) || any_of(allow_, allows)) return std::nullopt;
     if (!path) return unclear();
     const std::string wanted = as_rule(request, path);
     return Refusal{wanted, "no rule allows this scheme, method and path", "--allow-net " + quoted(wanted)};
@@ -160,7 +177,7 @@ bool NetworkJudge::restricts_requests(const Endpoint& target) const {
         return opens(rule, target) && !rule.looks_at_requests() && rule.scheme != Scheme::http;
     };
     return any_of(policy_.deny, [&](const NetworkRule& rule) { return covers(rule, target); }) ||
-           !(is_public_web(target) || any_of(allow_, opens_whole));
+           !(is_public_web(target) || contains(approved_, target) || any_of(allow_, opens_whole));
 }
 
 Handling NetworkJudge::handling_of(const Endpoint& target) const {
@@ -168,8 +185,10 @@ Handling NetworkJudge::handling_of(const Endpoint& target) const {
     if (target.host == HostName::parse("localhost") && contains(policy_.host_ports, target.port))
         return {.any_protocol = true, .forward_only = true};
     return {.open_tls = policy_.limits.counts_requests(),
-            .any_protocol = any_of(
-                allow_, [&](const NetworkRule& rule) { return opens(rule, target) && !rule.web_only; })};
+            .any_protocol = (contains(approved_, target) && !is_web_port(target.port)) ||
+                            any_of(allow_, [&](const NetworkRule& rule) {
+                                return opens(rule, target) && !rule.web_only;
+                            })};
 }
 
 bool NetworkJudge::may_open_tls() const {
@@ -179,7 +198,7 @@ bool NetworkJudge::may_open_tls() const {
 }
 
 bool NetworkJudge::allows_anything() const {
-    return policy_.mode == NetworkMode::any_public || !allow_.empty();
+    return policy_.mode == NetworkMode::any_public || !allow_.empty() || may_ask_;
 }
 
 std::vector<uint16_t> NetworkJudge::ports_of(const HostName& name) const {
@@ -190,6 +209,9 @@ std::vector<uint16_t> NetworkJudge::ports_of(const HostName& name) const {
         for (const uint16_t port : rule.allowed_ports()) {
             if (!contains(ports, port)) ports.push_back(port);
         }
+    }
+    for (const Endpoint& target : approved_) {
+        if (target.host == name && !contains(ports, target.port)) ports.push_back(target.port);
     }
     return ports;
 }

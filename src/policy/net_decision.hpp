@@ -30,10 +30,16 @@ struct WebRequest {
 
 class NetworkJudge {
 public:
-    explicit NetworkJudge(const NetworkPolicy& policy);
+    /// `may_ask`: someone can approve more targets during the run.
+    explicit NetworkJudge(const NetworkPolicy& policy, bool may_ask = false);
 
-    /// May the sandbox's resolver answer for this name?
-    Objection judge_name(const HostName& name) const;
+    /// True where only an allow rule is lacking: no deny rule, and no ban on the address, can be lifted.
+    bool may_ask_about(const Endpoint& target) const;
+    /// Allows a target that `may_ask_about`. Its addresses are judged as before.
+    void approve(const Endpoint& target) { approved_.push_back(target); }
+
+    /// May the sandbox's resolver answer for this name? `likely_port` is only for the hint.
+    Objection judge_name(const HostName& name, uint16_t likely_port = https_port) const;
     /// Could anything be allowed here? Asked before the name is looked up.
     Objection judge_connection(const Endpoint& target) const;
     Objection judge_request(const WebRequest& request) const;
@@ -43,7 +49,7 @@ public:
 
     Handling handling_of(const Endpoint& target) const;
     bool has_credential(const Endpoint& target) const;
-    /// True if an allow rule matches, as opposed to `public` mode alone.
+    /// True if an allow rule or an approval matches, as opposed to `public` mode alone.
     bool has_rule_for(const Endpoint& target) const;
     /// True if a rule on method or path bears on this target.
     bool restricts_requests(const Endpoint& target) const;
@@ -61,6 +67,8 @@ private:
 
     const NetworkPolicy& policy_;
     std::vector<NetworkRule> allow_;
+    bool may_ask_;
+    std::vector<Endpoint> approved_;
 };
 
 }  // namespace agentbox

@@ -1,14 +1,63 @@
 #include "policy/bindings.hpp"
+#include "policy/deny_patterns.hpp"
 
 namespace agentbox {
+namespace {
+
+Bytes parse_log_size(std::string_view text) {
+    constexpr Bytes smallest{4096};
+    const Bytes size = parse_size(text);
+    if (size.count < smallest.count) fail("a file of the log needs at least {}", to_text(smallest));
+    return size;
+}
+
+uint64_t parse_file_count(std::string_view text) {
+    const uint64_t count = parse_count(text);
+    if (count < 2) fail("at least 2 files are needed, or each rotation would empty the log");
+    return count;
+}
+
+Binding deny_patterns() {
+    const auto parse = [](const std::string& pattern, const Origin& origin) {
+        check_deny_pattern(pattern);
+        return WrittenRule{pattern, origin.place};
+    };
+    return bind::list_of(FIELD(commands.deny_patterns), parse,
+                         [](const WrittenRule& rule) { return rule.text; });
+}
+
+Setting no_audit(const std::string& /*argument*/) {
+    return {"audit.enabled", false};
+}
+
+}  // namespace
 
 std::vector<Option> audit_options() {
-    using enum ValueType;
     return {
-        {"commands.deny_patterns", {}, "", bind::refused(list)},
-        {"approval.ask", {{"--ask"}}, "", bind::refused(boolean)},
-        {"approval.command", {}, "", bind::refused(text)},
-        {"audit.enabled", {{"--no-audit"}}, "", bind::refused(boolean)},
+        {"commands.deny_patterns", {}, "refuse a command line that holds one of these", deny_patterns()},
+        {"approval.ask",
+         {{"--ask"}},
+         "put a denied host or a refused command to the person at the terminal",
+         bind::boolean(FIELD(approval.ask))},
+        {"approval.command", {}, "put them to this shell line instead", bind::text(FIELD(approval.command))},
+        {"approval.timeout",
+         {},
+         "how long a question waits for its answer",
+         bind::limit(FIELD(approval.timeout), parse_duration)},
+        {"audit.enabled",
+         {{"--no-audit", "", no_audit}},
+         "leave this run out of the audit log",
+         bind::boolean(FIELD(audit.enabled))},
+        {"audit.required", {}, "run nothing unless it is on record", bind::boolean(FIELD(audit.required))},
+        {"audit.max_size",
+         {},
+         "the size at which the log rotates",
+         bind::limit(FIELD(audit.max_size), parse_log_size)},
+        {"audit.max_files",
+         {},
+         "how many files of the log are kept",
+         bind::limit(FIELD(audit.max_files), parse_file_count)},
+        {"findings.end_run", {}, "end a run that looks like abuse", bind::boolean(FIELD(findings.end_run))},
     };
 }
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "host/host.hpp"
-#include "policy/oversight.hpp"
+#include "policy/policy.hpp"
 #include "supervisor/result.hpp"
 #include "sys/event_loop.hpp"
 
@@ -13,10 +13,10 @@ namespace agentbox {
 struct Question {
     enum class Kind { host, command, file };
     Kind kind = Kind::host;
-    std::string subject;       ///< HOST:PORT, a command line or a path
-    std::string reason;        ///< why it was denied
-    std::string hint;          ///< the flag that would allow it
-    bool offers_once = false;  ///< otherwise the choice is only yes, which is Answer::run, or no
+    std::string subject;      ///< HOST:PORT, a command line or a path
+    std::string reason;       ///< why it was denied
+    std::string hint;         ///< the flag that would allow it
+    bool offers_run = false;  ///< otherwise the prompt offers only yes, which is once, and no
 };
 
 enum class Answer { no, once, run };
@@ -34,7 +34,7 @@ class Asking {
 public:
     struct Outcome {
         Answer answer = Answer::no;
-        std::string by;  ///< "terminal" or "command"; or why there is no answer, as "timeout"
+        std::string by;  ///< "terminal" or "command"; or why there is no answer, as "timeout" or "nobody"
     };
 
     virtual ~Asking() = default;
@@ -62,5 +62,8 @@ private:
     std::string id_;
     std::vector<Path> untrusted_;
 };
+
+/// For a run under `policy`. Throws if its sandbox could change approval.command.
+Approver approver_for(const Policy& policy, const Host& host, const std::string& id);
 
 }  // namespace agentbox

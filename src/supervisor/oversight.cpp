@@ -1,34 +1,192 @@
 #include "supervisor/oversight.hpp"
 
-namespace agentbox {
+#include "audit/words.hpp"
+#include "plan/allowed_programs.hpp"
+#include "policy/deny_patterns.hpp"
+#include "supervisor/approver.hpp"
+#include "supervisor/findings_feature.hpp"
+#include "supervisor/network_feature.hpp"
+#include "supervisor/recorder.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
 
-struct Oversight::State {
-    const Policy& policy;
-    const Host& host;
+namespace agentbox {
+namespace {
+
+constexpr size_t longest_subject = 1024;
+
+/// Lends the sandbox's folders, in which a later command's script is found as that command will see it.
+class FolderFeature final : public Feature {
+public:
+    explicit FolderFeature(const Handles*& handles) : handles_(handles) {}
+    FolderFeature(const FolderFeature&) = delete;
+    ~FolderFeature() override { handles_ = nullptr; }
+
+    void attach(Handles& handles, Controls& /*controls*/) override { handles_ = &handles; }
+
+private:
+    const Handles*& handles_;
 };
 
-Oversight::Oversight(const Policy& policy, const Host& host) : state_(new State{policy, host}) {}
+void require_consistent(const Policy& policy) {
+    if (policy.audit.enabled || !policy.audit.required) return;
+    fail("{} turns the audit log off, but {} requires it; remove one of them",
+         policy.origins.at("audit.enabled"), policy.origins.at("audit.required"));
+}
+
+}  // namespace
+
+struct Oversight::State {
+    State(const Policy& its_policy, const Host& its_host)
+        : policy(&its_policy), host(its_host), recorder(its_policy.audit, its_policy.strict, host) {}
+
+    const audit::Redactor& redactor() {
+        if (!std::exchange(knows_variables, true)) secrets.learn_variables(host.environment, *policy);
+        return secrets;
+    }
+
+    StartFacts facts_of(const Command& command, const Result& result) const {
+        const auto is_unknown = [&](const Credential& each) {
+            return each.source.kind != SecretSource::Kind::variable && !credentials.contains(each.name);
+        };
+        return {.id = result.id,
+                .host = host,
+                .command = command,
+                .policy = policy,
+                .knows_secrets = !any_of(policy->network.credentials, is_unknown)};
+    }
+
+    bool screen(const Command& command, Result& result, const std::function<void(Wakeups&)>& meanwhile);
+
+    const Policy* policy;
+    std::optional<Policy> widened;
+    const Host& host;
+    Recorder recorder;
+    audit::Redactor secrets;
+    bool knows_variables = false;
+    std::set<std::string> credentials;  ///< those whose values are known
+    std::optional<Approval> program_approval;
+    std::set<std::string> admitted;  ///< ids
+    std::set<Command> approved;
+    NetworkFeature* network = nullptr;
+    const Handles* handles = nullptr;
+};
+
+bool Oversight::State::screen(const Command& command, Result& result,
+                              const std::function<void(Wakeups&)>& meanwhile) {
+    const WrittenRule* rule = find_deny_pattern(policy->commands, command);
+    if (rule == nullptr || approved.contains(command)) return true;
+    const std::string line = audit::command_line(command);
+    const std::string subject = audit::shortened(redactor().redact(line), longest_subject);
+    const std::string pattern = fmt::format("the pattern '{}' from {}", rule->text, rule->origin);
+    const std::string hint = fmt::format("remove {}", pattern);
+    if (asks(policy->approval)) {
+        const Question question{Question::Kind::command, line, fmt::format("it matches {}", pattern), hint};
+        const Asking::Outcome outcome = approver_for(*policy, host, result.id).wait_for(question, meanwhile);
+        result.approvals.add({"command", subject, std::string(name_of(outcome.answer)), outcome.by});
+        if (outcome.answer == Answer::run) approved.insert(command);
+        if (outcome.answer != Answer::no) return true;
+    }
+    result.reason = Reason::exited;
+    result.exit_code = exit_code::not_executable;
+    result.denials.add({"command", subject, 1, hint});
+    notice(result.error.emplace(fmt::format(
+        "commands.deny_patterns refuses this command: it matches {}; change the command or the pattern",
+        pattern)));
+    return false;
+}
+
+Oversight::Oversight(const Policy& policy, const Host& host)
+    : state_(std::make_unique<State>(policy, host)) {}
 Oversight::~Oversight() = default;
 
-const Policy& Oversight::admit_program(const Command& /*command*/, const std::string& /*id*/) {
-    return state_->policy;
+const Policy& Oversight::admit_program(const Command& command, const std::string& id) {
+    State& state = *state_;
+    const Policy& policy = *state.policy;
+    require_consistent(policy);
+    if (!asks(policy.approval) || command.empty() || lists_program(policy, state.host, command.front()))
+        return policy;
+
+    const Question question{Question::Kind::command, audit::command_line(command),
+                            "--allow-command does not name its program",
+                            fmt::format("--allow-command {}", audit::command_line({command.front()}))};
+    const Asking::Outcome outcome = approver_for(policy, state.host, id).wait_for(question);
+    state.program_approval = {"command", command.front(), std::string(name_of(outcome.answer)), outcome.by};
+    if (outcome.answer == Answer::no) return policy;
+    state.widened.emplace(policy).commands.allow.push_back({command.front(), "the approval"});
+    state.policy = &*state.widened;
+    return *state.policy;
 }
 
 std::vector<std::unique_ptr<Feature>> Oversight::make_features() {
+    State& state = *state_;
+    require_consistent(*state.policy);
+    state.recorder.make_folder();
+
+    auto findings = std::make_unique<FindingsFeature>(*state.policy);
+    GateListeners listeners{
+        [found = findings.get()](const gate::Sighting& sighting) { found->see(sighting); },
+        [&state](const std::string& name, const std::string& value) {
+            state.secrets.learn(name, value);
+            state.credentials.insert(name);
+        }};
     std::vector<std::unique_ptr<Feature>> features;
-    if (auto network = make_network_feature(state_->policy, state_->host))
-        features.push_back(std::move(network));
+    auto network = make_network_feature(*state.policy, state.host, std::move(listeners));
+    state.network = network.get();
+    if (network) features.push_back(std::move(network));
+    features.push_back(std::move(findings));  // after the gate, whose last sightings it needs
+    features.push_back(std::make_unique<FolderFeature>(state.handles));
     return features;
 }
 
-bool Oversight::begin(const Plan& /*plan*/, const Command& /*command*/, const Path& /*folder*/,
-                      Result& /*result*/, const std::function<void(Wakeups&)>& /*meanwhile*/) {
+bool Oversight::begin(const Plan& plan, const Command& command, const Path& folder, Result& result,
+                      const std::function<void(Wakeups&)>& meanwhile) {
+    State& state = *state_;
+    if (state.network != nullptr) state.network->catch_up();
+    StartFacts facts = state.facts_of(command, result);
+    facts.plan = &plan;
+    facts.folder = folder;
+    if (const Handles* handles = state.handles)
+        facts.live = {handles->workspace.get(), handles->tmp.get(), handles->home.get()};
+    state.recorder.start(facts, state.redactor(), result);
+
+    if (state.admitted.contains(result.id)) return true;
+    if (!state.screen(command, result, meanwhile)) return false;
+    state.admitted.insert(result.id);
     return true;
 }
 
-void Oversight::end(const Command& /*command*/, Result& /*result*/) noexcept {}
+void Oversight::end(const Command& command, Result& result) noexcept {
+    State& state = *state_;
+    try {
+        state.admitted.erase(result.id);
+        if (auto approval = std::exchange(state.program_approval, {}))
+            result.approvals.add(std::move(*approval));
+        state.recorder.end(state.facts_of(command, result), state.redactor(), result);
+    } catch (const std::exception& error) {
+        notice(fmt::format("cannot record the end of this run: {}", error.what()));
+    }
+}
 
-void record_without_policy(const Host& /*host*/, const std::vector<PlacedSetting>& /*flags*/,
-                           const Oversight::Command& /*command*/, const Result& /*result*/) noexcept {}
+void record_without_policy(const Host& host, const std::vector<PlacedSetting>& flags,
+                           const Oversight::Command& command, const Result& result) noexcept {
+    try {
+        // The profile that could not be read may have asked for a longer log than the usual one.
+        AuditPolicy audit{.max_size = std::nullopt, .max_files = std::nullopt};
+        Policy known;
+        for (const auto& [setting, origin] : flags) {
+            const bool* truth = std::get_if<bool>(&setting.value);
+            if (setting.key == "audit.enabled" && truth != nullptr) audit.enabled = *truth;
+            const Record* values = std::get_if<Record>(&setting.value);
+            if (values != nullptr) known.environment.set.insert(values->begin(), values->end());
+        }
+        audit::Redactor redactor;
+        redactor.learn_variables(host.environment, known);
+        Result copy = result;
+        Recorder(audit, false, host).end({.id = result.id, .host = host, .command = command}, redactor, copy);
+    } catch (const std::exception& error) {
+        notice(fmt::format("cannot record this run: {}", error.what()));
+    }
+}
 
 }  // namespace agentbox

@@ -150,6 +150,10 @@ std::string_view name_of(Reason reason) {
     return reason_names[static_cast<size_t>(reason)];
 }
 
+json::object to_json_without_output(const Result& result) {
+    return all_but_output(result);
+}
+
 std::string json_without_output(const Result& result) {
     return json::serialize(all_but_output(result));
 }

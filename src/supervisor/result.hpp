@@ -4,6 +4,10 @@
 #include <string>
 #include <vector>
 
+namespace boost::json {
+class object;
+}
+
 namespace agentbox {
 
 namespace exit_code {
@@ -129,7 +133,8 @@ struct Result {
 };
 
 std::string_view name_of(Reason reason);
-/// The result as JSON text, without stdout and stderr.
+/// The result without stdout and stderr, as a value and as text.
+boost::json::object to_json_without_output(const Result& result);
 std::string json_without_output(const Result& result);
 /// Writes one line of JSON, in pieces, so that captured output is never held twice. Throws.
 void write_json(const Result& result, int descriptor);

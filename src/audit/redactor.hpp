@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "policy/policy.hpp"
+
+namespace agentbox::audit {
+
+/// Knows the values that must stay out of the log, and puts [secret:NAME] in their place.
+class Redactor {
+public:
+    /// The caller's variables whose names say that they are secret, those that the policy passes or sets,
+    /// and those behind credentials.
+    void learn_variables(const std::map<std::string, std::string>& callers, const Policy& policy);
+    /// Passes over a value so short that ordinary text would hold it.
+    void learn(const std::string& name, std::string_view value);
+
+    /// Also hides the login in a URL.
+    std::string redact(std::string_view text) const;
+
+private:
+    std::map<std::string, std::string> names_;  ///< by value, in lower case
+};
+
+}  // namespace agentbox::audit

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace agentbox::audit {
+
+constexpr size_t hash_length = 64;
+
+/// In lower-case hexadecimal, as sha256sum prints it.
+std::string sha256(std::string_view bytes);
+
+}  // namespace agentbox::audit

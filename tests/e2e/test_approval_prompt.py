@@ -1,0 +1,127 @@
+"""--ask puts a denial to the person at the terminal, and the sandbox can neither answer nor draw over it."""
+
+import os
+import select
+import signal
+
+import pytest
+from audit_support import last_run
+from harness import wait_until
+from network_lab import certificates, lab  # noqa: F401
+from test_terminal import shell  # noqa: F401
+
+PROMPT = "then Enter: "
+
+
+@pytest.fixture
+def box(user_box):
+    return user_box
+
+
+@pytest.fixture
+def site(lab):
+    return lab.site("http")
+
+
+def start(shell, box, script, flags=""):
+    box.write("script", script)
+    shell.type(f"$AB --ask --resolve api.test=127.0.0.1 {flags} sh script\n")
+
+
+def answers(box):
+    return [(approval["answer"], approval["by"]) for approval in last_run(box)["end"]["approvals"]]
+
+
+def test_the_person_answers_once_or_for_the_run_and_the_keyboard_comes_back(shell, box, site):
+    start(shell, box, f"for i in 1 2 3; do curl -sf {site.url}; done; read line; echo got-$line")
+    assert f"connect to {site.target}?" in shell.expect(PROMPT)
+    shell.type("x\x7fo\r")
+    assert "hello" in shell.expect(PROMPT)
+    shell.type("r\r")
+    shell.expect("hello")
+    shell.expect("hello")
+    assert "got-keys" in shell.ask("keys")
+    assert answers(box) == [("once", "terminal"), ("run", "terminal")] and not shell.is_raw()
+
+
+@pytest.mark.parametrize("keys", ["\r", "n\r", "rubbish\r", "\x03"])
+def test_anything_else_is_no(shell, box, site, keys):
+    start(shell, box, f"curl -sf {site.url}; echo code-$?")
+    shell.expect(PROMPT)
+    shell.type(keys)
+    assert "code-22" in shell.expect("host> ")
+    assert (answers(box), site.seen) == ([("no", "terminal")], [])
+
+
+def test_silence_is_no(shell, box, site):
+    start(shell, box, f"curl -sf {site.url}; echo code-$?", "--set approval.timeout=600ms")
+    shell.expect("code-22")
+    shell.expect("host> ")
+    assert answers(box) == [("no", "timeout")]
+
+
+def test_a_job_in_the_background_is_not_asked(shell, box, site):
+    shell.ask(f"$AB --ask --resolve api.test=127.0.0.1 curl -sf {site.url} </dev/null & wait")
+    assert answers(box) == [("no", "nobody")]
+
+
+def test_output_and_notices_are_held_while_the_prompt_is_up(shell, box, lab, site):
+    signalled = lab.site("http")
+    script = f"""curl -sf {site.url} &
+        until [ -e {box.outside}/go ]; do sleep 0.02; done
+        echo FAKE-out; echo FAKE-err >&2; printf 'FAKE-tty r\\r' >/dev/tty; curl -s FAKE.test >/dev/null
+        curl -s {signalled.url} >/dev/null; wait"""
+    start(shell, box, script, f"--ro {box.outside} --deny-net fake.test --allow-net {signalled.target}")
+    before = shell.expect(PROMPT)
+    assert "\x18\x1b\\" in before and "\x1b[0m" in before and "\x1b[?7h" in before
+    (box.outside / "go").touch()
+    wait_until(lambda: signalled.seen)
+    shell.type("no\r")
+    assert shell.expect("\r") == "no\x1b[0m"
+    after = shell.expect("host> ")
+    assert all(text in after for text in ("FAKE-out", "FAKE-err", "FAKE-tty", "denied fake.test")) and site.seen == []
+
+
+def test_keys_typed_ahead_and_a_terminals_replies_are_no_answer(shell, box, site):
+    start(shell, box, f"curl -sf {site.url}; read line; echo got-$line")
+    shell.expect("\x1b[?25h")
+    shell.type("r\r")
+    shell.expect(PROMPT)
+    shell.type("\x1b]l\rr\rr\r\x1b\\")  # a late report of a window title that the sandbox chose
+
+    def is_echoed():
+        shell.type("n")
+        return select.select([shell.master], [], [], 0.5)[0]
+
+    wait_until(is_echoed)
+    shell.type("\r")
+    shell.expect("denied")
+    wait_until(shell.is_raw)
+    assert "got-last" in shell.ask("last")
+    assert (answers(box), site.seen) == ([("no", "terminal")], [])
+
+
+def test_the_prompt_goes_when_the_command_ends(shell, box, site):
+    start(shell, box, f"curl -s {site.url} & until [ -e {box.outside}/go ]; do sleep 0.02; done; echo bye", f"--ro {box.outside}")
+    shell.expect(PROMPT)
+    (box.outside / "go").touch()
+    assert "withdrawn" in shell.expect("bye")
+    shell.expect("host> ")
+    assert answers(box) == [("no", "withdrawn")] and not shell.is_raw()
+
+
+@pytest.mark.parametrize("keys, code", [("y\r", 0), ("r\r", 126)])
+def test_a_refused_command_is_shown_escaped(shell, box, keys, code):
+    shell.type("$AB --ask --set commands.deny_patterns=true true $'\\e[2J\\r'; echo code-$?\n")
+    shown = shell.expect(PROMPT)
+    assert "run true '\\x1b[2J" in shown and "\x1b[2J" not in shown and "the pattern 'true' from --set" in shown
+    shell.type(keys)
+    shell.expect(f"code-{code}")
+
+
+def test_a_signal_ends_the_wait_for_an_answer(shell, box):
+    shell.type("$AB --ask --set commands.deny_patterns=true true; echo code-$?\n")
+    shell.expect(PROMPT)
+    os.kill(last_run(box)["start"]["caller"]["pid"], signal.SIGTERM)
+    shell.expect("code-126")
+    assert answers(box) == [("no", "withdrawn")] and not shell.is_raw()
