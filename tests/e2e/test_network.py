@@ -57,7 +57,7 @@ for i in range(1100):
     except OSError: pass
 """
     result = python(user_box, code, *lab.dns_only)
-    assert len(result["denials"]) == 1000 and len(result["notices"].splitlines()) == 21
+    assert len(result["denials"]) == 1000 and len(result["notices"].splitlines()) == 22  # and the finding of a scan
 
 
 def test_a_denied_name_is_never_looked_up(user_box, lab):
