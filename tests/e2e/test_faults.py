@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import socket
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import pytest
 from harness import BUILD
@@ -17,7 +17,7 @@ SAMPLE_STRIDE = 11
 # Any call can run short of memory. EPERM is what a container's filter answers, and what fallbacks act on.
 ERRORS = [errno.ENOMEM, errno.EPERM] if CHOSEN else [errno.ENOMEM]
 # The kernel carries these out whatever they return, or has no way to fail them.
-INFALLIBLE = set("""close exit exit_group umask brk munmap madvise futex arch_prctl set_tid_address set_robust_list
+INFALLIBLE = set("""close exit exit_group umask brk munmap madvise futex arch_prctl set_tid_address set_robust_list rseq
     getpid gettid getuid geteuid getgid getegid rt_sigprocmask rt_sigaction clock_gettime kill wait4 shutdown""".split())
 SECRETS = [".env", "keys/a.pem", "../.ssh/id", "../.local/state/agentbox/canary"]
 HOST_EXECUTED = [".git/hooks/pre-commit", ".git/config", ".hooks/pre-push", "../.profile"]
@@ -54,7 +54,20 @@ class Lab:
                              "-p", self.profile, "--hide", "**/*.pem", "--cpus", "1", "--", *self.probe)
         lines = [line.split() for line in report.read_text().splitlines()]
         return Run(done.returncode, done.stderr, json.loads(done.stdout or "{}"), {line[0] for line in lines},
-                   [Call(*line[1:]) for line in lines if line[0] in ("call", "failed")])
+                   list(calls_in(lines)))
+
+
+def calls_in(lines):
+    """All until the command starts, and then a few of each kind, since the supervisor polls for as long as it runs."""
+    late = None
+    for event, *words in lines:
+        if event == "started":
+            late = Counter()
+        elif event in ("call", "failed"):
+            if late is not None:
+                late[tuple(words[:2])] += 1
+            if late is None or late[tuple(words[:2])] <= 3:
+                yield Call(*words)
 
 
 def walls_in(output):
@@ -91,6 +104,8 @@ def complaint(lab, run, control, call, error):
         return f"it ran without {found}"
     if "started" in run.events and run.code == 0:
         return None if "landlock=" in run.result["stdout"] else "it lost the output"
+    if "started" in run.events and call.task != "0" and run.code == 137:
+        return None  # the set-up is over, and an init that fails now takes the sandbox with it
     if not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
         return "the message does not name the step and the cause"
     codes = {123, 137} if "started" in run.events else {126} if call.name == "execve" else {125}
