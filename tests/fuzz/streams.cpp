@@ -53,7 +53,9 @@ public:
     Attempt try_write(std::string_view /*bytes*/) override { return {Attempt::failed}; }
     Task<> close_write() override { co_return; }
     Socket& socket() override {
-        static Session session(the_loop());
+        static const NetworkPolicy policy;
+        static const NetworkJudge judge(policy);
+        static Session session(the_loop(), judge);
         static Socket unused(session, make_socket_pair().first);
         return unused;
     }
@@ -79,9 +81,9 @@ struct DoorOutcome {
 DoorOutcome knock(std::string_view bytes) {
     static const testing::FakeHost fake;
     const NetworkPolicy policy{.mode = NetworkMode::allowlist};
-    Setup setup(policy, fake.host);
+    Setup setup(policy, fake.host, false);
     Context gate(setup);
-    Session session(the_loop());
+    Session session(the_loop(), setup.judge);
     auto [client, door] = make_socket_pair();
     set_nonblocking(door.get());
     require(try_write_all(client.get(), bytes) && shutdown(client.get(), SHUT_WR) == 0, "the input is sent");
@@ -89,7 +91,7 @@ DoorOutcome knock(std::string_view bytes) {
 
     std::array<char, 1024> answer;
     const ssize_t count = recv(client.get(), answer.data(), answer.size(), MSG_DONTWAIT);
-    return {std::string(answer.data(), std::max<ssize_t>(count, 0)), setup.denials.entries()};
+    return {std::string(answer.data(), std::max<ssize_t>(count, 0)), setup.denials.take().entries};
 }
 
 /// A second reading of RFC 1928: the target of a well-formed CONNECT, less the first byte.
