@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 bool cpu_can_virtualize(const Host& host) {
-    const std::string description = host.files->read(Path("/proc/cpuinfo")).value_or("");
+    const std::string description = host.files->read_start(Path("/proc/cpuinfo")).value_or("");
     for (const std::string_view line : split(description, '\n')) {
         if (!line.starts_with("flags")) continue;
         const auto flags = split(line, ' ');

@@ -16,7 +16,7 @@ using Kind = MonitorFile::Kind;
 
 constexpr uint64_t mebibyte = uint64_t{1} << 20;
 constexpr Bytes least_memory{128 * mebibyte};
-constexpr uint64_t most_cpus = 255;
+constexpr uint64_t most_cpus = 128;  // each is a thread, and QEMU may have 256
 
 const char* const kernel_file = "/monitor/kernel";
 const char* const initrd_file = "/monitor/initrd";
@@ -56,8 +56,9 @@ std::vector<std::string> command_line(const Draft& draft, const Path& qemu, cons
     add("-machine", fmt::format("microvm,acpi=on,rtc=on,pcie=off,usb=off,dump-guest-core=off,mem-merge=off{}",
                                 emulates ? ",pic=off,pit=off" : ""));
     add("-accel", emulates ? "tcg,tb-size=128" : "kvm");
-    // Five-level paging slows emulation. Nested virtualization is the largest part of KVM left to attack.
-    add("-cpu", emulates ? "max,la57=off,svm=off" : "host,vmx=off,svm=off");
+    // Five-level paging and "fast" string moves slow emulation. Nested virtualization is a large part of KVM
+    // that no command needs.
+    add("-cpu", emulates ? "max,la57=off,erms=off,fsrm=off,svm=off" : "host,vmx=off,svm=off");
     add("-m", fmt::format("{}M", memory_mebibytes(draft.policy.limits, parts)));
     add("-smp", std::to_string(cpu_count(draft.policy.limits, draft.host)));
     add("-display", "none");
