@@ -74,7 +74,7 @@ public:
         }
     }
 
-    /// Only what was written through a mapping can still be here, or on Linux 6.4 and later to an open file.
+    /// Only what was written through a mapping can still be here.
     void flush_files() override { sync(); }
 
     GuestUsage usage() override {

@@ -108,8 +108,10 @@ Fd make_shared_memory(const Plan& plan, Access access) {
 
 Fd enter_shared_root(const Plan& plan) {
     const Fd system = mount_share(microvm::system_tag, "loose", MS_RDONLY);
-    // The least caching with which a file can be mapped for writing. Every name is looked up anew.
-    const Fd live = mount_share(microvm::live_tag, "mmap", 0);
+    // The least caching with which a file can be mapped for writing. Every name is looked up anew. Since
+    // Linux 6.4 it takes directio too, which older kernels pass over, or a write to a full disk would
+    // succeed.
+    const Fd live = mount_share(microvm::live_tag, "mmap,directio", 0);
     const Fd root = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
     lay(root, open_at(AT_FDCWD, "/", O_PATH), Path("/root"));
 
