@@ -99,9 +99,10 @@ public:
     }
 
     Emptied kill_everything() {
+        if (bridge_) return bridge_->kill_monitor();
         const Emptied totals = kill_all_processes(plan_);
         host_scratch_.reset();
-        return bridge_ ? bridge_->totals() : totals;
+        return totals;
     }
 
     bool has_started_command() const {

@@ -1,6 +1,8 @@
 #include "isolation/guest/bridge.hpp"
 
-#include "isolation/confine.hpp"
+#include <csignal>
+
+#include "isolation/jobs.hpp"
 #include "plan/monitors.hpp"
 #include "sys/error.hpp"
 
@@ -56,6 +58,17 @@ void Bridge::serve() {
     if (!is_ready_ && !is_abandoned_ && !totals_) fail_boot("ended while it was booting");
 }
 
+Emptied Bridge::kill_monitor() const {
+    // A killed process runs no further, and taking a monitor apart lasts as long as a whole pooled run. So
+    // where the guest has finished of itself, that one case does not wait for it.
+    if (is_pooled_run_ && totals_ && getpid() == 1) {
+        kill(-1, SIGKILL);
+    } else {
+        kill_all_processes(plan_);
+    }
+    return totals_.value_or(Emptied());
+}
+
 void Bridge::fail_boot(std::string_view what) {
     const std::string words = console_.last_words();
     fail("the {} guest {}; {}", name_of(plan_.isolation), what,
@@ -103,6 +116,7 @@ void Bridge::watch_supervisor(Wakeups& wakeups) {
 void Bridge::hear_supervisor(Channel::Received received) {
     if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
         has_started_command_ = true;
+        is_pooled_run_ = was_made_ahead_ && spawn->ends_sandbox;
         if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);
         attach_streams(*spawn, std::move(received.descriptors));
     }
@@ -164,6 +178,8 @@ void Bridge::pass_report(Message message) {
 void Bridge::report_ready() {
     require_well_formed(!std::exchange(is_ready_, true));
     deadline_.reset();
+    pollfd request{supervisor_.descriptor(), POLLIN, 0};
+    was_made_ahead_ = poll(&request, 1, 0) == 0;
     Ready ready;
     std::vector<Fd> descriptors;
     for (auto& [role, descriptor] : offer_) {

@@ -20,8 +20,8 @@ public:
     /// Returns when the guest has ended, or should. Throws if it does not boot, or breaks the protocol.
     void serve();
     bool has_started_command() const { return has_started_command_; }
-    /// What the guest said of its processes at the end.
-    protocol::Emptied totals() const { return totals_.value_or(protocol::Emptied()); }
+    /// Returns what the guest said of its processes at the end.
+    protocol::Emptied kill_monitor() const;
 
 private:
     Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests);
@@ -51,6 +51,8 @@ private:
     std::optional<Clock::time_point> deadline_;  ///< of the boot, and then of the end
     std::optional<protocol::Emptied> totals_;
     bool is_ready_ = false;
+    bool was_made_ahead_ = false;  ///< of its command, as in a pool
+    bool is_pooled_run_ = false;
     bool is_abandoned_ = false;
     bool has_started_command_ = false;
 };

@@ -44,11 +44,18 @@ Channel start_relay(Relay& relay, int link) {
     return {std::move(ours), largest_request};
 }
 
-void serve(const Plan& plan, const Filters& filters, Channel& relay) {
+bool is_kept_waiting(const Channel& relay) {
+    constexpr int patience_ms = 20;  // a command that was sent ahead comes well within this
+    pollfd request{relay.descriptor(), POLLIN, 0};
+    return poll(&request, 1, patience_ms) == 0;
+}
+
+void serve(const Plan& plan, const Filters& filters, Channel& relay, Kernel& kernel) {
     Jobs jobs(plan, filters, relay, Fd());
     try {
         confine(plan, filters, relay);
         relay.send(Ready{});
+        if (is_kept_waiting(relay)) kernel.warm_up();
         jobs.serve();
     } catch (const SystemError& error) {
         if (!jobs.has_started_command()) relay.send(SetupFailed{error.step, error.code, error.path});
@@ -73,7 +80,7 @@ void run_init(Fd link, Kernel& kernel) try {
 
     const Filters filters(plan.seccomp);
     Channel channel = start_relay(relay, link_number);
-    serve(plan, filters, channel);
+    serve(plan, filters, channel, kernel);
     // A monitor may drop what is still on its way if the guest ends, so the bridge does the ending.
     for (;;) pause();
 } catch (const std::exception& error) {

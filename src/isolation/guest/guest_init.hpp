@@ -7,8 +7,8 @@
 
 namespace agentbox::guest {
 
-/// What differs between the kernels that init can run on. All but `enter` are called on the relay's thread,
-/// which keeps the capabilities that `enter` leaves.
+/// What differs between the kernels that init can run on. All but `enter` and `warm_up` are called on the
+/// relay's thread, which keeps the capabilities that `enter` leaves.
 class Kernel {
 public:
     virtual ~Kernel() = default;
@@ -19,6 +19,9 @@ public:
     virtual void enter(Plan& plan) = 0;
     /// Whether its terminals turn keys and new sizes into signals. If not, the relay does.
     virtual bool has_terminal_signals() const { return true; }
+    /// On init's own thread, behind its walls, when no command is waiting: a chance to do ahead what the
+    /// first one would pay for.
+    virtual void warm_up() {}
     /// Before init hears of a command.
     virtual void before_command() {}
     /// Before the host hears that a command ended, and again before it hears that all its processes did.

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 
 #include "isolation/guest/entry.hpp"
 #include "isolation/guest/guest_init.hpp"
@@ -18,6 +19,16 @@ extern "C" [[gnu::visibility("hidden")]] const char statx_library_start[], statx
 
 namespace agentbox::guest {
 namespace {
+
+constexpr const char* files_of_most_programs[] = {"/bin/sh",
+                                                  "/usr/local/bin",
+                                                  "/etc/ld.so.preload",
+                                                  "/etc/ld.so.cache",
+                                                  "/lib64/ld-linux-x86-64.so.2",
+                                                  "/lib64/libc.so.6",
+                                                  "/lib/x86_64-linux-gnu/libc.so.6",
+                                                  "/lib/ld-linux-aarch64.so.1",
+                                                  "/lib/aarch64-linux-gnu/libc.so.6"};
 
 /// So that the command can neither write there nor change that.
 void give_away(const std::string& path) {
@@ -60,6 +71,16 @@ public:
     }
 
     bool has_terminal_signals() const override { return false; }
+
+    /// gVisor keeps the host process behind an address space for the next one, and remembers the system's
+    /// files. Nothing is executed, since nobody watches the limits yet.
+    void warm_up() override {
+        const pid_t child = fork();
+        if (child == 0) _exit(EXIT_SUCCESS);
+        if (child > 0) waitpid(child, nullptr, 0);
+        for (const char* path : files_of_most_programs)
+            open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    }
 
     /// The host measures our memory itself.
     GuestUsage usage() override {
