@@ -37,7 +37,9 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
     if (cgroup == nullptr || plan.has_guest()) lowest_machines_shared_ = machines_shared_memory();
-    next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(), 10ms);
+    // A short command takes longer in a guest, and a look costs more.
+    next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(),
+                                                            plan.has_guest() ? longest_pause : 10ms);
 }
 
 void Monitor::watch(Wakeups& wakeups) {
@@ -99,7 +101,7 @@ void Monitor::sample_guest(const Tree& tree) {
     // A virtual machine cannot outgrow its size. gVisor keeps its guest's pages in a memfd.
     const bool polls_memory = plan_.isolation == Isolation::gvisor;
     const microseconds cpu_time = cgroup_ != nullptr ? cgroup_->cpu_time() : cpu_.measure(tree);
-    // Not at the start, which it would slow. The command has had 10 ms by now.
+    // Not at the start, which it would slow. The command has had at most 50 ms by now.
     if (!cpu_time_at_boot_) {
         cpu_time_at_boot_ = cpu_time;
         if (polls_memory)

@@ -238,7 +238,7 @@ def test_output_is_cut_at_its_limit(user_box, wall):
     assert (result["reason"], result["stdout"], result["truncated"]) == ("output", "y\n" * 102400, True)
 
 
-def test_the_gate_lets_through_only_what_is_allowed_and_swaps_the_secret(box, wall, lab):
+def test_the_gate_lets_through_only_what_is_allowed_and_swaps_the_secret(user_box, wall, lab):
     site, plain, closed, local = lab.site(), lab.site("http"), lab.site("http"), lab.site("http")
     bearer = 'curl -sS -H "Authorization: Bearer $TOKEN"'
     script = f"""
@@ -248,7 +248,7 @@ def test_the_gate_lets_through_only_what_is_allowed_and_swaps_the_secret(box, wa
     curl -s --noproxy '*' http://127.0.0.1:{closed.port}; echo direct=$?
     echo port=$(curl -sS --noproxy '*' http://127.0.0.1:{local.port})"""
     flags = ["--secret", f"TOKEN@{site.target}", "--allow-net", plain.target, "--host-port", local.port]
-    result = shell(box, wall, script, *lab.flags, *flags, env={"TOKEN": SECRET})
+    result = shell(user_box, wall, script, *lab.flags, *flags, env={"TOKEN": SECRET})
     got = answers(result)
     assert got.pop("token").startswith("agentbox_") and SECRET not in json.dumps(result)
     digest = hashlib.sha256(bytes(range(256)) * 4096).hexdigest()
