@@ -46,7 +46,8 @@ Fd clone_at(int place, const char* path, uint64_t attributes, const Path& name, 
 }  // namespace
 
 Fd clone_tree(int place, uint64_t attributes, const Path& name) {
-    return clone_at(place, "", attributes, name, -1);
+    // `place` may come straight from an open that failed, whose errno is then the cause to report.
+    return clone_at(check(place, "open", name.str()), "", attributes, name, -1);
 }
 
 Fd clone_source(const Mount& mount, int idmap_namespace) {
@@ -62,6 +63,7 @@ Fd clone_source(const Mount& mount, int idmap_namespace) {
 }
 
 void attach(int tree, int place, const Path& name) {
+    check(place, "open", name.str());
     check(move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH), "mount",
           name.str());
 }
