@@ -107,7 +107,7 @@ Path find_skopeo(const Host& host) {
     const std::string path = host.variable("PATH");
     for (const std::string_view folder : split(path.empty() ? "/usr/bin" : std::string_view(path), ':')) {
         // Never from the current folder, which may be a project that nobody trusts.
-        const Path program = Path(folder) / "skopeo";
+        Path program = Path(folder) / "skopeo";
         if (folder.starts_with('/') && resolve(*host.files, program.str()).info.kind == FileKind::file &&
             access(program.c_str(), X_OK) == 0) {
             return program;

@@ -4,6 +4,7 @@
 
 #include "plan/resolve.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::image {
 namespace {
@@ -79,7 +80,7 @@ void Store::sweep() const noexcept try {
         const auto names_it = [&](const DirEntry& link) {
             return folder_ / read_link(store.get(), link.name).value_or("") == tree;
         };
-        if (std::any_of(names.begin(), names.end(), names_it)) continue;
+        if (any_of(names, names_it)) continue;
         store.reset();  // only its importer could have named it, and deleting takes long
         const Fd sandboxes = lock_folder(tree / image_store::root, LOCK_EX | LOCK_NB);
         if (!sandboxes && errno != ENOENT) continue;

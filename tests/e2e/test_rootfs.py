@@ -153,6 +153,17 @@ def test_the_gate_and_its_certificates_work(box, root):
     assert seen == "hello-----BEGIN CERTIFICATE-----\n"
 
 
+def test_messages_and_command_rules_speak_of_the_roots_files(box, root):
+    box.write(root / "opt/other", busybox(), 0o755)
+    missing = box.run("--rootfs", root, "git")
+    assert missing.returncode == 127 and "not found in the root" in missing.stderr
+    (denial,) = box.result("--rootfs", root, "--trace", "sh", "-c", "echo >/bin/new")["denials"]
+    assert denial["target"] == "/bin/new" and "the root is read-only" in denial["hint"]
+    script, flags = "(exec -a echo /opt/other ran); :", ["--rootfs", root, "--allow-command", "sh"]
+    assert box.out(script, *flags) == ""
+    assert box.out(script, *flags, "--allow-command", "/opt/other") == "ran\n"
+
+
 def test_a_lasting_home_works(box, root):
     box.out("echo kept >~/file", "--rootfs", root, "--home", "mine")
     assert box.out("cat ~/file", "--rootfs", root, "--home", "mine") == "kept\n"
@@ -202,3 +213,13 @@ def test_what_cannot_be_a_root_is_refused_with_the_reason(box, root):
         (["--image", "../a"], "not an image name"),
     ]:
         assert reason in refused(box, *flags)
+
+
+def test_a_root_that_would_need_too_many_mounts_is_refused(user_box):
+    root = make_root(user_box)
+    crowded = user_box.write(root / "etc/file").parent
+    for number in range(20_000):
+        os.link(crowded / "file", crowded / str(number))
+    assert "over 20000 entries" in refused(user_box, "--rootfs", root)
+    crowded.rename(root / "elsewhere")
+    assert user_box.out("cat /elsewhere/19999", "--rootfs", root) == ""
