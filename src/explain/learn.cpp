@@ -30,10 +30,10 @@ public:
         : policy_(policy),
           host_(host),
           command_(command),
-          workspace_(resolve(*host.files,
-                             host.expand(policy.workspace.path, host.current_folder.value_or(Path())).str())
-                         .path),
-          proposer_(host, workspace_) {}
+          proposer_(host,
+                    resolve(*host.files,
+                            host.expand(policy.workspace.path, host.current_folder.value_or(Path())).str())
+                        .path) {}
 
     Lesson learn() && {
         Trial trial = attempt(lesson_.grants);
@@ -76,7 +76,7 @@ private:
         for (const Proposal& proposal : proposals) {
             if (!contains(asked_, proposal.flag) && asked_.size() < most_questions) {
                 asked_.push_back(proposal.flag);
-                const bool is_accepted = approver().ask(question_of(proposal)) != Answer::no;
+                const bool is_accepted = is_approved(proposal);
                 notice(fmt::format("{} {}: {}", is_accepted ? "accepted" : "declined", proposal.flag.str(),
                                    proposal.reason));
                 if (is_accepted) {
@@ -90,13 +90,10 @@ private:
         return has_more;
     }
 
-    /// Anew for each question, since what was granted last may have been written since.
-    Approver approver() const {
-        const FilesystemPolicy filesystem = policy_with(lesson_.grants).filesystem;
-        std::vector<Path> untrusted{workspace_};
-        for (const Grant& grant : filesystem.write)
-            untrusted.push_back(resolve(*host_.files, host_.expand(grant.path, workspace_).str()).path);
-        return {policy_.approval, host_, id_, std::move(untrusted)};
+    bool is_approved(const Proposal& proposal) const {
+        // With the grants so far, under which a run may have rewritten approval.command.
+        const Policy widest = policy_with(lesson_.grants);
+        return approver_for(widest, host_, id_).ask(question_of(proposal)) != Answer::no;
     }
 
     bool was_needed_once(const Proposal& grant) const {
@@ -154,7 +151,6 @@ private:
     const Host& host_;
     const std::vector<std::string>& command_;
     const std::string id_ = new_result().id;
-    const Path workspace_;
     Proposer proposer_;
     Lesson lesson_;
     std::vector<FlagUse> asked_;

@@ -19,7 +19,8 @@ TEST_CASE("a flag reads back as it was written, and prose does not read as a fla
         const FlagUse flag{"--ro", argument};
         CHECK(FlagUse::parse(flag.str()) == flag);
     }
-    for (const char* text : {"", "--ro", "remove --hide a", "--ro /a --allow-sensitive", "--ro 'a' 'b'", "--ro '"})
+    for (const char* text :
+         {"", "--ro", "remove --hide a", "--ro /a --allow-sensitive", "--ro 'a' 'b'", "--ro '"})
         CHECK_FALSE(FlagUse::parse(text));
 }
 
@@ -28,14 +29,16 @@ TEST_CASE("a program's interpreter is read from any bytes without harm") {
     CHECK(interpreter_of("#!\n/bin/sh").kind == Interpreter::Kind::none);
 
     const auto elf = [](uint64_t table_at, uint64_t name_at) {
-        const Elf64_Ehdr file{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = table_at, .e_phnum = 1};
+        const Elf64_Ehdr file{
+            .e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = table_at, .e_phnum = 1};
         const Elf64_Phdr segment{.p_type = PT_INTERP, .p_offset = name_at};
         return std::string(reinterpret_cast<const char*>(&file), sizeof file) +
                std::string(reinterpret_cast<const char*>(&segment), sizeof segment) + "/lib/ld.so" + '\0';
     };
     const std::string whole = elf(sizeof(Elf64_Ehdr), sizeof(Elf64_Ehdr) + sizeof(Elf64_Phdr));
     CHECK(interpreter_of(whole).path == "/lib/ld.so");
-    for (size_t size = 0; size < whole.size(); ++size) CHECK(interpreter_of(whole.substr(0, size)).path.empty());
+    for (size_t size = 0; size < whole.size(); ++size)
+        CHECK(interpreter_of(whole.substr(0, size)).path.empty());
     CHECK(interpreter_of(elf(UINT64_MAX, 0)).kind == Interpreter::Kind::unseen_loader);
     CHECK(interpreter_of(elf(sizeof(Elf64_Ehdr), UINT64_MAX)).kind == Interpreter::Kind::unseen_loader);
 }
@@ -58,7 +61,8 @@ TEST_CASE("with commands.allow, nothing is both writable and executable") {
     const InsideFiles inside(plan, machine);
     CHECK(inside.allows(Path("/usr/bin/git"), Use::execute));
     CHECK_FALSE(inside.allows(Path("/usr/bin/less"), Use::execute));
-    CHECK_FALSE(any_of(plan.mounts, [](const Mount& mount) { return mount.access.write && mount.access.execute; }));
+    CHECK_FALSE(
+        any_of(plan.mounts, [](const Mount& mount) { return mount.access.write && mount.access.execute; }));
 }
 
 TEST_CASE("learning proposes no reserved address, system call or key store") {
@@ -66,8 +70,9 @@ TEST_CASE("learning proposes no reserved address, system call or key store") {
     machine.add("/home/u/.aws/config");
     const Proposer proposer(machine.host, Path("/home/u/project"));
     for (const char* hint :
-         {"--allow-net 169.254.169.254", "--allow-net 10.0.0.1:22", "--allow-net '[fd00::1]'", "--resolve a.test=10.0.0.1",
-          "--set syscalls.allow=ptrace", "--ro /home/u/.aws/config", "--ro /home/u", "--rw /", "--socket /run/a"}) {
+         {"--allow-net 169.254.169.254", "--allow-net 10.0.0.1:22", "--allow-net '[fd00::1]'",
+          "--resolve a.test=10.0.0.1", "--set syscalls.allow=ptrace", "--ro /home/u/.aws/config",
+          "--ro /home/u", "--rw /", "--socket /run/a"}) {
         CAPTURE(hint);
         CHECK_FALSE(proposer.can_lift({.hint = hint}));
     }

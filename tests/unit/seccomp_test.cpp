@@ -143,12 +143,13 @@ TEST_CASE("syscalls.allow widens the allowlist and no other promise") {
 TEST_CASE("a traced filter allows nothing new, and the supervisor can work out each verdict") {
     const SyscallPolicy adjustments{{"kcmp"}, {"uname"}};
     const Judge plain({Guard::arguments, Guard::no_listener, Guard::ask_files}, adjustments);
-    const Judge traced(
-        {Guard::arguments, Guard::no_listener, Guard::ask_files, Guard::tell_programs, Guard::tell_everything},
-        adjustments);
+    const Judge traced({Guard::arguments, Guard::no_listener, Guard::ask_files, Guard::tell_programs,
+                        Guard::tell_everything},
+                       adjustments);
     std::vector<int> wrong;
     for (int number = 0; number < 600; ++number) {
-        for (const uint64_t value : {uint64_t{0}, uint64_t{AF_PACKET}, uint64_t{O_CREAT}, uint64_t{CLONE_NEWUSER}}) {
+        for (const uint64_t value :
+             {uint64_t{0}, uint64_t{AF_PACKET}, uint64_t{O_CREAT}, uint64_t{CLONE_NEWUSER}}) {
             const seccomp_data call{number, seccomp_arch_native(), 0, {value, value, value, value}};
             const uint32_t expected = evaluate(plain.filters.main, call);
             const uint32_t found = evaluate(traced.filters.main, call);
