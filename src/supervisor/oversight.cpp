@@ -28,6 +28,21 @@ private:
     const Handles*& handles_;
 };
 
+/// From flags that were never applied to a policy of ours.
+void learn_from_flags(audit::Redactor& redactor, const std::map<std::string, std::string>& variables,
+                      const std::vector<PlacedSetting>& flags) {
+    Policy known;
+    EnvironmentPolicy& environment = known.environment;
+    for (const auto& [setting, origin] : flags) {
+        const auto* names = std::get_if<List>(&setting.value);
+        if (names != nullptr && setting.key == "environment.pass")
+            environment.pass.insert(environment.pass.end(), names->begin(), names->end());
+        if (const auto* values = std::get_if<Record>(&setting.value))
+            environment.set.insert(values->begin(), values->end());
+    }
+    redactor.learn_variables(variables, known);
+}
+
 void require_consistent(const Policy& policy) {
     if (policy.audit.enabled || !policy.audit.required) return;
     fail("{} turns the audit log off, but {} requires it; remove one of them",
@@ -40,22 +55,28 @@ struct Oversight::State {
     State(const Policy& its_policy, const Host& its_host)
         : policy(&its_policy), host(its_host), recorder(its_policy.audit, its_policy.strict, host) {}
 
-    const audit::Redactor& redactor() {
+    audit::Redactor redactor_for(const std::string& id) {
         if (!std::exchange(knows_variables, true)) secrets.learn_variables(host.environment, *policy);
-        return secrets;
+        audit::Redactor redactor = secrets;
+        if (const auto client = clients.find(id); client != clients.end())
+            learn_from_flags(redactor, client->second.variables, client->second.settings);
+        return redactor;
     }
 
-    StartFacts facts_of(const Command& command, const Result& result) const {
+    StartFacts facts_of(const Command& command, const std::string& id) const {
         const auto is_unknown = [&](const Credential& each) {
             return each.source.kind != SecretSource::Kind::variable && !credentials.contains(each.name);
         };
-        return {.id = result.id,
-                .host = host,
-                .command = command,
-                .policy = policy,
-                .knows_secrets = !any_of(policy->network.credentials, is_unknown)};
+        StartFacts facts{.id = id, .host = host, .command = command, .policy = policy};
+        facts.knows_secrets = !any_of(policy->network.credentials, is_unknown);
+        if (const auto client = clients.find(id); client != clients.end()) {
+            facts.client = client->second.pid;
+            facts.callers_folder = client->second.folder;
+        }
+        return facts;
     }
 
+    void record_start(const Plan& plan, const Command& command, const Path& folder, Result& result);
     bool screen(const Command& command, Result& result, const std::function<void(Wakeups&)>& meanwhile);
 
     const Policy* policy;
@@ -66,18 +87,29 @@ struct Oversight::State {
     bool knows_variables = false;
     std::set<std::string> credentials;  ///< those whose values are known
     std::optional<Approval> program_approval;
-    std::set<std::string> admitted;  ///< ids
+    std::set<std::string> admitted;         ///< ids
+    std::map<std::string, Client> clients;  ///< by id
     std::set<Command> approved;
     NetworkFeature* network = nullptr;
     const Handles* handles = nullptr;
 };
+
+void Oversight::State::record_start(const Plan& plan, const Command& command, const Path& folder,
+                                    Result& result) {
+    if (network != nullptr) network->catch_up();
+    StartFacts facts = facts_of(command, result.id);
+    facts.plan = &plan;
+    facts.folder = folder;
+    if (handles != nullptr) facts.live = {handles->workspace.get(), handles->tmp.get(), handles->home.get()};
+    recorder.start(facts, redactor_for(result.id), result);
+}
 
 bool Oversight::State::screen(const Command& command, Result& result,
                               const std::function<void(Wakeups&)>& meanwhile) {
     const WrittenRule* rule = find_deny_pattern(policy->commands, command);
     if (rule == nullptr || approved.contains(command)) return true;
     const std::string line = audit::command_line(command);
-    const std::string subject = audit::shortened(redactor().redact(line), longest_subject);
+    const std::string subject = audit::shortened(redactor_for(result.id).redact(line), longest_subject);
     const std::string pattern = fmt::format("the pattern '{}' from {}", rule->text, rule->origin);
     const std::string hint = fmt::format("remove {}", pattern);
     if (asks(policy->approval)) {
@@ -139,17 +171,18 @@ std::vector<std::unique_ptr<Feature>> Oversight::make_features() {
     return features;
 }
 
+void Oversight::announce(const Plan& plan, const Command& label, Result& result) {
+    state_->record_start(plan, label, plan.start_folder, result);
+}
+
+void Oversight::introduce(const std::string& id, Client client) {
+    state_->clients[id] = std::move(client);
+}
+
 bool Oversight::begin(const Plan& plan, const Command& command, const Path& folder, Result& result,
                       const std::function<void(Wakeups&)>& meanwhile) {
     State& state = *state_;
-    if (state.network != nullptr) state.network->catch_up();
-    StartFacts facts = state.facts_of(command, result);
-    facts.plan = &plan;
-    facts.folder = folder;
-    if (const Handles* handles = state.handles)
-        facts.live = {handles->workspace.get(), handles->tmp.get(), handles->home.get()};
-    state.recorder.start(facts, state.redactor(), result);
-
+    state.record_start(plan, command, folder, result);
     if (state.admitted.contains(result.id)) return true;
     if (!state.screen(command, result, meanwhile)) return false;
     state.admitted.insert(result.id);
@@ -162,7 +195,8 @@ void Oversight::end(const Command& command, Result& result) noexcept {
         state.admitted.erase(result.id);
         if (auto approval = std::exchange(state.program_approval, {}))
             result.approvals.add(std::move(*approval));
-        state.recorder.end(state.facts_of(command, result), state.redactor(), result);
+        state.recorder.end(state.facts_of(command, result.id), state.redactor_for(result.id), result);
+        state.clients.erase(result.id);
     } catch (const std::exception& error) {
         notice(fmt::format("cannot record the end of this run: {}", error.what()));
     }
@@ -173,15 +207,12 @@ void record_without_policy(const Host& host, const std::vector<PlacedSetting>& f
     try {
         // The profile that could not be read may have asked for a longer log than the usual one.
         AuditPolicy audit{.max_size = std::nullopt, .max_files = std::nullopt};
-        Policy known;
         for (const auto& [setting, origin] : flags) {
             const bool* truth = std::get_if<bool>(&setting.value);
             if (setting.key == "audit.enabled" && truth != nullptr) audit.enabled = *truth;
-            const Record* values = std::get_if<Record>(&setting.value);
-            if (values != nullptr) known.environment.set.insert(values->begin(), values->end());
         }
         audit::Redactor redactor;
-        redactor.learn_variables(host.environment, known);
+        learn_from_flags(redactor, host.environment, flags);
         Result copy = result;
         Recorder(audit, false, host).end({.id = result.id, .host = host, .command = command}, redactor, copy);
     } catch (const std::exception& error) {

@@ -5,6 +5,14 @@
 
 namespace agentbox {
 
+/// Another process of the caller's, which sends a command to a sandbox that is already there.
+struct Client {
+    pid_t pid = 0;
+    std::optional<Path> folder;
+    std::map<std::string, std::string> variables;
+    std::vector<PlacedSetting> settings;
+};
+
 /// What is asked, noticed and written down about one sandbox and each of its commands.
 class Oversight {
 public:
@@ -19,6 +27,11 @@ public:
     const Policy& admit_program(const Command& command, const std::string& id);
     /// The gate, the findings and the questions of a running sandbox. They come before the other features.
     std::vector<std::unique_ptr<Feature>> make_features();
+
+    /// For a sandbox that waits for commands: writes its own start record. Throws as `begin` does.
+    void announce(const Plan& plan, const Command& label, Result& result);
+    /// Says who sent the command `id`, before anything can refuse it.
+    void introduce(const std::string& id, Client client);
 
     /// Just before Spawn, once `result` has its id and `degraded`; it may come again after a fallback.
     /// Screens the command and writes its start record. If it gives false the command must not start, and

@@ -5,6 +5,7 @@
 #include "audit/line.hpp"
 #include "audit/words.hpp"
 #include "policy/profile_file.hpp"
+#include "sys/processes.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -31,11 +32,18 @@ json::array arguments_of(const StartFacts& facts, const audit::Redactor& redacto
     return words;
 }
 
-json::value caller_of(const Host& host, const audit::Redactor& redactor) {
-    json::object caller{
-        {"uid", host.caller.uid}, {"gid", host.caller.gid},  {"user", valid_utf8(host.user_name)},
-        {"pid", getpid()},        {"parent_pid", getppid()}, {"folder", nullptr}};
-    if (host.current_folder) caller["folder"] = clean(host.current_folder->str(), redactor);
+json::value caller_of(const StartFacts& facts, const audit::Redactor& redactor) {
+    const Host& host = facts.host;
+    const auto client = facts.client ? stat_of(*facts.client) : std::nullopt;
+    json::object caller{{"uid", host.caller.uid},
+                        {"gid", host.caller.gid},
+                        {"user", valid_utf8(host.user_name)},
+                        {"pid", facts.client ? *facts.client : getpid()},
+                        {"parent_pid", nullptr},
+                        {"folder", nullptr}};
+    if (client || !facts.client) caller["parent_pid"] = client ? client->parent : getppid();
+    const std::optional<Path>& folder = facts.client ? facts.callers_folder : host.current_folder;
+    if (folder) caller["folder"] = clean(folder->str(), redactor);
     return caller;
 }
 
@@ -95,7 +103,7 @@ std::string start_record(const StartFacts& facts, const audit::Redactor& redacto
     const size_t kept = (record["command"] = arguments_of(facts, redactor)).get_array().size();
     if (kept < facts.command.size()) record["omitted_arguments"] = facts.command.size() - kept;
     record["code"] = code_of(facts, redactor);
-    record["caller"] = caller_of(facts.host, redactor);
+    record["caller"] = caller_of(facts, redactor);
     for (const char* key : {"profile", "isolation", "policy_sha256", "workspace"}) record[key] = nullptr;
     if (facts.policy != nullptr) {
         record["profile"] = clean(facts.policy->name, redactor);

@@ -17,6 +17,8 @@ struct StartFacts {
     const Plan* plan = nullptr;      ///< null if the run was refused before it had one
     Path folder;
     std::optional<audit::LiveFolders> live;
+    std::optional<pid_t> client;  ///< the process that asked for the command, if it is not this one
+    std::optional<Path> callers_folder;
     bool knows_secrets = false;  ///< otherwise the arguments are left out
 };
 
