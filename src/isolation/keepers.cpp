@@ -115,7 +115,8 @@ void Keepers::kill_strays() {
         kill(child, SIGKILL);
         found_any = true;
     }
-    if (found_any) return;
+    // A list that could not be read, for want of a descriptor, looks empty too.
+    if (found_any || !read_file(AT_FDCWD, "/proc/thread-self/children")) return;
     for (const JobId job : std::exchange(keeperless_, {})) supervisor_.send(Emptied{.job = job});
 }
 

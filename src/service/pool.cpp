@@ -1,19 +1,14 @@
-// The process behind a pool. It holds no sandbox itself: each is a child's (spare.cpp), and all that it does
-// for a taker is to pass the connection on.
+#include "service/pool.hpp"
 
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include <cstring>
 #include <set>
 
 #include "service/detach.hpp"
 #include "service/door.hpp"
 #include "service/spare.hpp"
-#include "service/start.hpp"
-#include "service/terms.hpp"
 #include "supervisor/signals.hpp"
-#include "sys/text.hpp"
 
 namespace agentbox::service {
 namespace {
@@ -24,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr auto rest_after_take = 20ms;
 constexpr auto rest_after_answer = 1ms;
 constexpr auto rest_after_failure = 5s;
+constexpr auto patience_with_members = 1min;
 constexpr Duration longest_surplus = 1min;
 
 class Pool {
@@ -54,10 +50,9 @@ public:
             watch(wakeups);
             if (end_) break;
         }
-        members_.clear();  // the end of its link is each one's order to go
-        for (const pid_t child : children_) retry_on_eintr([&] { return waitpid(child, nullptr, 0); });
+        dismiss_members();
         if (starter_ != nullptr) throw Error(*end_);
-        if (stoppers_.empty()) door_->leave_last_words(*end_ + '\n');
+        if (stoppers_.empty()) door_->leave_last_words(*end_);
         door_.reset();
         for (control::Link& stopper : stoppers_)
             stopper.post(control::Outcome{{.reason = Reason::exited, .exit_code = 0}});
@@ -107,11 +102,7 @@ private:
             wakeups.on_readable(member.link.descriptor(), [this, &member] { listen_to(member); });
             if (member.state == State::warm) watch_expiry(member, wakeups);
         }
-        wakeups.on_readable(child_endings_.get(), [this] {
-            signalfd_siginfo unused{};
-            std::ignore = read(child_endings_.get(), &unused, sizeof unused);
-            for (pid_t child = 0; (child = waitpid(-1, nullptr, WNOHANG)) > 0;) children_.erase(child);
-        });
+        watch_children(wakeups);
         wakeups.on_readable(signals_.descriptor(), [this] {
             if (ends_a_process(signals_.next().value_or(0))) end_ = "it was told to end by a signal";
         });
@@ -120,6 +111,26 @@ private:
         if (const auto& lifetime = policy_.service.lifetime; lifetime && starter_ == nullptr) {
             wakeups.at(ready_at_ + *lifetime, [this, &lifetime] {
                 end_ = fmt::format("lifetime of {} reached; raise it with --lifetime", to_text(*lifetime));
+            });
+        }
+    }
+
+    void watch_children(Wakeups& wakeups) {
+        wakeups.on_readable(child_endings_.get(), [this] {
+            signalfd_siginfo unused{};
+            std::ignore = read(child_endings_.get(), &unused, sizeof unused);
+            for (pid_t child = 0; (child = waitpid(-1, nullptr, WNOHANG)) > 0;) children_.erase(child);
+        });
+    }
+
+    void dismiss_members() {
+        members_.clear();  // the end of its link is each one's order to go
+        auto next_kill = Clock::now() + patience_with_members;
+        for (Wakeups wakeups; !children_.empty(); wakeups.wait()) {
+            watch_children(wakeups);
+            wakeups.at(next_kill, [&] {
+                for (const pid_t child : children_) kill(child, SIGKILL);
+                next_kill += patience_with_members;
             });
         }
     }
@@ -233,49 +244,11 @@ private:
     std::list<control::Link> stoppers_;
 };
 
-/// Planning needs to know where things are, and the gate its proxies. The rest is the taker's to bring.
-bool is_of_use_to_a_pool(std::string_view name, const char* value) {
-    constexpr std::string_view names[] = {"PATH",    "HOME",    "TMPDIR",     "XDG_*",
-                                          "*_PROXY", "*_proxy", "AGENTBOX_ID"};
-    return matches_any(names, name) || (value[0] == '/' && access(value, F_OK) == 0);
-}
-
 }  // namespace
 
-void forget_callers_variables() {
-    char** kept = environ;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-        const char* equals = std::strchr(*entry, '=');
-        if (equals != nullptr && is_of_use_to_a_pool({*entry, equals}, equals + 1)) {
-            *kept++ = *entry;
-        } else {
-            explicit_bzero(*entry, std::strlen(*entry));
-        }
-    }
-    *kept = nullptr;
-}
-
-void start_pool(const std::string& name, PoolSize size, const Policy& wanted, const Host& host) {
-    constexpr uint64_t most_sandboxes = 256;
-    require_valid_name({Kind::pool, name});
-    require_no_prompt(wanted);
-    if (size.least == 0 || size.least > most_sandboxes)
-        fail("--size must lie between 1 and {}", most_sandboxes);
-    if (size.most == 0) size.most = std::min(4 * size.least, most_sandboxes);
-    if (size.most < size.least || size.most > most_sandboxes)
-        fail("--max-size must lie between --size and {}", most_sandboxes);
-    if (!wanted.network.published.empty())
-        fail("a pool's sandboxes cannot all listen at one port; drop --publish, or use 'agentbox start'");
-
-    // A taker's folder says where its command starts, and nothing else.
-    Policy policy = wanted;
-    if (const auto& here = host.current_folder) {
-        std::string& workspace = policy.workspace.path;
-        if (!workspace.starts_with('/') && !workspace.starts_with('~'))
-            workspace.insert(0, here->str() + '/');
-        for (std::string& file : policy.files) file = host.expand(file, *here).str();
-    }
-    detach([&](control::Link& starter) { Pool(name, size, policy, host, starter).live(); });
+void live_as_pool(const std::string& name, PoolSize size, const Policy& policy, const Host& host,
+                  control::Link& starter) {
+    Pool(name, size, policy, host, starter).live();
 }
 
 }  // namespace agentbox::service

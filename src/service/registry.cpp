@@ -109,6 +109,20 @@ Fd Registry::connect(const Address& address) const {
     return socket;
 }
 
+Fd Registry::reach(const Address& address) const {
+    Fd socket = connect(address);
+    if (!socket) fail_for_absence(address);
+    return socket;
+}
+
+void Registry::fail_for_absence(const Address& address) const {
+    const std::string_view noun = noun_for(address.kind);
+    if (const auto words = last_words(address)) fail("the {} {} has ended: {}", noun, address.name, *words);
+    fail("no {} named {} is running; {}", noun, address.name,
+         address.kind == Kind::pool ? "see 'agentbox pool list' and 'agentbox pool start'"
+                                    : "see 'agentbox ps' and 'agentbox start'");
+}
+
 /// Held from the look at a name to the change that depends on it.
 Fd Registry::lock() const {
     Fd held = open_at(folder_.get(), ".", O_RDONLY | O_DIRECTORY);

@@ -27,6 +27,9 @@ public:
 
     /// Empty if nobody listens there.
     Fd connect(const Address& address) const;
+    /// Throws if nobody does.
+    Fd reach(const Address& address) const;
+    [[noreturn]] void fail_for_absence(const Address& address) const;
     /// Throws if the name is taken.
     Fd listen(const Address& address) const;
     /// For the listener, before it closes.
@@ -34,7 +37,7 @@ public:
     /// Sorted. Some may be dead.
     std::vector<std::string> names(Kind kind) const;
 
-    /// Why one ended that nobody stopped, for whoever asks for it next.
+    /// One line on why one ended that nobody stopped, for whoever asks for it next.
     void leave_last_words(const Address& address, std::string_view text) const;
     std::optional<std::string> last_words(const Address& address) const;
     /// Removes what a dead one has left. Returns whether there was anything.

@@ -131,7 +131,9 @@ void RemoteCommand::judge(const Ending& ending) {
     try {
         if (setup_failure_) throw_failure(*setup_failure_);
     } catch (const Error& error) {
-        return refuse(error);
+        const bool is_full = setup_failure_->error == EAGAIN;
+        return refuse(is_full ? Error(fmt::format("{}; the sandbox is at its limit of --pids", error.what()))
+                              : error);
     }
     supervisor_->judge(ending, delivery_.value_or(Delivery{.is_truncated = true}), limits_, command().front(),
                        result_);

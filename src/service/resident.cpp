@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <span>
+
 #include "service/detach.hpp"
 #include "supervisor/run.hpp"
 
@@ -88,8 +90,7 @@ void Resident::hear_of_ready() {
 }
 
 void Resident::watch(Wakeups& wakeups) {
-    // A guest's own processes are there even when no command's are.
-    supervisor_->watch(wakeups, !live_jobs_.empty() || supervisor_->plan().has_guest());
+    supervisor_->watch(wakeups, !live_jobs_.empty());
     for (RemoteCommand& command : commands_) command.watch(wakeups);
     drain_.watch(wakeups);
     farewells_.watch(wakeups);
@@ -194,8 +195,11 @@ void Resident::give_own_verdict() {
 
 void Resident::say_goodbye() {
     const std::vector<std::string> lines = notices_.take();
-    if (stoppers_.empty() && tie_ == Tie::none)
-        door_->leave_last_words(fmt::format("{}\n", fmt::join(lines, "\n")));
+    if (stoppers_.empty() && tie_ == Tie::none) {
+        constexpr size_t most_last_lines = 5;
+        door_->leave_last_words(
+            fmt::to_string(fmt::join(std::span(lines).last(std::min(lines.size(), most_last_lines)), "; ")));
+    }
     door_.reset();
     for (control::Link& stopper : stoppers_) {
         for (const std::string& line : lines) stopper.post(control::Notice{line});

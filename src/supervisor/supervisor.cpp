@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 constexpr auto patience_with_init = 5000ms;
 constexpr auto patience_with_guest = 30'000ms;
 constexpr auto patience_past_a_limit = 250ms;
+constexpr auto census_interval = 1s;
 constexpr size_t most_waiting_signals = 256;
 
 }  // namespace
@@ -35,7 +36,7 @@ bool Supervisor::is_over() const {
     return totals_ || sandbox_.channel().has_ended() || (give_up_at_ && Clock::now() >= *give_up_at_);
 }
 
-void Supervisor::watch(Wakeups& wakeups, bool has_processes) {
+void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
     check_limits();
     Channel& init = sandbox_.channel();
     init.watch_backlog(wakeups);
@@ -48,8 +49,18 @@ void Supervisor::watch(Wakeups& wakeups, bool has_processes) {
     brokers_.remove_if([](const Broker& broker) { return broker.descriptor() < 0; });
     for (Broker& broker : brokers_) wakeups.on_readable(broker.descriptor(), [&broker] { broker.answer(); });
     if (give_up_at_) return;
-    if (has_processes) monitor_->watch(wakeups);
+    if (expects_processes) next_census_ = Clock::now() + census_interval;
+    if (next_census_) monitor_->watch(wakeups);
+    if (next_census_ && !expects_processes) wakeups.at(*next_census_, [this] { take_census(); });
     for (const auto& feature : features_) feature->watch(wakeups);
+}
+
+/// That no process is left is init's word, so we look before we stop watching the limits.
+void Supervisor::take_census() {
+    const pid_t init = sandbox_.init_pid();
+    next_census_ = Clock::now() + census_interval;
+    if (!plan_.has_guest() && read_file(AT_FDCWD, fmt::format("/proc/{0}/task/{0}/children", init)) == "")
+        next_census_.reset();
 }
 
 void Supervisor::hear(Channel::Received received) {

@@ -56,7 +56,7 @@ public:
     bool is_paused() const { return is_paused_; }
 
     /// One turn of the event loop. An empty sandbox needs no watch on its limits.
-    void watch(Wakeups& wakeups, bool has_processes = true);
+    void watch(Wakeups& wakeups, bool expects_processes = true);
     /// Starts the clock of `record_usage`. An early sandbox's features, prepared by now, get attached.
     void wake();
     /// Init reads it only once every wall stands. `streams` become the sandbox's user's.
@@ -92,6 +92,7 @@ private:
     void add_broker(std::vector<Fd> descriptors);
     void attach();
     void check_limits();
+    void take_census();
     void end_hold();
     Consumption take_new_refusals();
 
@@ -113,6 +114,7 @@ private:
     bool is_ready_ = false;
     bool is_paused_ = false;
     std::optional<Clock::time_point> give_up_at_;  ///< set once init has been told to end everything
+    std::optional<Clock::time_point> next_census_ = start_;  ///< empty while no process is there
     std::function<void()> on_end_while_held_;
 };
 
