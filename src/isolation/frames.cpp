@@ -148,6 +148,7 @@ std::optional<FrameStream::Frame> FrameStream::receive_frame() {
                                                        partial_.descriptors, MSG_DONTWAIT);
         bytes.resize(held + std::max<ssize_t>(count, 0));
         if (count < 0 && errno == EAGAIN) break;
+        if (count < 0 && errno != ECONNRESET) throw SystemError("receive a message", errno);
         ended_ = count <= 0;
     }
     return std::nullopt;

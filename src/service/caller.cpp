@@ -19,6 +19,18 @@ public:
 
     void run() {
         send_request();
+        try {
+            see_through();
+        } catch (const SystemError& error) {
+            attendant_.release_terminal();
+            set_killed(SIGKILL);
+            tell(result_.error.emplace(
+                fmt::format("the command was killed, perhaps after it had run: {}", error.what())));
+        }
+    }
+
+private:
+    void see_through() {
         for (Wakeups wakeups; !has_ended() && !attendant_.delivery().aborted_by; attendant_.check_output()) {
             attendant_.watch_streams(wakeups);
             server_.watch_backlog(wakeups);
@@ -39,7 +51,6 @@ public:
         tell(result_.error.emplace("the sandbox's supervisor was killed"));
     }
 
-private:
     void send_request() {
         control::Exec request{{call_.command}, call_.settings, call_.profiles};
         for (char** entry = environ; *entry != nullptr; ++entry) {

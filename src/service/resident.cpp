@@ -46,10 +46,17 @@ void Resident::live() {
     try {
         launch(policy_, host_, oversight_, label_, *this, result_);
     } catch (const std::exception& error) {
-        set_refused(result_, error);
-        if (ready_at_) notice(error.what());
+        if (ready_at_) {
+            notice(set_abandoned(result_, error));
+        } else {
+            set_refused(result_, error);
+        }
     }
     supervisor_ = nullptr;
+    while (!commands_.empty()) {
+        set_abandoned(commands_.front().result(), Error("its supervisor failed"));
+        answer(commands_.begin());
+    }
     oversight_.end(label_, result_);
     if (ready_at_) return say_goodbye();
     for (const std::string& line : notices_.take()) starter_.post(control::Notice{line});

@@ -61,21 +61,24 @@ private:
         const auto meanwhile = [&](Wakeups& wakeups) {
             if (!supervisor.is_over()) watch(wakeups);
         };
-        if (command_->start(supervisor, protocol::sole_job, terms, oversight_, meanwhile)) {
-            turn_until([] { return false; });
-            supervisor.conclude();
-            command_->note_sandbox_ended();
-            supervisor.record_usage(result);
-            wait_for_delivery();
-            command_->judge(supervisor.ending());
-            supervisor.finish(result);
-        } else {
-            supervisor.end();
-            turn_until([] { return false; });
-            supervisor.conclude();
-            supervisor.finish(result);
+        if (!command_->start(supervisor, protocol::sole_job, terms, oversight_, meanwhile)) return answer();
+        try {
+            see_through(supervisor, result);
+        } catch (const std::exception& error) {
+            if (!supervisor.abandon()) throw;
+            notice(set_abandoned(result, error));
         }
         answer();
+    }
+
+    void see_through(Supervisor& supervisor, Result& result) {
+        turn_until([] { return false; });
+        supervisor.conclude();
+        command_->note_sandbox_ended();
+        supervisor.record_usage(result);
+        wait_for_delivery();
+        command_->judge(supervisor.ending());
+        supervisor.finish(result);
     }
 
     void hear(Channel::Received received) override {

@@ -1,5 +1,7 @@
 #include "supervisor/launch.hpp"
 
+#include <csignal>
+
 #include "host/remedy.hpp"
 #include "sys/text.hpp"
 
@@ -38,6 +40,12 @@ std::unique_ptr<Cgroup> make_cgroup(const Policy& policy, const std::string& id,
     host.cgroup_limits_cpu = cgroup->offers("cpu");
     host.cgroup_limits_io = cgroup->offers("io");
     return cgroup;
+}
+
+std::string with_remedy(const std::exception& error) {
+    const auto* failed_call = dynamic_cast<const SystemError*>(&error);
+    const std::string remedy = failed_call != nullptr ? remedy_for(*failed_call) : "";
+    return fmt::format("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
 }
 
 }  // namespace
@@ -85,8 +93,7 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
             }
         }
     } catch (const SystemError& error) {
-        const std::string remedy = remedy_for(error);
-        fail("{}{}{}", error.what(), remedy.empty() ? "" : "; ", remedy);
+        throw Error(with_remedy(error));
     }
 }
 
@@ -94,6 +101,15 @@ void set_refused(Result& result, const std::exception& error) {
     result.reason = Reason::setup_error;
     result.exit_code = exit_code::refused;
     result.error = error.what();
+}
+
+const std::string& set_abandoned(Result& result, const std::exception& error) {
+    result.reason = Reason::signaled;
+    result.signal = SIGKILL;
+    result.exit_code = exit_code::killed;
+    result.truncated = true;
+    return result.error.emplace(
+        fmt::format("the sandbox was killed, perhaps after the command had run: {}", with_remedy(error)));
 }
 
 }  // namespace agentbox

@@ -16,5 +16,8 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
 
 /// Makes `result` say that the command never ran.
 void set_refused(Result& result, const std::exception& error);
+/// For a failure of our own once the command may have run. That is no refusal, since a caller who is told
+/// that the command never ran may run it again. Gives the message.
+const std::string& set_abandoned(Result& result, const std::exception& error);
 
 }  // namespace agentbox

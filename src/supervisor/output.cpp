@@ -80,7 +80,8 @@ bool OutputRelay::move_once() {
     if (!block_) block_ = std::make_unique_for_overwrite<char[]>(block_size);
     const ssize_t count = read(source_.get(), block_.get(), std::clamp<uint64_t>(room, 1, block_size));
     if (count <= 0) {
-        if (count == 0 || errno != EAGAIN) source_.reset();
+        if (count < 0 && errno != EAGAIN) stop(errno);
+        if (count == 0) source_.reset();
         if (left_to_drain_) leftover_ = std::move(source_);
         return false;
     }

@@ -27,20 +27,13 @@ public:
         Spawn spawn{command_, plan.environment, plan.start_folder.str()};
         const std::vector<int> descriptors = attendant.streams().describe(spawn);
         supervisor.spawn(std::move(spawn), descriptors);
-        attendant.streams().close_inner_ends();
-        for (Wakeups wakeups; !supervisor.is_over(); attendant.check_output()) {
-            if (!supervisor.holds_streams()) attendant.watch_streams(wakeups);
-            supervisor.watch(wakeups);
-            if (!supervisor.is_ending()) attendant.watch_signals_and_clock(wakeups);
-            wakeups.wait();
+        try {
+            see_through(supervisor, attendant);
+        } catch (const std::exception& error) {
+            if (!supervisor.abandon()) throw;
+            attendant.release_terminal();
+            notice(set_abandoned(result_, error));
         }
-
-        supervisor.conclude();
-        supervisor.leave_to_exit();
-        supervisor.record_usage(result_);
-        supervisor.judge(supervisor.ending(), attendant.finish(), plan.limits.wanted, command_.front(),
-                         result_);
-        supervisor.finish(result_);
     }
 
     void hear(Channel::Received received) override {
@@ -64,6 +57,23 @@ public:
     }
 
 private:
+    void see_through(Supervisor& supervisor, Attendant& attendant) {
+        attendant.streams().close_inner_ends();
+        for (Wakeups wakeups; !supervisor.is_over(); attendant.check_output()) {
+            if (!supervisor.holds_streams()) attendant.watch_streams(wakeups);
+            supervisor.watch(wakeups);
+            if (!supervisor.is_ending()) attendant.watch_signals_and_clock(wakeups);
+            wakeups.wait();
+        }
+
+        supervisor.conclude();
+        supervisor.leave_to_exit();
+        supervisor.record_usage(result_);
+        supervisor.judge(supervisor.ending(), attendant.finish(), supervisor.plan().limits.wanted,
+                         command_.front(), result_);
+        supervisor.finish(result_);
+    }
+
     void signal(int number, Audience audience) override { supervisor_->signal({number, audience}); }
     void kill(const Delivery& cause) override { supervisor_->end(cause); }
     bool has_ended() const override { return supervisor_->is_ending(); }

@@ -70,8 +70,8 @@ void Supervisor::hear(Channel::Received received) {
         (waited != nullptr && WIFSTOPPED(waited->status))) {
         tenant_.hear(std::move(received));
     } else if (const auto* ready = std::get_if<Ready>(&message); ready != nullptr && !is_ready_) {
-        sandbox_.accept(*ready, std::move(received.descriptors));
         is_ready_ = true;
+        sandbox_.accept(*ready, std::move(received.descriptors));
         if (!is_early_) attach();
         tenant_.hear_of_ready();
     } else if (std::holds_alternative<Listening>(message) && (brokers_.empty() || !plan_.has_namespaces())) {
@@ -189,6 +189,18 @@ void Supervisor::conclude() {
                           totals.processes_killed);
     if (!ending_.limit && consumption().broke_memory) ending_.limit = Reason::memory;
     if (!ending_.limit && consumption().broke_cpu_time) ending_.limit = Reason::cpu_time;
+}
+
+bool Supervisor::abandon() {
+    brokers_.clear();
+    sandbox_.kill_and_wait();
+    // Init goes on to the command once it has sent Ready, whether or not we have heard it.
+    bool has_stood = is_ready_;
+    while (const auto received = sandbox_.channel().receive()) {
+        if (std::holds_alternative<SetupFailed>(received->message)) return false;
+        has_stood |= std::holds_alternative<Ready>(received->message);
+    }
+    return has_stood && !setup_failure_;
 }
 
 void Supervisor::leave_to_exit() {

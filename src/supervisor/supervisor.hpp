@@ -68,6 +68,8 @@ public:
 
     /// Once it is over: makes sure of that. Throws if it never stood.
     void conclude();
+    /// After a failure of our own: kills everything, and says whether the command may have run.
+    bool abandon();
     /// Spares a process that is about to exit the wait for init.
     void leave_to_exit();
     /// How the sole job ended, and the limit that ended the sandbox.
