@@ -5,6 +5,8 @@ import os
 
 import pytest
 from changes_support import both_modes, changes, tree
+from harness import require
+from test_microvm import EMULATED, kernel  # noqa: F401
 
 
 class Named:
@@ -199,6 +201,25 @@ for count in itertools.count(1):
         first, last = (int(line) for line in lines if line[1:].isdigit())
         assert first - last in (0, 1)
         named.out(f'while [ "$(head -1 z)" -le {first} ]; do sleep 0.01; done')
+
+
+@pytest.mark.parametrize("isolation", ["gvisor", "microvm"])
+def test_a_guests_files_are_copied_and_applied_while_it_lives(user_box, start, isolation, request):
+    box = user_box
+    flags = ["--isolation", isolation]
+    if isolation == "microvm":
+        flags += [*EMULATED, "--set", f"microvm.kernel={request.getfixturevalue('kernel')}"]
+    else:
+        require("runsc")
+    named = start(box, *flags)
+    named.cp(box.write(box.outside / "given", "1\n"), "box:")
+    changes(box, "apply", "box")
+    named.out("echo 2 | tee -a given > /tmp/log")
+    changes(box, "apply", "box")
+    named.cp("box:/tmp/log", box.outside)
+    assert ((box.project / "given").read_text(), (box.outside / "log").read_text()) == ("1\n2\n", "2\n")
+    if isolation == "microvm":
+        assert named.out("agentbox run -p low cat given") == "1\n2\n"
 
 
 def test_an_empty_workspace_is_listed_but_never_applied(user_box, start):
