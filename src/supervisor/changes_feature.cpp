@@ -109,13 +109,13 @@ private:
     /// Its thread gets its own plan and descriptors: after an error, the sandbox is destroyed before we are.
     void open_desk() {
         const auto copy = [](const Fd& folder) { return Fd(fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)); };
-        const auto files = std::make_shared<LiveFiles>(
-            LiveFiles{*plan_,
-                      policy_,
-                      host_,
-                      baseline_ ? &*baseline_ : nullptr,
-                      copy(handles_->workspace_writes),
-                      {copy(handles_->workspace), copy(handles_->tmp), copy(handles_->home)}});
+        const auto files = std::make_shared<LivingWorkspace>(
+            LivingWorkspace{*plan_,
+                            policy_,
+                            host_,
+                            baseline_ ? &*baseline_ : nullptr,
+                            copy(handles_->workspace_writes),
+                            {copy(handles_->workspace), copy(handles_->tmp), copy(handles_->home)}});
         desk_.emplace([files](int client, const FileDesk::Pause& pause) { files->serve(client, pause); },
                       [this](bool is_wanted) { controls_->pause(is_wanted); });
     }

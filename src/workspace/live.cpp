@@ -20,7 +20,7 @@ bool are_alike(const Changes& first, const Changes& second) {
 /// One request for the changes.
 class Snapshotter {
 public:
-    Snapshotter(const LiveFiles& live, Kind kind)
+    Snapshotter(const LivingWorkspace& live, Kind kind)
         : live_(live),
           kind_(kind),
           limits_(with_one_run_fitting_the_store(live.policy.changes)),
@@ -106,7 +106,7 @@ private:
         if (folder_) remove_tree(AT_FDCWD, std::exchange(folder_, {})->str());
     }
 
-    const LiveFiles& live_;
+    const LivingWorkspace& live_;
     Kind kind_;
     ChangesPolicy limits_;
     Tree writes_;
@@ -116,7 +116,7 @@ private:
     std::string obstacle_;
 };
 
-LiveReply copy_out(const LiveFiles& live, const LiveRequest& request) {
+LiveReply copy_out(const LivingWorkspace& live, const LiveRequest& request) {
     const PlannedExport planned =
         plan_copy_out(request.inside, request.on_host, live.plan, live.policy, live.host);
     const bool has_mounts = live.plan.has_namespaces();
@@ -132,7 +132,7 @@ LiveReply copy_out(const LiveFiles& live, const LiveRequest& request) {
     return {.notices = describe_holds(outcome.selection.held), .is_whole = outcome.is_whole};
 }
 
-LiveReply copy_in(const LiveFiles& live, const LiveRequest& request) {
+LiveReply copy_in(const LivingWorkspace& live, const LiveRequest& request) {
     Import planned = plan_import(request.on_host, live.plan, live.policy, live.host);
     return {.manifest = encode_listing({}, std::move(planned.entries)),
             .folder = planned.folder.str(),
@@ -142,7 +142,7 @@ LiveReply copy_in(const LiveFiles& live, const LiveRequest& request) {
 
 }  // namespace
 
-void LiveFiles::serve(int connection, const Pause& pause) const {
+void LivingWorkspace::serve(int connection, const Pause& pause) const {
     try {
         const LiveRequest request = receive_request(connection);
         if (request.kind == Kind::copy_out) return send_reply(connection, copy_out(*this, request));

@@ -9,7 +9,7 @@ namespace agentbox {
 
 /// The files of a sandbox whose processes are running. They race every look that we take, so all is reached
 /// by descriptor and without symlinks, and what is applied is what was reviewed.
-struct LiveFiles {
+struct LivingWorkspace {
     Plan plan;
     const Policy& policy;
     const Host& host;

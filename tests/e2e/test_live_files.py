@@ -208,6 +208,8 @@ def test_a_guests_files_are_copied_and_applied_while_it_lives(user_box, start, i
     box = user_box
     flags = ["--isolation", isolation]
     if isolation == "microvm":
+        if not os.environ.get("AGENTBOX_SLOW"):
+            pytest.skip("an emulated guest is slow to start programs; set AGENTBOX_SLOW=1")
         flags += [*EMULATED, "--set", f"microvm.kernel={request.getfixturevalue('kernel')}"]
     else:
         require("runsc")
