@@ -28,6 +28,7 @@ constexpr std::pair<const char*, const char*> kernel_settings[] = {
     {"fs/protected_symlinks", "1"},
     {"fs/protected_hardlinks", "1"},
     {"vm/oom_dump_tasks", "0"},
+    {"vm/overcommit_memory", "1"},  // as with any other isolation, memory counts when it is used
     {"net/ipv4/ip_unprivileged_port_start", "0"},  // the gate's doors, which the relay opens
 };
 
