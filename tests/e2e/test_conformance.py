@@ -76,7 +76,8 @@ def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, 
         (echo >> $f) && written="$written ${{f#$HOME}}"
     done; echo written=${{written# }}
     unshare -U true; echo unshare=$?; mkdir d; echo denied=$?; echo files=$(ulimit -n); echo fds=$(ls /proc/self/fd)
-    echo listed=$(ls -l {shown} | cut -c-10)"""
+    echo listed=$(ls -l {shown} | cut -c-10)
+    echo memory=$(for p in self 1; do (: < /proc/$p/mem) && echo open || echo closed; done)"""
     flags = ["--ro", shown.parent, "-e", "KEPT", "--cpus", "1", "--set", "limits.open_files=99"]
     flags += ["--set", "syscalls.deny=mkdir"]
     result = shell(box, wall, script, *flags, env={"KEPT": "kept", "DROPPED": "dropped"}, umask=0o027)
@@ -86,7 +87,7 @@ def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, 
     assert got == {
         "caps": "0" * 16, "host": "agentbox", "mask": "0027", "cpus": "1", "hidden": "", "shown": "shown",
         "env": "kept", "written": "/tmp/x /dev/shm/x /x x", "unshare": "1", "denied": "1", "files": "99",
-        "fds": "0 1 2 3", "listed": "-rw-r--r--",
+        "fds": "0 1 2 3", "listed": "-rw-r--r--", "memory": "open closed",
     }  # fmt: skip
     layers = result["layers"]
     assert result["isolation"] == isolation and layers["namespaces"] and layers["seccomp"]

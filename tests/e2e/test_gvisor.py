@@ -66,6 +66,16 @@ def test_every_part_of_runsc_is_confined_and_the_commands_sockets_are_not_the_ho
     assert run.returncode == 0
 
 
+def test_the_command_cannot_open_the_link_or_the_kernels_extra_devices(user_box):
+    code = """import errno, glob, os, stat
+for path in glob.glob("/proc/1/task/*/fd/*"):
+    if stat.S_ISSOCK(os.stat(path).st_mode):
+        try: os.open(path, os.O_RDWR); print("opened")
+        except OSError as error: print(errno.errorcode[error.errno])
+print(os.path.exists("/dev/fuse") or os.path.exists("/dev/net"))"""
+    assert set(user_box.python(code, GVISOR).stdout.split()) - {"ENXIO"} == {"False"}
+
+
 def test_a_frozen_guest_holds_up_neither_the_timeout_nor_the_end(user_box):
     with user_box.start(GVISOR, "--timeout", "5", "sh", "-c", "echo up; sleep 100") as run:
         assert run.stdout.readline() == "up\n"

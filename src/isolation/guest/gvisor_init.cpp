@@ -4,6 +4,8 @@
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 
+#include <cstdio>
+
 #include "isolation/guest/entry.hpp"
 #include "isolation/guest/guest_init.hpp"
 #include "isolation/guest/user_namespace.hpp"
@@ -33,7 +35,7 @@ constexpr const char* files_of_most_programs[] = {"/bin/sh",
 /// So that the command can neither write there nor change that.
 void give_away(const std::string& path) {
     constexpr uid_t nobody = 65534;
-    if (chmod(path.c_str(), 0755) < 0 && errno == ENOENT) return;
+    check(chmod(path.c_str(), 0755), "protect", path);
     check(chown(path.c_str(), nobody, nobody), "protect", path);
 }
 
@@ -64,8 +66,11 @@ public:
     void enter(Plan& plan) override {
         most_tasks_ = plan.limits.wanted.pids;
         mend_statx();
+        for (const char* unwanted : {"/dev/fuse", "/dev/net/tun", "/dev/net"}) {
+            if (remove(unwanted) < 0 && errno != ENOENT) throw SystemError("remove", errno, unwanted);
+        }
         // It is a filesystem in memory, from which whatever the command wrote there could be executed.
-        for (const char* path : {"/dev", "/dev/net"}) give_away(path);
+        give_away("/dev");
         // runsc sees the sandbox's user as root, and so do we. This gives the files their owner back.
         enter_user_namespace(plan.identity.inside);
     }
