@@ -11,6 +11,160 @@ namespace {
 
 using namespace std::chrono_literals;
 
+<<<<<<< ours
+=======
+[[noreturn]] void fail_for_absence(const Registry& registry, const Address& address) {
+    const std::string_view noun = noun_for(address.kind);
+    if (const auto words = registry.last_words(address))
+        fail("the {} {} has ended: {}", noun, address.name, fmt::join(split(*words, '\n'), "; "));
+    fail("no {} named {} is running; {}", noun, address.name,
+         address.kind == Kind::pool ? "see 'agentbox pool list' and 'agentbox pool start'"
+                                    : "see 'agentbox ps' and 'agentbox start'");
+}
+
+control::Link connect(const Address& address) {
+    const Registry registry;
+    Fd socket = registry.connect(address);
+    if (!socket) fail_for_absence(registry, address);
+    return control::Link(std::move(socket));
+}
+
+/// One command, from the caller's side of the control socket.
+class Caller final : private Attendant::Line {
+public:
+    Caller(const Address& address, const Call& call, Result& result)
+        : address_(address),
+          call_(call),
+          result_(result),
+          server_(connect(address)),
+          attendant_(*this, call.signals, call.streams, result) {}
+
+    void run() {
+        send_request();
+        for (Wakeups wakeups; !has_ended() && !attendant_.delivery().aborted_by; attendant_.check_output()) {
+            attendant_.watch_streams(wakeups);
+            server_.watch_backlog(wakeups);
+            wakeups.on_readable(server_.descriptor(), [this] {
+                while (auto received = server_.receive()) hear(std::move(*received));
+            });
+            attendant_.watch_signals_and_clock(wakeups);
+            if (!is_cancelled_) wakeups.on_readable(call_.cancel, [this] { cancel(); });
+            wakeups.wait();
+        }
+        // Closing the connection is all that the server needs to hear, and it may be too busy to answer.
+        if (const auto signal = attendant_.delivery().aborted_by) return set_killed(*signal);
+        if (has_started_) deliver_and_wait();
+        if (has_outcome_) return;
+        if (!has_started_)
+            fail("the {} {} ended before the command started", noun_for(address_.kind), address_.name);
+        set_killed(SIGKILL);
+        tell(result_.error.emplace("the sandbox's supervisor was killed"));
+    }
+
+private:
+    void send_request() {
+        control::Exec request{{call_.command}, call_.settings, call_.profiles};
+        for (char** entry = environ; *entry != nullptr; ++entry) {
+            const std::string_view text = *entry;
+            const size_t equals = text.find('=');
+            if (equals == std::string_view::npos) continue;
+            if (is_needed(text.substr(0, equals)) || is_in_command(text.substr(equals + 1)))
+                request.callers_variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+        }
+        request.result_file = call_.result_file;
+        request.is_reported = result_.is_reported;
+        if (address_.kind == Kind::pool) server_.post(control::Take{}, {STDERR_FILENO});
+        const std::unique_ptr<char, decltype(&free)> folder(getcwd(nullptr, 0), free);
+        if (folder) request.callers_folder = Path(folder.get());
+        const std::vector<int> streams = attendant_.streams().describe(request.spawn);
+        server_.post(std::move(request), streams);
+        attendant_.streams().close_inner_ends();
+    }
+
+    /// Such a value crosses anyway, and its name tells the audit log whether it is a secret.
+    bool is_in_command(std::string_view value) const {
+        return any_of(call_.command,
+                      [&](const std::string& word) { return word.find(value) != std::string::npos; });
+    }
+
+    /// A pool plans and fetches credentials with the taker's variables. A named sandbox has done both.
+    bool is_needed(std::string_view variable) const {
+        return address_.kind == Kind::pool || variable == "TERM" ||
+               any_of(call_.settings, [&](const PlacedSetting& placed) {
+                   const auto* names = std::get_if<List>(&placed.setting.value);
+                   return placed.setting.key == "environment.pass" && names != nullptr &&
+                          contains(*names, variable);
+               });
+    }
+
+    void hear(control::Link::Received received) {
+        control::Message& message = received.message;
+        if (const auto* started = std::get_if<control::Started>(&message)) {
+            has_started_ = true;
+            attendant_.start_clock(started->timeout);
+            attendant_.start_streams(started->most_output);
+        } else if (std::holds_alternative<protocol::TerminalOpened>(message)) {
+            attendant_.hear_of_terminal(std::move(received.descriptors));
+        } else if (std::holds_alternative<control::Suspended>(message)) {
+            attendant_.hear_of_stop();
+        } else if (std::holds_alternative<control::Ended>(message)) {
+            has_command_ended_ = true;
+        } else if (const auto* news = std::get_if<control::Notice>(&message)) {
+            tell(news->line);
+        } else if (auto* outcome = std::get_if<control::Outcome>(&message)) {
+            outcome->result.captured_stdout = std::move(result_.captured_stdout);
+            outcome->result.captured_stderr = std::move(result_.captured_stderr);
+            result_ = std::move(outcome->result);
+            has_outcome_ = true;
+        } else if (const auto* refused = std::get_if<control::Refused>(&message)) {
+            throw Error(refused->reason);
+        }
+    }
+
+    void deliver_and_wait() {
+        const Delivery& delivery = attendant_.finish();
+        server_.post(control::Delivered{delivery}, attendant_.streams().still_held());
+        for (Wakeups wakeups; !has_outcome_ && !server_.has_ended(); wakeups.wait()) {
+            server_.watch_backlog(wakeups);
+            wakeups.on_readable(server_.descriptor(), [this] {
+                while (auto received = server_.receive()) hear(std::move(*received));
+            });
+        }
+    }
+
+    void cancel() {
+        is_cancelled_ = true;
+        kill({.aborted_by = SIGKILL});
+    }
+
+    void set_killed(int signal) {
+        result_.reason = Reason::signaled;
+        result_.signal = signal;
+        result_.exit_code = exit_code::signal_base + signal;
+    }
+
+    void tell(std::string_view line) const { call_.on_notice ? call_.on_notice(line) : notice(line); }
+
+    void signal(int number, protocol::Audience audience) override {
+        // Under `run` the command inherits what we ignore. Here it does not, so it must not hear of it.
+        if (audience == protocol::Audience::group && ends_a_process(number) && is_ignored(number)) return;
+        server_.post_unless_behind(protocol::Signal{number, audience});
+    }
+    void kill(const Delivery& cause) override { server_.post(control::Kill{cause}); }
+    bool has_ended() const override { return has_command_ended_ || has_outcome_ || server_.has_ended(); }
+
+    const Address& address_;
+    const Call& call_;
+    Result& result_;
+    control::Link server_;
+    Attendant attendant_;
+    bool has_started_ = false;
+    bool is_cancelled_ = false;
+    bool has_command_ended_ = false;
+    bool has_outcome_ = false;
+};
+
+>>>>>>> theirs
 bool becomes_readable(int descriptor, std::chrono::milliseconds patience) {
     pollfd readable{descriptor, POLLIN, 0};
     return retry_on_eintr([&] { return poll(&readable, 1, static_cast<int>(patience.count())); }) > 0;

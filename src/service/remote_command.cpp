@@ -1,5 +1,6 @@
 #include "service/remote_command.hpp"
 
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 namespace agentbox::service {
@@ -22,6 +23,14 @@ RemoteCommand::RemoteCommand(control::Link client, control::Exec request, std::v
       streams_(std::move(streams)),
       result_(std::move(result)) {
     result_.is_reported = request_.is_reported;
+}
+
+void RemoteCommand::introduce_to(Oversight& oversight) const {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    getsockopt(client_.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    oversight.introduce(result_.id,
+                        {peer.pid, request_.callers_folder, request_.callers_variables, request_.settings});
 }
 
 bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversight& oversight,

@@ -13,6 +13,7 @@ public:
     RemoteCommand(control::Link client, control::Exec request, std::vector<Fd> streams, Result result);
 
     const control::Exec& request() const { return request_; }
+    void introduce_to(Oversight& oversight) const;
     const std::vector<std::string>& command() const { return request_.spawn.arguments; }
     Result& result() { return result_; }
     protocol::JobId job() const { return job_; }

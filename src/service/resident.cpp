@@ -64,6 +64,7 @@ void Resident::live() {
 }
 
 void Resident::occupy(Supervisor& supervisor) {
+    oversight_.announce(supervisor.plan(), label_, result_);
     supervisor_ = &supervisor;
     for (Wakeups wakeups; !supervisor.is_over();) {
         watch(wakeups);
@@ -152,6 +153,7 @@ void Resident::serve(control::Link& client, control::Link::Received request) {
         result.id = new_result().id;
         commands_.emplace_back(std::move(client), std::move(*exec), std::move(request.descriptors),
                                std::move(result));
+        commands_.back().introduce_to(oversight_);
     } else if (std::holds_alternative<control::Files>(request.message) && request.descriptors.size() == 1) {
         if (!ready_at_) fail("the sandbox {} is still starting", description_.name);
         Fd& connection = request.descriptors.front();

@@ -152,6 +152,7 @@ private:
         result_.profile = policy_.name;
         result_.isolation = name_of(policy_.isolation);
         command_.emplace(std::move(client), std::move(*exec), std::move(request->descriptors), result_);
+        command_->introduce_to(oversight_);
         return true;
     }
 
