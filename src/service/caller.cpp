@@ -56,19 +56,24 @@ private:
         for (char** entry = environ; *entry != nullptr; ++entry) {
             const std::string_view text = *entry;
             const size_t equals = text.find('=');
-            if (equals != std::string_view::npos && is_needed(text.substr(0, equals)))
+            if (equals == std::string_view::npos) continue;
+            if (is_needed(text.substr(0, equals)) || is_in_command(text.substr(equals + 1)))
                 request.callers_variables.emplace(text.substr(0, equals), text.substr(equals + 1));
         }
         request.result_file = call_.result_file;
         request.is_reported = result_.is_reported;
-        if (address_.kind == Kind::pool) {
-            server_.post(control::Take{}, {STDERR_FILENO});
-            const std::unique_ptr<char, decltype(&free)> folder(getcwd(nullptr, 0), free);
-            if (folder) request.callers_folder = Path(folder.get());
-        }
+        if (address_.kind == Kind::pool) server_.post(control::Take{}, {STDERR_FILENO});
+        const std::unique_ptr<char, decltype(&free)> folder(getcwd(nullptr, 0), free);
+        if (folder) request.callers_folder = Path(folder.get());
         const std::vector<int> streams = attendant_.streams().describe(request.spawn);
         server_.post(std::move(request), streams);
         attendant_.streams().close_inner_ends();
+    }
+
+    /// Such a value crosses anyway, and its name tells the audit log whether it is a secret.
+    bool is_in_command(std::string_view value) const {
+        return any_of(call_.command,
+                      [&](const std::string& word) { return word.find(value) != std::string::npos; });
     }
 
     /// A pool plans and fetches credentials with the taker's variables. A named sandbox has done both.

@@ -1,7 +1,8 @@
 #include "service/remote_command.hpp"
 
-#include <sys/socket.h>
 #include <sys/wait.h>
+
+#include "service/registry.hpp"
 
 namespace agentbox::service {
 namespace {
@@ -26,11 +27,8 @@ RemoteCommand::RemoteCommand(control::Link client, control::Exec request, std::v
 }
 
 void RemoteCommand::introduce_to(Oversight& oversight) const {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    getsockopt(client_.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    oversight.introduce(result_.id,
-                        {peer.pid, request_.callers_folder, request_.callers_variables, request_.settings});
+    oversight.introduce(result_.id, {peer_of(client_.descriptor()).pid, request_.callers_folder,
+                                     request_.callers_variables, request_.settings});
 }
 
 bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversight& oversight,
