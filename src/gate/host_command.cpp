@@ -46,7 +46,7 @@ HostCommand::~HostCommand() {
 
 /// It is over when the process ends, not when the pipe does: it may leave a daemon that holds the pipe.
 void HostCommand::watch(Wakeups& wakeups, const std::function<void()>& on_end) {
-    if (!process_) failure_ = "cannot be watched; raise 'ulimit -n'";
+    if (!process_) failure_.emplace("cannot be watched; raise 'ulimit -n'");
     if (failure_) return wakeups.at(Clock::now(), on_end);
     wakeups.on_readable(pipe_.get(), [this] { read_output(); });
     wakeups.on_readable(process_.get(), [this, on_end] {
@@ -70,7 +70,7 @@ void HostCommand::read_output() {
 void HostCommand::reap() {
     has_ended_ = true;
     int status = 0;
-    if (retry_on_eintr([&] { return waitpid(child_, &status, 0); }) < 0) failure_ = "was reaped by another";
+    if (retry_on_eintr([&] { return waitpid(child_, &status, 0); }) < 0) failure_.emplace("cannot be waited for");
     if (failure_) return;
     if (WIFSIGNALED(status)) {
         failure_ = fmt::format("was ended by signal {}", WTERMSIG(status));

@@ -57,6 +57,7 @@ void Recorder::end(const StartFacts& facts, const audit::Redactor& redactor, Res
     if (at_start) return note_gap(result, "this run", *at_start);
 
     const Failure failure = try_append("end", end_record(result, redactor));
+    folder_.reset();  // a named sandbox may outlive it
     if (!failure) return;
     note_gap(result, "the end of this run", *failure);
     if (!policy_.required) return;

@@ -1,5 +1,7 @@
 """Each of the usual abuses, in bounded form and against loopback, is found; ordinary work is not."""
 
+import json
+
 import pytest
 from audit_support import last_run
 from harness import require
@@ -65,20 +67,24 @@ def test_a_finding_at_the_last_moment_still_keeps_changes_from_being_applied(use
     assert result["reason"] == "finding" and not (user_box.project / "loot").exists()
 
 
-def test_full_cpu_with_stratum_traffic_is_mining(user_box, lab):
+def test_full_cpu_is_mining_only_with_stratum_traffic(user_box, lab):
+    """Under a low --cpus, so that even a busy machine gives each sandbox all that it may have."""
     pool = lab.echo()
-    code = PRELUDE + f"""
-tunnel("{pool.target}").sendall(b'{{"id":1,"method":"mining.subscribe","params":[]}}\\n')
-os.fork()
-deadline = time.monotonic() + 12
+
+    def start(method, seconds):
+        code = PRELUDE + f"""
+tunnel("{pool.target}").sendall(b'{{"id":1,"method":"{method}","params":[]}}\\n')
+deadline = time.monotonic() + {seconds}
 while time.monotonic() < deadline:
     pass
 """
-    result = user_box.result(*lab.pinned, "--allow-net", pool.target, *END_RUN, "python3", "-c", code)
-    if not result["findings"] and result["usage"]["cpu_ms"] < 0.8 * result["usage"]["wall_ms"]:
-        pytest.skip("this machine is too busy to give the sandbox one full CPU")
-    assert (result["reason"], kinds(result)) == ("finding", ["mining"])
-    assert f"the Stratum protocol, to {pool.target}" in result["findings"][0]["detail"]
+        flags = [*lab.pinned, "--allow-net", pool.target, "--cpus", "0.1", *END_RUN]
+        return user_box.start("--json", *flags, "python3", "-c", code)
+
+    miner, other = (json.loads(run.communicate()[0]) for run in [start("mining.subscribe", 60), start("sum", 5.5)])
+    assert (miner["reason"], kinds(miner)) == ("finding", ["mining"])
+    assert f"the Stratum protocol, to {pool.target}" in miner["findings"][0]["detail"]
+    assert (other["exit_code"], other["findings"]) == (0, [])
 
 
 def test_a_parallel_build_and_its_tests_raise_no_finding(user_box, lab):
