@@ -12,6 +12,7 @@
 #include "plan/root.hpp"
 #include "sys/error.hpp"
 #include "sys/side_task.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -211,7 +212,14 @@ Fd Root::make_copy(const Mount& mount, const Fd& original) {
 }
 
 void Root::cover(const Mount& mount) {
+    if (any_of(masked_in_place_, [&](const Path& folder) { return folder.contains(mount.target); })) return;
     const Fd place = open_inside(mount.target);
+    // A folder that is closed even to us, as root's home is to its stand-in, loses nothing by a mask.
+    if (!place && errno == EACCES && mount.kind == MountKind::mask && !mount.target.parent().is_root()) {
+        cover({.kind = MountKind::mask, .target = mount.target.parent()});
+        masked_in_place_.push_back(mount.target.parent());
+        return;
+    }
     // What the sandbox's user cannot reach now, it might after a chmod, so only "missing" is excused.
     if (!place && mount.optional && errno == ENOENT) return;
     check(place.get(), mount.kind == MountKind::mask ? "hide" : "protect", mount.target.str());

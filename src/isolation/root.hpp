@@ -39,6 +39,7 @@ private:
     Fd root_;
     std::atomic<size_t> next_independent_ = 0;
 
+    std::vector<Path> masked_in_place_;  ///< closed folders, in place of what they hold
     Fd blank_file_;
     Fd blank_folder_;
     int scratch_folders_ = 0;

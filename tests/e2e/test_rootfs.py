@@ -190,6 +190,8 @@ def test_a_sensitive_folder_needs_the_flag(box):
 
 def test_the_hosts_own_root_is_not_read_as_root(root_box):
     closed = root_box.write(root_box.outside / "closed", "secret", 0o600)
+    root_box.write(root_box.home / ".local/share/agentbox/homes/a/file")
+    (root_box.home / ".local").chmod(0o700)  # what must be masked lies where the sandbox cannot look
     script = f"cat {closed}; echo ran"
     assert root_box.out(script, "--rootfs", "/", "--allow-sensitive") == "ran\n"
     closed.chmod(0o644)
