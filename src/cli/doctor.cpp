@@ -14,7 +14,8 @@ namespace json = boost::json;
 constexpr std::string_view usage = R"(
 Usage: agentbox doctor [--json]
 
-Tries each mechanism and each profile. Exits 0 if the default profile works here, and 1 if not.)";
+Tries each mechanism and each profile. Exits 0 if the default profile works here, and 1 if not.
+The trials are real runs, and appear in the audit log.)";
 
 json::value remedy_or_null(const std::string& remedy) {
     return remedy.empty() ? json::value() : json::string(valid_utf8(remedy));

@@ -80,10 +80,14 @@ def test_the_text_says_what_the_json_says(box):
             assert f"degraded: {entry}\n" in done.stdout
 
 
-def test_doctor_leaves_nothing_behind(box):
-    before = sorted(box.top.rglob("*"))
+def test_doctor_leaves_nothing_behind_but_what_any_run_keeps(box):
+    def files():
+        return sorted(path for path in box.top.rglob("*") if ".local" not in path.parts)
+
+    before = files()
     assert diagnose(box, env={"TMPDIR": str(box.outside)})[1] == 0
-    assert sorted(box.top.rglob("*")) == before
+    assert files() == before
+    assert box.agentbox("audit", "verify").returncode == 0
 
 
 def test_doctor_names_tmpdir_when_it_has_nowhere_to_work(user_box):
