@@ -110,8 +110,7 @@ Prepared choose(const Host& host, const std::string& setting, const Path& worksp
         const Resolved named = resolve(*host.files, host.expand(setting, workspace).str());
         if (named.info.kind == FileKind::file) return {.place = named.path, .image = named.path};
         if (auto prepared = open_prepared(named.path)) return std::move(*prepared);
-        fail("microvm.kernel: there is no {}; make it with 'agentbox kernel prepare --to DIR'",
-             named.path);
+        fail("microvm.kernel: there is no {}; make it with 'agentbox kernel prepare --to DIR'", named.path);
     }
     for (const Path& folder : {user_folder(host), system_folder()}) {
         if (auto prepared = open_prepared(resolve(*host.files, folder.str()).path))
