@@ -150,7 +150,7 @@ private:
     Interpreter interpreter_at(const Path& path) const {
         const auto start = draft_.host.files->read_start(inside_.place_of(path).host_path.value_or(Path()));
         if (!start) return {Interpreter::Kind::unseen_loader};
-        const Interpreter found = interpreter_of(*start);
+        Interpreter found = interpreter_of(*start);
         if (found.kind != Interpreter::Kind::unseen_loader) return found;
         return interpreter_of(inside_.read(path).value_or(*start));
     }

@@ -12,6 +12,7 @@ using Kind = ObservedCall::Kind;
 
 constexpr size_t most_searches = 256;
 constexpr size_t longest_search = 16;
+constexpr size_t argument_overhead = 32;
 
 Resolved find(const FileView& files, const ObservedCall& call) {
     const size_t slash = call.path.rfind('/');
@@ -113,7 +114,7 @@ bool TraceLog::note_execution(const ObservedCall& call, const Resolved& found, c
     }
     note_presence(call);
     size_t bytes = found.path.str().size();
-    for (const std::string& argument : call.arguments) bytes += sizeof argument + argument.size();
+    for (const std::string& argument : call.arguments) bytes += argument_overhead + argument.size();
     if (plan_.commands.is_traced) programs.add({found.path, call.arguments}, bytes);
     return true;
 }

@@ -1,5 +1,6 @@
 """--trace: what ran, what it touched, and denials that name their grant."""
 
+import json
 import shlex
 
 import pytest
@@ -198,3 +199,23 @@ def test_a_guest_refuses_what_cannot_reach_into_it(user_box, isolation, flags):
     done = user_box.agentbox("why", "--isolation", isolation, *flags, "--path", "/usr")
     assert done.returncode == 125 and flags[0] in done.stderr
     assert user_box.run("--isolation", isolation, *flags, "--", "true").returncode == 125
+
+
+@ISOLATIONS
+def test_each_command_of_a_named_sandbox_gets_its_own_trace_and_the_list_of_programs_holds(box, profile):
+    data = box.write(box.outside / "data")
+    env = {"XDG_RUNTIME_DIR": str(box.folder(box.top / "run"))}
+    flags = ["-p", profile, "--trace", "--allow-command", "cat", "--set", "syscalls.deny=setsid"]
+    started = box.agentbox("start", "--name", "traced", *flags, env=env)
+    assert started.returncode == 0, started.stderr
+    try:
+        first, second = (
+            json.loads(box.agentbox("exec", "--json", "traced", "--", *command, env=env).stdout)
+            for command in (["cat", data], ["id"])
+        )
+    finally:
+        box.agentbox("stop", "traced", env=env)
+    assert [program["arguments"] for program in first["programs"]] == [["cat", str(data)]]
+    assert denials(first) == [(str(data), f"--ro {data}")]
+    assert (second["exit_code"], second["programs"]) == (126, [])
+    assert denials(second) == [("/usr/bin/id", "--allow-command id")]
