@@ -146,7 +146,7 @@ def test_long_captured_text_is_not_broken_at_a_character(box):
     assert box.result("python3", "-c", "print('x' + '€' * 100000)")["stdout"] == "x" + "€" * 100000 + "\n"
 
 
-@pytest.mark.parametrize("flags", [["--bogus"], ["--memory", "lots"], ["-p", "critical"], ["--ro", "/no/such"], ["--allow-command", "no-such-program"]])
+@pytest.mark.parametrize("flags", [["--bogus"], ["--memory", "lots"], ["-p", "critical", "--memory", "1M"], ["--ro", "/no/such"], ["--allow-command", "no-such-program"]])
 def test_a_refusal_is_json_too_and_runs_nothing(box, flags):
     done = box.run(*flags, "--json", "--workspace-mode", "rw", "--", "touch", "ran")
     result = json.loads(done.stdout)
