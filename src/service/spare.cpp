@@ -1,6 +1,5 @@
 #include "service/spare.hpp"
 
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -92,7 +91,6 @@ private:
         for (const std::string& line : plan.notices) pool_.send(control::Notice{line});
         pool_.send(control::Described{{.workspace = plan.workspace.host_path.str(),
                                        .workspace_mode = std::string(name_of(plan.workspace.mode))}});
-        malloc_trim(0);
         next_check_ = Clock::now() + shortest_rest;
     }
 

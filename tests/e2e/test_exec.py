@@ -210,7 +210,8 @@ def test_commands_on_a_terminal_have_job_control(service, shell):
     shell.ask(f"{command} -e PS1='in''> ' bash --norc", "in> ")
     shell.ask("sh -c 'echo up$?; exec sleep 60'", "up0")
     shell.type("\x03")
-    assert "code 130" in shell.ask("echo code $?", "30\r") + "30"
+    shell.expect("in> ")
+    assert "code 130" in shell.ask("echo code $?", "in> ")
     shell.ask("stty -echo raw; exit 3")
     assert termios.tcgetattr(shell.slave) == before and "code 3" in shell.ask("echo code $?")
 

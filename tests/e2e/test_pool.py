@@ -151,8 +151,8 @@ def test_options_that_conflict_with_the_pool_are_refused(user_service):
     for flags in (["--memory", "1G"], ["--allow-net", "a.test"], ["--rw", box.outside], ["-p", "medium"], ["--timeout", "6m"],
                   ["--max-output", "none"], ["--workspace", box.outside], ["--no-audit"]):
         result = box.result(*POOL, *flags, "echo", "ran")
-        assert (result["exit_code"], result["stdout"]) == (125, "") and flags[0][-1] in result["error"]
-        assert "conflicts" in result["notices"]
+        assert (result["exit_code"], result["stdout"]) == (125, "") and "conflicts" in result["error"]
+        assert ("--profile" if flags[0] == "-p" else flags[0]) in result["notices"]
     assert box.out("echo ran", *POOL, "-p", "high", "--memory", "2G", "--timeout", "1m") == "ran\n"
 
 
