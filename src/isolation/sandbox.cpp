@@ -49,8 +49,8 @@ void kill_orphans() {
 }
 
 /// If init is gone, its own report says why. After any other failure it would wait for ever.
-void tell(const Channel& init, protocol::Message message, const std::vector<int>& descriptors = {}) {
-    if (!init.send(std::move(message), descriptors) && errno != EPIPE && errno != ECONNRESET)
+void tell(const Channel& init, const protocol::Message& message, const std::vector<int>& descriptors = {}) {
+    if (!init.send(message, descriptors) && errno != EPIPE && errno != ECONNRESET)
         throw SystemError("reach the sandbox's init", errno);
 }
 

@@ -96,7 +96,7 @@ void Bridge::watch_supervisor(Wakeups& wakeups) {
     const int supervisor = supervisor_.descriptor();
     if (!reports_.empty()) {
         wakeups.on_writable(supervisor, [this] {
-            supervisor_.pass_on(std::move(reports_.front()));
+            supervisor_.pass_on(reports_.front());
             reports_.pop_front();
         });
     }
@@ -120,7 +120,7 @@ void Bridge::hear_supervisor(Channel::Received received) {
         if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);
         attach_streams(*spawn, std::move(received.descriptors));
     }
-    link_.send_message(std::move(received.message));
+    link_.send_message(received.message);
 }
 
 void Bridge::attach_streams(const Spawn& spawn, std::vector<Fd> descriptors) {

@@ -3,10 +3,10 @@
 #include <netinet/in.h>
 
 #include <array>
-#include <compare>
 #include <optional>
 
-#include "plan/plan.hpp"
+#include "isolation/guest/frames.hpp"
+#include "sys/fd.hpp"
 
 namespace agentbox::guest {
 
@@ -17,7 +17,8 @@ struct Endpoint {
     uint8_t family = AF_INET;
     uint8_t type = SOCK_STREAM;
 
-    auto operator<=>(const Endpoint&) const = default;
+    bool operator==(const Endpoint&) const = default;
+    bool operator<(const Endpoint& other) const { return bytes_of(*this) < bytes_of(other); }
 };
 
 Endpoint loopback_endpoint(int family, uint16_t port);

@@ -22,8 +22,8 @@ void Link::send(const Frame& frame) {
     append_frame(unsent_, frame);
 }
 
-void Link::send_message(protocol::Message message) {
-    const std::string encoded = protocol::encode(std::move(message));
+void Link::send_message(const protocol::Message& message) {
+    const std::string encoded = protocol::encode(message);
     std::string_view rest = encoded;
     for (; rest.size() > largest_payload; rest.remove_prefix(largest_payload))
         send({FrameKind::message, 0, rest.substr(0, largest_payload)});

@@ -15,7 +15,7 @@ public:
     Link(Fd stream, size_t largest_message);
 
     void send(const Frame& frame);
-    void send_message(protocol::Message message);
+    void send_message(const protocol::Message& message);
     /// Takes a `message` or `deliver` frame, and returns the message once it is whole.
     std::optional<protocol::Message> assemble(const Frame& frame);
 

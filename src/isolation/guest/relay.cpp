@@ -103,7 +103,7 @@ void Relay::hear_init(Channel::Received received) {
     const JobId id = job_of(message);
     if (std::holds_alternative<TerminalOpened>(message)) {
         jobs_[id].outputs.push_back(terminals_.attach(std::move(received.descriptors.at(0)), id));
-        return link_.send_message(std::move(message));
+        return link_.send_message(message);
     }
     if (std::holds_alternative<Waited>(message)) {
         for (const StreamId output : jobs_[id].outputs) streams_.begin_flush(output);
@@ -139,7 +139,7 @@ void Relay::release_reports() {
             continue;
         }
         if (std::holds_alternative<Emptied>(report)) jobs_.erase(job);
-        link_.send_message(std::move(report));
+        link_.send_message(report);
     }
 }
 
