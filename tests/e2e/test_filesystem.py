@@ -166,7 +166,7 @@ def test_toolchains_come_read_only_and_without_credentials(box):
 def test_only_the_identity_comes_along_from_git(box):
     require("git")
     box.write(box.home / ".gitconfig", "\ufeff[user]\r\n\tname = N\r\n\tsigningkey = k\r\n[credential]\r\n\thelper = store")
-    assert box.out("git config --list") == "user.name=N\n"
+    assert box.out("git config --list") == ("core.checkstat=minimal\n" if box.is_root else "") + "user.name=N\n"
 
 
 @guest
