@@ -39,7 +39,12 @@ public:
 
 private:
     bool is_early() const override { return is_early_; }
-    void preview(const Plan& plan) override { freshness_.emplace(plan); }
+
+    void preview(const Plan& plan) override {
+        // Building would make them, which would then look like a change.
+        for (const Path& folder : plan.own_folders) make_private_directories(folder);
+        freshness_.emplace(plan);
+    }
 
     void occupy(Supervisor& supervisor) override {
         supervisor_ = &supervisor;

@@ -89,16 +89,16 @@ private:
 
 /// A profile may serve `start` too, so only a flag is a mistake.
 void object_to_service_limits(const Policy& policy) {
-    const auto object = [&](const char* key) {
+    const auto object = [&](const char* key, bool is_default) {
         const auto origin = policy.origins.find(key);
         if (origin == policy.origins.end()) return;
         const std::string message = fmt::format(
             "{}: {} is for 'agentbox start' and pools; a run is limited by --timeout", origin->second, key);
         if (origin->second.starts_with("--")) throw Error(message);
-        notice(message);
+        if (!is_default) notice(message);
     };
-    if (policy.service.lifetime != ServicePolicy().lifetime) object("limits.lifetime");
-    if (policy.service.idle != ServicePolicy().idle) object("limits.idle");
+    object("limits.lifetime", policy.service.lifetime == ServicePolicy().lifetime);
+    object("limits.idle", policy.service.idle == ServicePolicy().idle);
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ def test_a_sandbox_ends_when_idle_and_not_while_a_command_runs(user_service):
 
 
 def test_a_plain_run_does_not_ignore_the_limits_of_a_named_sandbox(user_box):
-    done = user_box.run("--idle", "5", "true")
+    done = user_box.run("--idle", "1h", "true")
     assert done.returncode == 125 and "agentbox start" in done.stderr
     done = user_box.run("-p", user_box.write(user_box.outside / "p.toml", '[limits]\nlifetime = "5m"'), "true")
     assert done.returncode == 0 and "limits.lifetime" in done.stderr

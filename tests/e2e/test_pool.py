@@ -81,6 +81,12 @@ def test_a_workspace_that_was_replaced_whole_is_seen(user_service):
     assert box.out("cat file", *POOL) == "new\n"
 
 
+def test_a_home_that_the_pool_itself_made_is_no_change(service):
+    service.start_pool("--home", "new")
+    service.box.out("touch ~/kept", *POOL)
+    assert service.pool()["cold_starts"] == 0 and service.box.out("ls ~", *POOL) == "kept\n"
+
+
 def test_an_edit_before_the_take_is_no_conflict(user_service):
     box = user_service.box
     box.write("file", "one\n")

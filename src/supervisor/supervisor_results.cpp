@@ -1,0 +1,64 @@
+// What the supervisor adds to a result.
+
+#include <cstring>
+
+#include "supervisor/supervisor.hpp"
+
+namespace agentbox {
+
+void Supervisor::record_usage(Result& result) const {
+    using Milliseconds = std::chrono::duration<double, std::milli>;
+    result.usage.wall_ms = Milliseconds(Clock::now() - start_).count();
+    result.usage.cpu_ms = Milliseconds(consumption().cpu_time).count();
+    result.usage.peak_memory_bytes = consumption().peak_memory;
+}
+
+/// A shared limit that only makes calls fail is told to one command, not to all that follow.
+Consumption Supervisor::take_new_refusals() {
+    if (monitor_ && !give_up_at_ && !is_over()) {
+        monitor_->note_command_ended();
+        if (cgroup_ != nullptr) monitor_->note_totals({}, 0, 0);
+        check_limits();
+    }
+    Consumption seen = consumption();
+    seen.reached_pids &= !std::exchange(told_.reached_pids, seen.reached_pids);
+    seen.reached_disk &= !std::exchange(told_.reached_disk, seen.reached_disk);
+    return seen;
+}
+
+void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& limits,
+                       const std::string& program, Result& result) {
+    const Consumption seen = take_new_refusals();
+    // A timeout is broken a whole grace before anything is killed for it.
+    if (!ending.limit || delivery.limit == Reason::timeout) ending.limit = delivery.limit;
+    if (!ending.limit) ending.limit = ending_.limit;
+    if (!ending.aborted_by) ending.aborted_by = delivery.aborted_by;
+    result.usage.output_bytes = delivery.output_bytes;
+    result.truncated = delivery.is_truncated;
+    if (delivery.write_error != 0) {
+        notice(result.error.emplace(
+            fmt::format("cannot write the command's output: {}", std::strerror(delivery.write_error))));
+    }
+    if (ending.limit) {
+        Plan as_run = plan_;
+        as_run.limits.wanted = limits;
+        give_verdict(ending, seen, as_run, program, result);
+    } else {
+        give_verdict(ending, seen, plan_, program, result);
+    }
+    if (delivery.write_error != 0 && result.exit_code == 0) result.exit_code = exit_code::undelivered;
+    report(result);
+}
+
+void Supervisor::report(Result& result) const {
+    if (!monitor_) return;
+    result.layers = {plan_.has_namespaces(), plan_.landlock.abi, true, cgroup_ != nullptr};
+    for (const auto& feature : features_) feature->report(result);
+}
+
+void Supervisor::finish(Result& result) const {
+    if (!monitor_) return;
+    for (const auto& feature : features_) feature->finish(result);
+}
+
+}  // namespace agentbox
