@@ -64,7 +64,7 @@ def test_a_mistake_names_file_line_and_nearest_key_and_runs_nothing(user_box, co
     (["run", "--memroy", "1G", "true"], "--memory?"), (["run", "-p", "hgih", "true"], "'high'?"), (["run"], "no command"),
     (["run", "--timeout"], "needs a value"), (["run", "--set", "syscalls.deny=mkdri", "true"], "'mkdir'?"),
     (["run", "-p", "/dev/zero", "true"], "is a device"), (["run", "-p", "gone.toml", "true"], "gone.toml"),
-    (["rnu"], "'run'?"), (["run", "--isolation", "gvisor", "true"], "not available")])
+    (["rnu"], "'run'?"), (["run", "--isolation", "gviser", "true"], "'gvisor'?")])
 def test_bad_input_names_its_remedy(user_box, arguments, remedy):
     done = user_box.agentbox(*arguments)
     assert done.returncode == 125 and remedy in done.stderr
