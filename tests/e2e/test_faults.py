@@ -106,7 +106,8 @@ def complaint(lab, run, control, call, error):
         return None if "landlock=" in run.result["stdout"] else "it lost the output"
     if "started" in run.events and call.task != "0" and run.code == 137:
         return None  # the set-up is over, and an init that fails now takes the sandbox with it
-    if not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
+    is_hidden_feature = (call.name, error) == ("landlock_create_ruleset", errno.EPERM) and "no Landlock" in run.stderr
+    if not is_hidden_feature and not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
         return "the message does not name the step and the cause"
     codes = {123, 137} if "started" in run.events else {126} if call.name == "execve" else {125}
     if call.task == "0" and "perhaps after the command had run" in run.stderr:

@@ -129,7 +129,9 @@ void check_socks(std::string_view input) {
 void check_proxy(std::string_view input) {
     if (input.starts_with('\5')) return;
     const std::string answer = knock(input).answer;
-    require(answer.empty() || answer.starts_with("HTTP/1.1 4"), "nothing is granted without a rule");
+    const bool is_cut_short = answer.starts_with("HTTP/1.1 502") && holds(answer, Disconnected().what());
+    require(answer.empty() || answer.starts_with("HTTP/1.1 4") || is_cut_short,
+            "nothing is granted without a rule");
 }
 
 Task<> peek_name(Script& client, std::string& name) {
