@@ -11,9 +11,8 @@ bool can_use_device(const Mount& mount, int node, const Identity& identity) {
     if (!identity.is_stand_in)
         fail("{}: you may not open {}; join the group that owns it", mount.reason, mount.source);
     fail(
-        "{0}: root's sandbox runs as host uid {2}, which may not open {1}; allow it with 'setfacl -m "
-        "u:{2}:rw "
-        "{1}', or run as a user in the group that owns it",
+        "{0}: root's sandbox runs as host uid {2}, which may not open {1}; "
+        "allow it with 'setfacl -m u:{2}:rw {1}', or run as a user in the group that owns it",
         mount.reason, mount.source, identity.outside.uid);
 }
 

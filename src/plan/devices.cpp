@@ -15,6 +15,7 @@ constexpr std::string_view memory = "gives access to the host's memory or hardwa
 constexpr std::string_view storage = "gives raw access to the host's storage";
 constexpr std::string_view console = "gives access to the host's screen, terminals or input";
 constexpr std::string_view control = "controls the host's kernel or firmware";
+constexpr std::string_view network = "reaches a network or another machine, past the network rules";
 
 struct NumberedDanger {
     unsigned major;
@@ -36,16 +37,18 @@ constexpr NumberedDanger numbered_dangers[] = {
     {90, 0, any, storage},   {162, 0, any, storage},   // flash; raw
     {10, 234, 237, storage}, {10, 231, 231, memory},   // btrfs, autofs, device mapper, loop; snapshot
     {10, 130, 130, control}, {10, 144, 144, control},  // watchdog; nvram
+    {2, 0, any, console},    {3, 0, any, console},     // old pseudo-terminals
+    {229, 0, any, console},  {89, 0, any, memory},     // a hypervisor's consoles; I2C
 };
 
 // These get their numbers at boot, or have many.
 constexpr std::pair<std::string_view, std::string_view> named_dangers[] = {
-    {"nvme*", storage}, {"ng[0-9]*", storage}, {"bsg/*", storage},     {"dax*", storage},
-    {"ubi*", storage},  {"mmcblk*", storage},  {"zfs", storage},       {"hidraw*", console},
-    {"uhid", console},  {"usbmon*", console},  {"vfio/*", memory},     {"uio*", memory},
-    {"kvm", control},   {"vhost-*", control},  {"watchdog*", control}, {"tpm*", control},
-    {"ipmi*", control}, {"mei*", control},     {"rfkill", control},    {"userfaultfd", control},
-    {"rtc*", control},  {"cuse", control},     {"bus/usb/*", memory}};
+    {"nvme* ng[0-9]* bsg/* dax* ubi* mmcblk* zfs ublk* ndctl* nmem* megaraid* mpt*ctl cachefiles", storage},
+    {"hidraw* uhid usbmon* drm_dp_aux* nvidia-modeset vga_arbiter", console},
+    {"vfio/* iommu uio* bus/usb/* fw[0-9]* cxl/* gpiomem* xen/*", memory},
+    {"kvm mshv vboxdrv* vhost-* watchdog* tpm* ipmi* mei* rfkill userfaultfd rtc* ptp[0-9]* cuse", control},
+    {"sev sev-guest tdx_guest sgx_provision nvidia-caps/*", control},
+    {"tap[0-9]* infiniband/* vhci vsock vmci vboxguest vport* binder*", network}};
 
 /// The kernel's own name for a character device, as below /dev.
 std::string kernel_name(const Draft& draft, const Resolved& node) {
@@ -71,8 +74,8 @@ std::string_view objection_to(const Draft& draft, const Resolved& node) {
         }
     }
     const std::string name = kernel_name(draft, node);
-    for (const auto& [pattern, objection] : named_dangers) {
-        if (name_matches(pattern, name)) return objection;
+    for (const auto& [patterns, objection] : named_dangers) {
+        if (matches_any(split(patterns, ' '), name)) return objection;
     }
     return {};
 }

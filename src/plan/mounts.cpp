@@ -180,7 +180,8 @@ void settle_mounts(Draft& draft) {
     // A deny beats an allow.
     std::erase_if(wanted, [&](const Mount& mount) {
         const Path& path = mount.kind == MountKind::file ? mount.target : mount.source;
-        return (mount.shows_host_files() || mount.kind == MountKind::file) &&
+        const bool is_added_device = mount.kind == MountKind::device && !mount.is_system;
+        return (mount.shows_host_files() || mount.kind == MountKind::file || is_added_device) &&
                any_of(draft.hidden, [&](const Path& hidden) { return hidden.contains(path); });
     });
     // A link must not stand where a real mount needs a folder.

@@ -39,6 +39,16 @@ Path vetted_folder(Draft& draft) {
     return folder.path;
 }
 
+/// A cover protects the root inside a writable folder. Nothing could if it were that folder.
+void refuse_writable(const Draft& draft) {
+    for (const Mount& mount : draft.plan.mounts) {
+        if (mount.kind == MountKind::bind && mount.access.write && mount.source == *draft.root) {
+            fail("--rootfs: {} is also writable at {}; run from another folder, or grant only a part of it",
+                 mount.source, mount.target);
+        }
+    }
+}
+
 /// Adds the root's files around the places that the plan has taken.
 class Filler {
 public:
@@ -69,9 +79,8 @@ public:
             }
             if (++entries_ > most_parts) {
                 fail(
-                    "the root has over {} entries beside the sandbox's own mounts, as in {}; mount "
-                    "elsewhere, "
-                    "or move them into a subfolder",
+                    "the root has over {} entries beside the sandbox's own mounts, as in {}; "
+                    "mount elsewhere, or move them into a subfolder",
                     most_parts, place);
             }
         }
@@ -134,10 +143,18 @@ void choose_root(Draft& draft) {
 }
 
 void fill_from_root(Draft& draft) {
+    const Path& root = *draft.root;
+    // The store is hidden anyway, and an image is known by its name, not by its place there.
+    for (const Path& hidden : draft.hidden) {
+        if (hidden.contains(root) && draft.policy.filesystem.image.empty())
+            fail("--rootfs: {} lies in the hidden {}; narrow --hide, or move the root", root, hidden);
+    }
+    refuse_writable(draft);
     Filler(draft).fill(Path(), Path());
     std::erase_if(draft.plan.mounts, [&](const Mount& mount) {
-        return is_part_of_root(mount) &&
-               any_of(draft.hidden, [&](const Path& hidden) { return hidden.contains(mount.source); });
+        return is_part_of_root(mount) && any_of(draft.hidden, [&](const Path& hidden) {
+                   return hidden.contains(mount.source) && !hidden.contains(root);
+               });
     });
 }
 

@@ -25,6 +25,11 @@ def test_a_device_is_there_only_once_granted(box):
     assert box.out(script, "--device", "/dev/zero:/dev/sub/sample", "--rootfs", make_root(box)) == "3\nwritten\n"
 
 
+def test_hide_beats_a_devices_grant(user_box):
+    flags = ["--device", "/dev/zero:/dev/a", "--device", "/dev/full:/dev/b", "--hide", "/dev/zero"]
+    assert user_box.out("ls /dev/?", *flags) == "/dev/b\n"
+
+
 def test_a_granted_device_takes_ioctls(box):
     code = "import fcntl; print(len(fcntl.ioctl(open('/dev/sample'), 0x80045200, bytes(4))))"  # RNDGETENTCNT
     assert box.python(code, "--device", node(box, 0o666, number=(1, 9))).stdout == "4\n"
@@ -44,6 +49,13 @@ def test_a_block_device_needs_the_flag(box):
     done = box.sh("test -b /dev/sample", "--device", path)
     assert done.returncode == 125 and "storage; add --allow-sensitive" in done.stderr
     box.out("test -b /dev/sample", "--device", path, "--allow-sensitive")
+
+
+def test_a_node_that_passes_the_network_rules_needs_the_flag(root_box):
+    path = node(root_box, 0o666, number=(60, 0))  # with no driver, so its own name counts
+    root_box.out("test -c /dev/sample", "--device", path)
+    done = root_box.sh("true", "--device", path.rename(path.with_name("tap7")))
+    assert done.returncode == 125 and "network rules; add --allow-sensitive" in done.stderr
 
 
 def test_what_cannot_be_a_device_is_refused_with_the_reason(user_box):
