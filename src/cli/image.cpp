@@ -2,6 +2,7 @@
 #include "image/listing.hpp"
 #include "image/skopeo.hpp"
 #include "image/store.hpp"
+#include "image/sweeper.hpp"
 #include "policy/image_name.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -62,11 +63,13 @@ void report(const ParsedArguments& parsed, const StoredImage& image) {
 }
 
 void import_action(const ParsedArguments& parsed, const Host& host) {
+    sweep_after_exit(host);
     report(parsed, import_image(host, request_from(parsed, parsed.operands[1], parsed.operands[2])));
 }
 
 void pull_action(const ParsedArguments& parsed, const Host& host) {
     const std::string reference = parse_reference(parsed.operands[1]);
+    sweep_after_exit(host);
     report(parsed, pull_image(host, request_from(parsed, reference, reference)));
 }
 

@@ -11,7 +11,9 @@ namespace {
 class Walk {
 public:
     Walk(const Path& top, const EntrySink& sink)
-        : top_(top), sink_(sink), top_folder_(open_at(AT_FDCWD, top.str(), O_PATH | O_DIRECTORY)) {
+        : top_(top),
+          sink_(sink),
+          top_folder_(open_without_symlinks(AT_FDCWD, top.str(), O_PATH | O_DIRECTORY)) {
         check(top_folder_.get(), "read", top.str());
     }
 
@@ -35,13 +37,14 @@ private:
               on_host.str());
         entry.mode = status.stx_mode & ALLPERMS;
         entry.modified = status.stx_mtime.tv_sec;
+        if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) {
+            notice(fmt::format("{} is a mount point, so it stays empty in the image", on_host));
+            entry.kind = S_ISDIR(status.stx_mode) ? Entry::Kind::folder : Entry::Kind::file;
+            return sink_(entry, [] { return std::string_view(); });
+        }
         if (S_ISDIR(status.stx_mode)) {
             entry.kind = Entry::Kind::folder;
-            if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
-                pending_.push_back(entry.name + '/');
-            } else {
-                notice(fmt::format("{} is a mount point, so it stays empty in the image", on_host));
-            }
+            pending_.push_back(entry.name + '/');
         } else if (S_ISLNK(status.stx_mode)) {
             entry.kind = Entry::Kind::symlink;
             entry.link = read_link(folder, name).value_or("");

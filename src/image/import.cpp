@@ -9,8 +9,10 @@
 #include "image/tar.hpp"
 #include "image/unpacker.hpp"
 #include "plan/resolve.hpp"
+#include "plan/sensitive.hpp"
 #include "policy/image_name.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::image {
 namespace {
@@ -61,6 +63,8 @@ public:
         if (files_.list(tree_.root()).empty()) fail("{} holds no files", request_.source);
         if (record_.digest.empty() && !request_.choice.reference.empty())
             fail("{} is one root, with no images to choose from; drop --ref", request_.source);
+        if (record_.digest.empty() && !suits(request_.choice.platform, own_platform()))
+            fail("{} is one root, which names no platform; drop --platform", request_.source);
         record_.source = std::move(source);
         record_.imported = time(nullptr);
         if (progress_.has_begun()) progress_.show("flushing to disk");
@@ -73,6 +77,7 @@ private:
         const FilesInRoot layout(files_, folder);
         std::optional<Contents> contents = read_layout(layout, request_.choice);
         if (!contents) return false;
+        require_small(layout, contents->layers);
         Meter meter = new_meter("");
         Unpacker unpacker(files_, tree_.root(), meter);
         size_t number = 0;
@@ -94,17 +99,23 @@ private:
         return true;
     }
 
+    /// A sparse file, or one that is listed hundreds of times, would take hours to hash.
+    void require_small(const FilesInRoot& layout, const std::vector<Layer>& layers) const {
+        constexpr uint64_t headers = uint64_t{16} << 20;
+        const Limit<Bytes>& limit = request_.limits.size;
+        uint64_t size = 0;
+        for (const Layer& layer : layers) {
+            struct stat status {};
+            check(fstat(open_in_layout(layout, layer.file).get(), &status), "read", layer.file);
+            size += status.st_size;
+            if (limit && size > headers && size - headers > limit->count) fail_as_too_large(*limit);
+        }
+    }
+
     std::string hash_file(int file, const std::string& name) {
         Digester digester;
         uint64_t size = 0;
         const Chunks chunks = digester.watching(chunks_of(file, name));
-        const Limit<Bytes>& limit = request_.limits.size;
-        struct stat status {};
-        check(fstat(file, &status), "read", name);
-        // A sparse file in a layout's folder would take hours to hash.
-        constexpr uint64_t headers = uint64_t{16} << 20;
-        if (limit && static_cast<uint64_t>(status.st_size) > limit->count + headers)
-            fail_as_too_large(*limit);
         for (std::string_view chunk = chunks(); !chunk.empty(); chunk = chunks()) {
             size += chunk.size();
             if (progress_.is_due()) progress_.show(fmt::format("checking {}: {}", name, rounded_size(size)));
@@ -132,6 +143,20 @@ private:
     ImageRecord record_;
 };
 
+/// A project, or a command that built a root in it, could aim the source at the caller's keys.
+void refuse_planted_link(const Host& host, const std::string& written, const Resolved& source) {
+    if (!host.current_folder) return;
+    const Path& project = *host.current_folder;
+    const bool is_led_out = !project.contains(source.path) &&
+                            any_of(source.links, [&](const Path& link) { return project.contains(link); });
+    if (is_led_out && !SensitivePaths(host).covers_a_home(project)) {
+        fail(
+            "{} goes through a symlink that leads out of the current folder; if you mean {}, name it "
+            "directly",
+            written, source.path);
+    }
+}
+
 [[noreturn]] void fail_with_remedy(const SystemError& error, const Host& host) {
     if (error.code != ENOSPC && error.code != EDQUOT) throw error;
     fail("{}; make room in {}, or point XDG_DATA_HOME at a larger disk", error.what(), host.own.data);
@@ -147,16 +172,20 @@ StoredImage import_image(const Host& host, const ImportRequest& request) try {
         job.take_archive(STDIN_FILENO);
         return job.publish(request.source);
     }
-    const Fd file = open_at(AT_FDCWD, request.source, O_RDONLY | O_NOCTTY);
-    check(file.get(), "read", request.source);
     const Resolved found = resolve(*host.files, request.source, host.current_folder.value_or(Path()));
+    refuse_planted_link(host, request.source, found);
+    constexpr int flags = O_RDONLY | O_NOCTTY;
+    // A pipe, as in /dev/fd/63, has no path.
+    const Fd file = found.exists() ? open_without_symlinks(AT_FDCWD, found.path.str(), flags)
+                                   : open_at(AT_FDCWD, request.source, flags);
+    check(file.get(), "read", request.source);
     Import job(host, request);
     if (found.is_folder()) {
         job.take_folder(found.path);
     } else {
         job.take_archive(file.get());
     }
-    return job.publish(found.exists() ? found.path.str() : request.source);  // a pipe has no path
+    return job.publish(found.exists() ? found.path.str() : request.source);
 } catch (const SystemError& error) {
     fail_with_remedy(error, host);
 }

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "image/digest.hpp"
-#include "plan/resolve.hpp"
+#include "image/look_up.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -204,7 +204,7 @@ std::optional<Contents> read_layout(const FilesInRoot& folder, const Choice& cho
 }
 
 Fd open_in_layout(const FilesInRoot& folder, const std::string& name) {
-    const Resolved found = resolve(folder, name);
+    const Resolved found = look_up(folder, name);
     if (found.info.kind != FileKind::file || name.find('\0') != std::string::npos)
         fail("the image lacks its file '{}'; fetch it again", name);
     const Path path = folder.on_host(found.path);

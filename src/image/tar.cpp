@@ -10,6 +10,7 @@
 
 #include <csignal>
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -148,9 +149,25 @@ Chunks decompressed(Chunks source) {
 }
 
 bool read_tar(const Chunks& source, const EntrySink& sink) {
-    Reader reader(source, {archive_read_support_format_tar, archive_read_support_format_empty});
+    // libarchive keeps a sparse file's whole map, at twelve times its size in the archive.
+    constexpr size_t largest_header = size_t{4} << 20;
+    std::optional<size_t> header_size = 0;  // empty while content is read
+    const Chunks bounded = [&] {
+        const std::string_view chunk = source();
+        if (header_size && (*header_size += chunk.size()) > largest_header)
+            fail("the archive has a header of over {}M; make it again without --sparse",
+                 largest_header >> 20);
+        return chunk;
+    };
+    Reader reader(bounded, {archive_read_support_format_tar, archive_read_support_format_empty});
     const Chunks content = [&] { return reader.next_chunk(); };
-    while (archive_entry* header = reader.next_entry()) sink(describe(header), content);
+    while (archive_entry* header = reader.next_entry()) {
+        header_size.reset();
+        const Entry entry = describe(header);
+        sink(entry, content);
+        if (entry.kind == Entry::Kind::file) drain(content);
+        header_size = 0;
+    }
     const bool is_closed = reader.has_read_past_header();
     drain(source);
     return is_closed;

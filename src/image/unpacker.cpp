@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "plan/resolve.hpp"
+#include "image/look_up.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -113,7 +113,7 @@ void Unpacker::create(const Entry& entry, const Path& path, const Chunks& conten
 
 void Unpacker::add_hard_link(const Entry& entry, const Path& path) {
     const Path written = path_of(entry.link);
-    const Path original = resolve(files_, written.parent().str()).path / written.name();
+    const Path original = look_up(files_, written.parent().str()).path / written.name();
     if (original == path) return;
     remove(folder_.get(), path);
     const Fd folder = open_folder(original.parent());
@@ -159,7 +159,7 @@ void Unpacker::enter(const Path& written) {
     folder_path_ = written;
     folder_ = open_folder(written);
     if (!folder_) {
-        folder_path_ = resolve(files_, written.str()).path;
+        folder_path_ = look_up(files_, written.str()).path;
         require_short(folder_path_.str());
         folder_ = make_folder(folder_path_);
     }

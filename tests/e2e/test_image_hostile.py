@@ -1,22 +1,25 @@
 """Archives that try to leave the store or to fill the disk."""
 
 import gzip
+import json
 import tarfile
 
 import pytest
+from harness import require
 from image_support import (
+    Layout,
+    configuration,
     file,
     folder,
     hard_link,
     imported,
     layout_of,
+    link,
     refusal,
     snapshot,
     store,
     symlink,
     tar,
-    trees,
-    try_import,
 )
 
 
@@ -120,12 +123,61 @@ def test_padding_that_belongs_to_no_file_is_bounded(user_box):
     imported(user_box, padded, "--max-size", "none")
 
 
+def test_a_sparse_map_cannot_fill_the_memory(user_box):
+    def sparse(extents):
+        headers = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.name": "a", "GNU.sparse.realsize": "1"}
+        extents = b"%d\n" % extents + b"0\n0\n" * extents
+        return tar(file("a", extents + bytes(-len(extents) % 512), pax_headers=headers))
+
+    assert "header of over 4M" in refusal(user_box, sparse(1_200_000))
+    assert (imported(user_box, sparse(1000)) / "a").read_bytes() == bytes(1)
+
+
+def test_long_symlinks_cannot_slow_each_entry(user_box):
+    def through(steps):
+        return tar(symlink("link", "./" * steps + "real"), file("link/a"))
+
+    assert "over 256 folders and symlinks" in refusal(user_box, through(300))
+    assert (imported(user_box, through(200)) / "real/a").exists()
+
+
+def test_a_layer_counts_as_often_as_it_is_listed(user_box):
+    layer = tar(file("a")) + bytes(1 << 20)  # 1M that no file accounts for
+    layout = Layout()
+    manifest = {"config": layout.blob(configuration([layer] * 20), "config"), "layers": [layout.blob(layer, "layer")] * 20}
+    layout.listing(layout.blob(json.dumps(manifest).encode(), "manifest"))
+    assert "larger than 2M" in refusal(user_box, layout, "--max-size", "2M")
+    imported(user_box, layout, "--max-size", "none")
+
+
+def test_a_projects_symlink_cannot_choose_the_source(user_box):
+    box = user_box
+    keys = box.write(box.home / ".ssh/key").parent
+    link(box, box.project / "out/root", keys)
+    link(box, box.project / "root.tar", box.write(box.home / "backup.tar", tar(file("key"))))
+    link(box, box.project / "latest.tar", box.write("v1.tar", tar(file("a"))).name)
+    for source in ["out/root", "root.tar"]:
+        assert "name it directly" in refusal(box, source)
+    assert (imported(box, keys) / "key").exists() and (imported(box, "latest.tar") / "a").exists()
+    box.host('cat v1.tar | "$AGENTBOX" image import piped /dev/stdin')
+
+
+def test_what_is_mounted_in_a_folder_is_not_copied(root_box):
+    require("unshare")
+    box = root_box
+    for name in ["host/key", "root/file", "root/folder/hidden", "root/plain"]:
+        box.write(name, "text")
+    script = 'mount --bind host/key root/file; mount --bind host root/folder; "$0" image import sample root'
+    done = box.call("unshare", "--mount", "--propagation=private", "sh", "-ec", script, box.binary)
+    assert done.stderr.count("stays empty") == 2
+    root = store(box) / "sample/root"
+    assert {path.name: path.read_text() for path in root.rglob("*") if path.is_file()} == {"file": "", "plain": "text"}
+
+
 def test_compression_within_compression_is_refused(user_box):
     assert "compressed more than once" in refusal(user_box, gzip.compress(gzip.compress(tar(file("a")))))
     bomb = gzip.compress(b"")
     for _ in range(2):  # 4 * 10**8 empty members, so it ends even if nothing stops it
         bomb = gzip.compress(bomb * 20_000)
-    done = try_import(user_box, bomb)
-    assert done.returncode == 125 and "decompresses to nothing" in done.stderr
+    assert "decompresses to nothing" in refusal(user_box, bomb)
     imported(user_box, gzip.compress(b"") + gzip.compress(tar(file("a"))))
-    assert len(trees(user_box)) == 1

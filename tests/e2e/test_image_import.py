@@ -146,6 +146,7 @@ def test_an_index_gives_this_machines_platform_or_the_one_asked_for(user_box):
         assert files_in(imported(box, layout, "--platform", "linux/mips")) == {"for": "mips"}
         assert "linux/mips" in refusal(box, layout, "--platform", "linux/sparc")
     assert "--platform" in refusal(box, layout_of(tar(file("a")), architecture="mips"))
+    assert "drop --platform" in refusal(box, tar(file("a")), "--platform", "linux/mips")
 
 
 def test_a_docker_save_archive_is_read_and_one_of_several_is_chosen(user_box):

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
-from harness import REPOSITORY, require, wait_until
+from harness import PATIENCE, REPOSITORY, require, wait_until
 from image_support import (
     configuration,
     digest,
@@ -31,9 +32,9 @@ def listed(box):
     return json.loads(done.stdout)
 
 
-def start_import(box):
+def start_import(box, **options):
     """One that has unpacked a first file, and waits for more."""
-    importing = box.popen(box.binary, "image", "import", "sample", "-", stdin=subprocess.PIPE, text=False)
+    importing = box.popen(box.binary, "image", "import", "sample", "-", stdin=subprocess.PIPE, text=False, **options)
     archive = tar(file("first", "1"), file("second", b"2" * (8 << 20)))
     importing.stdin.write(archive[: 1 << 20])
     importing.stdin.flush()
@@ -76,6 +77,13 @@ def test_odd_names_and_arguments_are_refused(user_box):
         assert done.returncode == 125 and reason in done.stderr
 
 
+def test_hiding_the_stores_folder_leaves_the_image_whole(user_box):
+    imported(user_box, versioned("1"))
+    flags = ["--image", "sample", "--hide", "~/.local"]
+    assert user_box.out("cat /data/version", *flags) == "1"
+    assert user_box.out("cat /data/version; :", *flags, "--hide", "/data") == ""
+
+
 def test_the_store_is_hidden_even_from_a_sandbox_that_runs_an_image(box):
     imported(box, versioned("1"))
     box.write(box.home / ".local/share/neighbour", "seen ")
@@ -103,10 +111,19 @@ def test_a_running_sandbox_keeps_its_image(box, change, isolation):
     wait_until(lambda: len(listed(box)["images"]) == len(trees(box)))
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_import_leaves_nothing(user_box, number):
+    importing, _ = start_import(user_box, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    with importing:
+        importing.send_signal(number)
+        assert (importing.wait(PATIENCE), trees(user_box)) == (-number, [])
+
+
 def test_a_killed_import_leaves_the_old_image_and_is_swept(box):
     imported(box, versioned("old"))
     importing, _ = start_import(box)
     importing.kill()
+    importing.stdout.read()  # until its child is gone too, which would take a closed stdin for damage
     importing.communicate()
     assert len(trees(box)) == 2
     assert box.out("cat /data/version", "--image", "sample") == "old"
