@@ -37,13 +37,21 @@ bool GrantedPaths::covers(const GrantedPaths& other) const {
 }
 
 Proposer::Proposer(const Host& host, Path workspace)
-    : host_(host), sensitive_(host), workspace_(std::move(workspace)) {}
+    : host_(host), sensitive_(host), kept_keys_(host), workspace_(std::move(workspace)) {}
 
 bool Proposer::is_harmless(const Path& path) const {
     const Path real = resolve(*host_.files, path.str()).path;
     return !sensitive_.objection(real) && !sensitive_.key_store_within(real) &&
-           !sensitive_.is_own_state(real) &&
+           !sensitive_.is_own_state(real) && !kept_keys_.objection(path) &&
            !resolve(*host_.files, host_.own.config.str()).path.contains(real);
+}
+
+/// A grant masks none of them.
+std::optional<std::string> Proposer::secret_file_in(const Path& folder) const {
+    for (const DirEntry& entry : host_.files->list(resolve(*host_.files, folder.str()).path)) {
+        if (entry.kind != FileKind::directory && is_secret_file_name(entry.name)) return entry.name;
+    }
+    return std::nullopt;
 }
 
 std::optional<Proposal> Proposer::wish_of(const Denial& denial) const {
@@ -55,8 +63,12 @@ std::optional<Proposal> Proposer::wish_of(const Denial& denial) const {
     if (const auto paths = GrantedPaths::of(*flag)) {
         if (!is_harmless(paths->source) || flag->argument.find(":~/") != std::string::npos)
             return std::nullopt;
-        return Proposal{*flag,
-                        fmt::format("it {} {}", flag->name == "--rw" ? "writes" : "reads", denial.target)};
+        std::string reason =
+            fmt::format("it {} {}", flag->name == "--rw" ? "writes" : "reads", denial.target);
+        // First, since a long name could push it out of sight.
+        if (const auto secret = secret_file_in(paths->source))
+            reason = fmt::format("this would show the secret file {} too; {}", *secret, reason);
+        return Proposal{*flag, reason};
     }
     if (flag->name == "--workspace-mode") return Proposal{*flag, fmt::format("it needs {}", denial.target)};
     if (flag->name == "--allow-command") return Proposal{*flag, fmt::format("it runs {}", denial.target)};
@@ -71,11 +83,7 @@ bool Proposer::may_stand_for_its_files(const Path& folder) const {
     const bool is_shared =
         (found.info.mode & S_ISVTX) != 0 || contains(shared_folders, found.path.str()) ||
         any_of(shared_under_home, [&](std::string_view name) { return host_.home / name == folder; });
-    // A grant masks none of its secret files.
-    const bool holds_secret = any_of(host_.files->list(found.path), [](const DirEntry& entry) {
-        return entry.kind != FileKind::directory && is_secret_file_name(entry.name);
-    });
-    return !is_shared && !holds_secret && !found.path.contains(workspace_) && is_harmless(folder);
+    return !is_shared && !secret_file_in(folder) && !found.path.contains(workspace_) && is_harmless(folder);
 }
 
 /// Two files make their folder worth asking for, and three make one that is further up.

@@ -2,6 +2,7 @@
 
 #include "plan/sensitive.hpp"
 #include "policy/flag_text.hpp"
+#include "supervisor/kept_keys.hpp"
 #include "supervisor/result.hpp"
 
 namespace agentbox {
@@ -25,11 +26,13 @@ public:
 private:
     std::optional<Proposal> wish_of(const Denial& denial) const;
     bool is_harmless(const Path& path) const;
+    std::optional<std::string> secret_file_in(const Path& folder) const;
     bool may_stand_for_its_files(const Path& folder) const;
     std::optional<Proposal> folder_for(const Proposal& wish) const;
 
     const Host& host_;
     SensitivePaths sensitive_;
+    KeptKeys kept_keys_;
     Path workspace_;
     std::vector<FlagUse> earlier_;
 };

@@ -23,7 +23,12 @@ std::string Advice::hint() const {
 }
 
 Advisor::Advisor(const Policy& policy, const Host& host, const Provisions& provisions)
-    : policy_(policy), host_(host), provisions_(provisions), sensitive_(host), quick_(policy) {
+    : policy_(policy),
+      host_(host),
+      provisions_(provisions),
+      sensitive_(host),
+      kept_keys_(host),
+      quick_(policy) {
     const Path here = host.current_folder.value_or(Path());
     workspace_ = resolve(*host.files, host.expand(policy.workspace.path, here).str()).path;
     quick_.strict = false;
@@ -57,7 +62,7 @@ std::optional<Advice> Advisor::find_firm_refusal(const Path& real) const {
     return std::nullopt;
 }
 
-Advice Advisor::find_caution(const Path& real) const {
+Advice Advisor::find_caution(const Path& name, const Path& real) const {
     auto objection = sensitive_.objection(real);
     if (const auto store = sensitive_.key_store_within(real); store && !objection)
         objection = fmt::format("holds the key store {}", *store);
@@ -66,7 +71,9 @@ Advice Advisor::find_caution(const Path& real) const {
         return {fmt::format("{} {}", real, *objection),
                 fmt::format("{} = {}", key, policy_.filesystem.allow_sensitive), origin_of(policy_, key)};
     }
-    if (!is_secret_file_name(real.name()) || host_.files->info(real).kind == FileKind::directory) return {};
+    if (const auto keys = kept_keys_.objection(name)) return {fmt::format("{} {}", name, *keys)};
+    const bool has_secret_name = is_secret_file_name(name.name()) || is_secret_file_name(real.name());
+    if (!has_secret_name || host_.files->info(real).kind == FileKind::directory) return {};
     const std::string key = "filesystem.mask_secrets";
     if (real.parent() == workspace_ && policy_.filesystem.mask_secrets)
         return {"it is masked as a secret file", key + " = true", origin_of(policy_, key)};
@@ -90,7 +97,7 @@ std::string Advisor::choose(const std::vector<std::vector<FlagUse>>& choices,
 Advice Advisor::for_file(const Path& host_name, const Path& inside, Use use) const {
     const Resolved file = resolve(*host_.files, host_name.str());
     if (auto refusal = find_firm_refusal(file.path)) return std::move(*refusal);
-    Advice advice = find_caution(file.path);
+    Advice advice = find_caution(host_name, file.path);
     const bool is_sensitive = sensitive_.objection(file.path) || sensitive_.key_store_within(file.path);
 
     std::vector<std::vector<FlagUse>> choices;

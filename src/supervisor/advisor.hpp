@@ -3,6 +3,7 @@
 #include "plan/inside_files.hpp"
 #include "plan/sensitive.hpp"
 #include "policy/flag_text.hpp"
+#include "supervisor/kept_keys.hpp"
 
 namespace agentbox {
 
@@ -28,11 +29,9 @@ public:
     /// What would let `program`, a real path inside, be executed. `name` is what it was called.
     Advice for_program(const Path& program, std::string_view name) const;
 
-    const SensitivePaths& sensitive() const { return sensitive_; }
-
 private:
     std::optional<Advice> find_firm_refusal(const Path& real) const;
-    Advice find_caution(const Path& real) const;
+    Advice find_caution(const Path& name, const Path& real) const;
     /// The first choice whose plan passes `works`; or else why the last could not be planned.
     std::string choose(const std::vector<std::vector<FlagUse>>& choices,
                        const std::function<bool(const Plan&)>& works) const;
@@ -41,6 +40,7 @@ private:
     const Host& host_;
     const Provisions& provisions_;
     SensitivePaths sensitive_;
+    KeptKeys kept_keys_;
     Path workspace_;
     Policy quick_;  ///< without the hide patterns, which may walk a large tree at each plan
     std::vector<std::pair<Path, std::string>> hidden_;  ///< what they match, each with its pattern

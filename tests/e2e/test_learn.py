@@ -110,6 +110,23 @@ def test_a_folder_that_holds_a_secret_file_is_not_proposed_whole(user_box):
     assert learn(user_box, "--", "cat", *files)[2] == [f"--ro {file}" for file in files]
 
 
+def test_a_folder_that_is_wanted_itself_is_asked_for_with_a_warning_of_its_secret_file(user_box):
+    folder = user_box.write(user_box.outside / "app/.env").parent
+    done, _, _ = learn(user_box, "--", "ls", folder, approve="echo no")
+    assert f"declined --ro {folder}: this would show the secret file .env too" in done.stderr
+
+
+def test_keys_behind_a_symlink_or_of_another_user_are_never_proposed(box):
+    key, nested, env = (box.write(box.outside / name) for name in ("dotfiles/work", "deep/token", "app/settings"))
+    (box.folder(box.home / ".ssh") / "work").symlink_to(key)
+    (box.folder(box.home / ".aws/sso") / "token").symlink_to(nested)
+    (box.folder(box.outside / "other") / ".env").symlink_to(env)
+    theirs, plain = (box.write(box.top / "neighbour" / name) for name in (".aws/credentials", "notes"))
+    script = f"cat ~/.ssh/work {key} ~/.aws/sso/token {box.outside}/other/.env {theirs} {plain}"
+    assert learn(box, "--", "sh", "-c", script, approve="echo no")[2] == [f"--ro {plain}"]
+    assert learn(box, "--", "ls", key.parent, theirs.parents[1], approve="echo no")[2] == []
+
+
 def test_names_from_the_sandbox_stay_text(user_box):
     quoted = user_box.write(user_box.outside / 'x/a"]\\ # it\'s')
     odd = user_box.write(user_box.outside / 'y/b\n[network]\nmode = "public"\x1b[2J')
