@@ -2,6 +2,8 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include <csignal>
@@ -12,6 +14,18 @@
 #include "sys/text.hpp"
 
 namespace agentbox {
+namespace {
+
+/// noexec stops only a library's code. One made of data alone would still have the loader call functions
+/// of its choice. A second thread could swap the descriptor, but whoever has one runs code already.
+bool loads_library_from_noexec(const seccomp_notif& call) {
+    const std::string file = fmt::format("/proc/{}/fd/{}", call.pid, static_cast<int>(call.data.args[4]));
+    struct statvfs mount {};
+    return (call.data.args[3] & MAP_DENYWRITE) != 0 && statvfs(file.c_str(), &mount) == 0 &&
+           (mount.f_flag & ST_NOEXEC) != 0;
+}
+
+}  // namespace
 
 Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe)
     : listener_(std::move(listener)),
@@ -65,7 +79,9 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         case SYS_clone: return quotas_.may_fork(thread) ? Verdict() : EAGAIN;
         // Landlock must let the dynamic loader run, and that would run any file. But where it is the
         // process's program, rather than its helper, it gets to map nothing.
-        case SYS_mmap: return programs_.holds(fmt::format("/proc/{}/exe", thread)) ? Verdict() : EACCES;
+        case SYS_mmap:
+            if (!programs_.holds(fmt::format("/proc/{}/exe", thread))) return EACCES;
+            return loads_library_from_noexec(call) ? EACCES : Verdict();
         case SYS_rt_sigaction: make_handler_restart(call); return {};
 #ifdef SYS_open
         case SYS_open:

@@ -64,7 +64,26 @@ private:
             plan_.degraded.emplace_back(
                 "commands: without mounts, an allowed program can load a library that the command wrote, as "
                 "through LD_PRELOAD");
+        } else if (const auto folder = find_written_yet_loadable()) {
+            plan_.degraded.push_back(
+                fmt::format("commands: {} is writable in one place and read-only in another, from which an "
+                            "allowed program "
+                            "can load a library that the command wrote",
+                            *folder));
         }
+    }
+
+    /// noexec belongs to a mount, and two mounts can show the same host files.
+    std::optional<Path> find_written_yet_loadable() const {
+        for (const Mount& mount : plan_.mounts) {
+            if (!mount.shows_host_files() || !is_written_on_host(mount.source)) continue;
+            for (const Path& path : inside_.places_of(mount.source)) {
+                const Place place = inside_.place_of(path);
+                if (place.host_path == mount.source && place.mount->access.execute && !place.is_masked())
+                    return mount.source;
+            }
+        }
+        return std::nullopt;
     }
 
     /// Whether the project, or an earlier command, could have chosen what is at `path`.
@@ -80,13 +99,16 @@ private:
     }
 
     /// Through any mount: the same file may show in several places.
+    bool is_written_on_host(const Path& host_path) const {
+        return any_of(inside_.places_of(host_path), [&](const Path& path) {
+            const Place place = inside_.place_of(path);
+            return place.host_path == host_path && place.mount != nullptr &&
+                   place.mount->kind == MountKind::bind && inside_.allows(path, Use::write);
+        });
+    }
+
     bool can_be_written(const Path& path, const Path& host_path) const {
-        return inside_.allows(path, Use::write) ||
-               any_of(inside_.places_of(host_path), [&](const Path& other) {
-                   const Place place = inside_.place_of(other);
-                   return place.host_path == host_path && place.mount != nullptr &&
-                          place.mount->kind == MountKind::bind && inside_.allows(other, Use::write);
-               });
+        return inside_.allows(path, Use::write) || is_written_on_host(host_path);
     }
 
     Resolved search(const WrittenRule& rule) const {

@@ -45,7 +45,7 @@ bool TraceLog::note(const ObservedCall& call, const FileView& view) {
     }
     // The kernel's name for a memfd, which is on no mount.
     if (call.kind == Kind::execute && call.path.starts_with("/memfd:")) {
-        programs.add({Path(call.path), call.arguments}, PIPE_BUF);
+        if (plan_.commands.is_traced) programs.add({Path(call.path), call.arguments}, PIPE_BUF);
         return true;
     }
     if (call.kind != Kind::execute && !plan_.commands.is_traced) return false;

@@ -85,6 +85,27 @@ def test_a_written_library_cannot_be_preloaded_or_the_gap_is_listed(user_box):
     assert any("LD_PRELOAD" in line for line in user_box.result("-p", "low", *allow("true"), "--", "true")["degraded"])
 
 
+def test_a_written_library_of_data_alone_cannot_call_into_libc(box):
+    require("cc")
+    box.write("a.c", 'void abort(void);\n__attribute__((section(".init_array"), used)) static void (*f)(void) = abort;\n')
+    box.host("cc -shared -fPIC -nostdlib a.c -o a.so")
+    script = "cp a.so ~; LD_PRELOAD=~/a.so cp a.c ~; echo $?"
+    assert box.out(script) == "134\n"
+    assert box.out(script, *allow("sh", "cp")) == "0\n"
+
+
+def test_a_folder_that_is_writable_here_and_executable_there_is_listed_as_degraded(user_box):
+    top, below = user_box.outside, user_box.folder(user_box.outside / "below")
+
+    def gaps(*flags):
+        return [line for line in user_box.result(*allow("true"), *flags, "--", "true")["degraded"] if "commands" in line]
+
+    assert gaps("--ro", top, "--rw", below) == gaps("--rw", top, "--ro", below) == []
+    for flags in (["--ro", top, "--rw", f"{below}:/mnt/x"], ["--rw", top, "--ro", f"{below}:/mnt/x"]):
+        [gap] = gaps(*flags)
+        assert f"{below} is writable in one place and read-only in another" in gap
+
+
 @pytest.mark.parametrize("mode", ["cow", "rw"])
 def test_a_program_that_the_sandbox_could_overwrite_is_refused_until_it_is_read_only(box, mode):
     tool = box.write("bin/tool", "#!/bin/sh\necho original\n", 0o755)
