@@ -1,5 +1,6 @@
 #include "supervisor/input.hpp"
 
+#include <elf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -22,6 +23,13 @@ constexpr uint64_t exact_bytes = uint64_t{4} << 20;
 size_t bytes_waiting(int descriptor) {
     int count = 0;
     return ioctl(descriptor, FIONREAD, &count) == 0 ? count : 0;
+}
+
+/// A memfd lies under no mount and no Landlock rule, so it would run despite --noexec and --allow-command.
+bool may_be_program(int descriptor) {
+    std::array<char, SELFMAG> start{};
+    return pread(descriptor, start.data(), start.size(), 0) < 0 ||
+           std::string_view(start.data(), start.size()) == ELFMAG;
 }
 
 }  // namespace
@@ -63,7 +71,7 @@ bool InputFeed::take_snapshot(off_t size) {
     }
     if (copied != size || fchmod(copy.get(), 0444) < 0 ||
         fcntl(copy.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0 ||
-        lseek(copy.get(), lseek(source_, 0, SEEK_CUR), SEEK_SET) < 0) {
+        may_be_program(copy.get()) || lseek(copy.get(), lseek(source_, 0, SEEK_CUR), SEEK_SET) < 0) {
         return false;
     }
     snapshot_ = std::move(copy);
