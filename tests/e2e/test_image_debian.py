@@ -10,7 +10,8 @@ print(sys.version_info[0], open("note").read(), os.path.exists("/usr/bin/git"), 
 """
 
 
-def test_debians_python_runs_from_an_image(box, debian_archive, wall):
+def test_debians_python_runs_from_an_image(user_box, debian_archive, wall):
+    box = user_box
     box.write("note", "project")
     done = box.python(REPORT, "--image", import_debian(box, debian_archive), *wall)
     assert (done.returncode, done.stdout) == (0, "3 project False False\n"), done.stderr

@@ -7,6 +7,7 @@ import stat
 import threading
 
 import pytest
+from harness import require
 from image_support import busybox, link, make_root, snapshot
 
 
@@ -77,8 +78,12 @@ def test_made_up_files_stand_beside_the_roots_own_etc(box, root):
     assert seen.endswith("299deep")
 
 
-@pytest.mark.parametrize("kind", ["folder", "file", "symlink"])
-def test_the_roots_entries_do_not_displace_ours(box, root, kind):
+@pytest.mark.parametrize(
+    "kind, isolation", [("folder", "namespace"), ("file", "namespace"), ("symlink", "namespace"), ("symlink", "gvisor")]
+)
+def test_the_roots_entries_do_not_displace_ours(box, root, kind, isolation):
+    if isolation == "gvisor":
+        require("runsc")
     target = box.write(box.outside / "target/planted").parent
     for name in ["proc", "sys", "dev", "tmp", "workspace", "agentbox", *(["etc", "var"] if kind != "folder" else [])]:
         if kind == "symlink":
@@ -89,7 +94,7 @@ def test_the_roots_entries_do_not_displace_ours(box, root, kind):
     before = snapshot(box.outside)
     script = """for d in /proc /sys /dev /tmp /workspace /agentbox /etc /var; do test ! -e $d/planted; done
                 test -e /proc/self/status; test -c /dev/null; touch /tmp/a ~/a; test -s /etc/passwd; cat /workspace/note"""
-    assert box.out("set -e;" + script, "--rootfs", root) == "ours"
+    assert box.out("set -e;" + script, "--rootfs", root, "--isolation", isolation) == "ours"
     assert snapshot(box.outside) == before
 
 
