@@ -1,11 +1,11 @@
 #include "host/virtualization.hpp"
 
-#include <sys/fsuid.h>
 #include <sys/sysinfo.h>
 
 #include <chrono>
 #include <thread>
 
+#include "host/permissions.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -22,16 +22,6 @@ bool cpu_can_virtualize(const Host& host) {
         return contains(flags, "vmx") || contains(flags, "svm");
     }
     return false;
-}
-
-/// Only root can ask. Leaving uid 0 also suspends the capabilities that override a file's mode.
-bool is_open_to(Owner user, const char* path) {
-    const int own_gid = setfsgid(user.gid);
-    const int own_uid = setfsuid(user.uid);
-    const bool is_open = faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0;
-    setfsuid(own_uid);
-    setfsgid(own_gid);
-    return is_open;
 }
 
 uint64_t read_counter() {
@@ -78,7 +68,7 @@ std::optional<KvmObstacle> find_kvm_obstacle(const Host& host) {
     if (access(kvm_device, R_OK | W_OK) < 0) {
         return KvmObstacle{"/dev/kvm is closed to you", "run 'sudo usermod -aG kvm $USER' and log in again"};
     }
-    if (host.stand_in && !is_open_to(*host.stand_in, kvm_device)) {
+    if (host.stand_in && !file_permits(Path(kvm_device), R_OK | W_OK, host.stand_in)) {
         return KvmObstacle{
             "/dev/kvm is closed to the unprivileged user that stands in for root",
             fmt::format("run 'setfacl -m u:{}:rw /dev/kvm', or work as a user in the group kvm",

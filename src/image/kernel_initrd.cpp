@@ -118,12 +118,17 @@ void prune(const Path& folder) {
 Path cached_initrd(const Host& host, const Prepared& kernel) {
     const Path folder = resolve(*host.files, (host.own.data / "initrd").str()).path;
     Path path = folder / name_for(kernel);
-    if (utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0) return path;
+    if (access(folder.c_str(), F_OK) == 0) require_trusted(folder);
+    if (utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0) {
+        require_trusted(path);
+        return path;
+    }
 
     // Parallel runs each make the same bytes under a name of their own, and any one's may stay.
     const Path partial = folder / (random_name(8) + ".partial");
     try {
         make_private_directories(folder);
+        require_trusted(folder);
         prune(folder);
         write_initrd(partial, kernel);
         check(rename(partial.c_str(), path.c_str()), "write", path.str());

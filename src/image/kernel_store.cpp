@@ -53,13 +53,34 @@ Staging::Staging(const Path& folder, bool is_shared)
     : path(folder.parent() / fmt::format(".{}.partial", folder.name())) {
     make_folder(folder.parent(), is_shared);
     lock_ = open_at(AT_FDCWD, folder.parent().str(), O_RDONLY | O_DIRECTORY);
-    check(lock_ ? flock(lock_.get(), LOCK_EX) : -1, "lock", folder.parent().str());
+    if (flock(check(lock_.get(), "lock", folder.parent().str()), LOCK_EX | LOCK_NB) < 0) {
+        if (errno == EWOULDBLOCK) notice(fmt::format("waiting for another's lock on {}", folder.parent()));
+        check(flock(lock_.get(), LOCK_EX), "lock", folder.parent().str());
+    }
     remove_tree(AT_FDCWD, path.str());
-    make_folder(path, is_shared);
+    // One that is still there is another user's.
+    check(mkdir(path.c_str(), S_IRWXU), "create", path.str());
+    if (is_shared) check(chmod(path.c_str(), 0755), "create", path.str());
 }
 
 Staging::~Staging() {
     remove_tree(AT_FDCWD, path.str());
+}
+
+void require_trusted(const Path& path) {
+    struct stat status {};
+    struct stat root {};  // in a user namespace, root's files show another id
+    check(lstat(path.c_str(), &status), "inspect", path.str());
+    check(stat("/", &root), "inspect", "/");
+    const auto refuse_if = [&](bool is_so, std::string_view cause, std::string_view remedy) {
+        if (is_so) fail("a virtual machine would boot from {}, which {}; {}", path, cause, remedy);
+    };
+    refuse_if(S_ISLNK(status.st_mode), "is a symlink", "put the file itself there");
+    refuse_if(status.st_uid != geteuid() && status.st_uid != 0 && status.st_uid != root.st_uid,
+              "belongs to another user", "give it to root, or use one of your own");
+    const bool is_others_group = status.st_gid != getegid() && status.st_gid != root.st_gid;
+    refuse_if((status.st_mode & (is_others_group ? S_IWOTH | S_IWGRP : S_IWOTH)) != 0, "others can write to",
+              "run 'chmod go-w' on it");
 }
 
 Path user_folder(const Host& host) {
@@ -101,20 +122,27 @@ std::optional<Prepared> open_prepared(const Path& folder) {
     if (!is_regular_file(prepared.image)) throw damaged("it lacks the kernel");
     for (const Path& module : prepared.modules) {
         if (!is_regular_file(module)) throw damaged(fmt::format("it lacks {}", module.name()));
+        require_trusted(module);
     }
+    if (!prepared.modules.empty()) require_trusted(folder / "modules");
+    require_trusted(manifest_path);
+    require_trusted(prepared.image);
     return prepared;
 }
 
 Prepared choose(const Host& host, const std::string& setting, const Path& workspace) {
     if (!setting.empty()) {
         const Resolved named = resolve(*host.files, host.expand(setting, workspace).str());
+        if (named.exists()) require_trusted(named.path);
         if (named.info.kind == FileKind::file) return {.place = named.path, .image = named.path};
         if (auto prepared = open_prepared(named.path)) return std::move(*prepared);
         fail("microvm.kernel: there is no {}; make it with 'agentbox kernel prepare --to DIR'", named.path);
     }
     for (const Path& folder : {user_folder(host), system_folder()}) {
-        if (auto prepared = open_prepared(resolve(*host.files, folder.str()).path))
+        if (auto prepared = open_prepared(resolve(*host.files, folder.str()).path)) {
+            require_trusted(prepared->place);
             return std::move(*prepared);
+        }
     }
     fail("microvm isolation needs a guest kernel; run 'agentbox kernel prepare' once");
 }

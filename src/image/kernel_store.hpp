@@ -37,6 +37,10 @@ private:
     Fd lock_;
 };
 
+/// Throws if a user besides the caller and root could have written `path`, or if it is a symlink, by which
+/// any file of the caller's could be put before the guest.
+void require_trusted(const Path& path);
+
 Path user_folder(const Host& host);
 Path system_folder();
 

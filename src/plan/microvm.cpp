@@ -52,9 +52,11 @@ std::vector<std::string> command_line(const Draft& draft, const Path& qemu, cons
     };
     add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     // Distributions' kernels find the devices through ACPI. Under KVM the old timer and interrupt controller
-    // stay, which costs nothing there and spares us assumptions about the host's CPU.
-    add("-machine", fmt::format("microvm,acpi=on,rtc=on,pcie=off,usb=off,dump-guest-core=off,mem-merge=off{}",
-                                emulates ? ",pic=off,pit=off" : ""));
+    // stay, which costs nothing there and spares us assumptions about the host's CPU. One I/O APIC has room
+    // for eight devices, and is all that KVM itself provides.
+    add("-machine",
+        fmt::format("microvm,acpi=on,rtc=on,ioapic2=off,pcie=off,usb=off,dump-guest-core=off,mem-merge=off{}",
+                    emulates ? ",pic=off,pit=off" : ""));
     add("-accel", emulates ? "tcg,tb-size=128" : "kvm");
     // Five-level paging and "fast" string moves slow emulation. Nested virtualization is a large part of KVM
     // that no command needs.
@@ -110,6 +112,22 @@ void show_installation(Draft& draft, const Path& qemu) {
     }
 }
 
+/// Whoever chooses the kernel is past every wall inside the guest.
+void require_kernel_out_of_reach(const Draft& draft) {
+    const std::string& setting = draft.policy.microvm.kernel;
+    if (setting.empty()) return;
+    const Resolved kernel = resolve(draft.files, draft.expand(setting).str());
+    const auto require_apart = [&](const Path& top, std::string_view kind) {
+        if (top.contains(kernel.path) || kernel.path.contains(top) ||
+            any_of(kernel.links, [&](const Path& link) { return top.contains(link); })) {
+            fail("microvm.kernel: the {} {} could choose what {} holds; keep the kernel elsewhere", kind, top,
+                 setting);
+        }
+    };
+    if (draft.workspace) require_apart(*draft.workspace, "workspace");
+    for (const Path& top : draft.plan.writable) require_apart(top, "writable");
+}
+
 }  // namespace
 
 Path microvm::find_qemu(const FileView& files) {
@@ -125,6 +143,9 @@ void plan_microvm(Draft& draft, const Provisions& provisions) {
         fail("a virtual machine cannot boot in {}; give it --memory {} or more",
              to_text(*policy.limits.memory), to_text(least_memory));
     }
+    if (!policy.microvm.boot_timeout)
+        fail("microvm.boot_timeout cannot be none, since a boot can hang; give a duration, such as 10m");
+    require_kernel_out_of_reach(draft);
     const bool emulates = policy.microvm.accel == Accelerator::tcg;
     if (emulates) {
         draft.plan.degraded.emplace_back(
@@ -137,6 +158,10 @@ void plan_microvm(Draft& draft, const Provisions& provisions) {
 
     const MicrovmParts& parts = *provisions.microvm;
     const Path qemu = microvm::find_qemu(draft.files);
+    for (const Path& top : draft.plan.writable) {
+        if (top.contains(qemu))
+            fail("{} is part of the sandbox's wall, and lies in the writable {}; grant less", qemu, top);
+    }
     guest.launcher = command_line(draft, qemu, parts);
     show_installation(draft, qemu);
     guest.files.push_back({Kind::host_file, Path(kernel_file), parts.kernel});

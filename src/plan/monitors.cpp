@@ -46,7 +46,9 @@ Plan plan_for_monitor(const Plan& plan) {
         walls.landlock.rules.push_back(std::move(rule));
     }
     for (const MonitorFile& file : plan.guest.files) {
-        if (file.kind != MonitorFile::Kind::symlink) walls.landlock.rules.push_back(rule_for(file));
+        // Following /proc/self/fd takes no right, and the rest of /proc tells of the host.
+        if (file.kind != MonitorFile::Kind::symlink && file.kind != MonitorFile::Kind::proc)
+            walls.landlock.rules.push_back(rule_for(file));
     }
     return walls;
 }

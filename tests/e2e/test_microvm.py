@@ -94,6 +94,8 @@ def test_a_missing_kernel_or_program_is_named_with_its_remedy_by_run_and_by_doct
         (["--set", "microvm.accel=hvf"], "kvm"),
         (["--set", "microvm.kernel=/no/such"], "agentbox kernel prepare --to"),
         (["--rw", "../../outside"], "writable"),
+        (["--rw", "../../outside/kernel/modules"], "writable"),
+        (["--set", "microvm.boot_timeout=none"], "give a duration"),
     ],
 )
 def test_what_cannot_be_had_is_refused_before_any_boot(user_box, flags, cause):
@@ -105,6 +107,41 @@ def test_a_kernel_that_cannot_boot_is_reported_in_qemus_words(box):
     result = box.result(*unbootable(box), "true")
     assert (result["exit_code"], result["reason"]) == (125, "setup_error")
     assert "while it was booting" in result["error"] and "qemu" in result["error"]
+
+
+def test_the_workspace_cannot_choose_the_kernel(user_box):
+    flags = unbootable(user_box)
+    shutil.copytree(UNBOOTABLE, user_box.project / "copy")
+    (user_box.project / "link").symlink_to(user_box.outside / "kernel")
+    for name in ["copy", "link"]:
+        done = user_box.run(*flags, "--set", f"microvm.kernel={name}", "true")
+        assert done.returncode == 125 and "keep the kernel elsewhere" in done.stderr
+    assert "while it was booting" in user_box.run(*flags, "true").stderr
+
+
+def test_a_link_among_the_modules_puts_no_file_of_the_callers_in_the_ram_disk(user_box):
+    flags = unbootable(user_box)
+    module = user_box.outside / "kernel/modules/9p.ko"
+    module.unlink()
+    module.symlink_to(user_box.write(user_box.home / "diary", "private"))
+    done = user_box.run(*flags, "true")
+    assert done.returncode == 125 and "9p.ko, which is a symlink" in done.stderr
+    assert not (user_box.home / ".local/share/agentbox/initrd").exists()
+
+
+def test_nothing_is_booted_that_another_user_could_have_written(user_box):
+    flags = unbootable(user_box)
+    assert "while it was booting" in user_box.run(*flags, "true").stderr
+    kernel, cache = user_box.outside / "kernel", user_box.home / ".local/share/agentbox/initrd"
+    parts = [kernel / name for name in ["", "kernel", "manifest", "modules", "modules/9p.ko"]]
+    for path in [cache, *cache.iterdir(), *parts]:
+        before = path.stat()
+        path.chmod(before.st_mode | 0o002)
+        assert f"{path}, which others can write to" in user_box.run(*flags, "true").stderr
+        path.chmod(before.st_mode)
+    if os.getuid() == 0:
+        os.chown(kernel / "kernel", user_box.uid + 1, -1)
+        assert "belongs to another user" in user_box.run(*flags, "true").stderr
 
 
 def test_a_boot_is_bounded(user_box, vm):

@@ -2,6 +2,7 @@
 
 #include "fake_host.hpp"
 #include "host/virtualization.hpp"
+#include "plan/monitors.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::testing {
@@ -53,6 +54,20 @@ TEST_CASE("a virtual machine has no network device, whatever the gate allows") {
     CHECK(contains(plan.guest.launcher, "-nodefaults"));
     for (const std::string& device : values_of(plan, "-device"))
         CHECK_THAT(device, Catch::Matches("(virtio-(serial|rng|9p)-device|virtserialport)(,.*)?"));
+}
+
+TEST_CASE("QEMU may open /dev/kvm and send it requests, and may read nothing in /proc") {
+    const auto rules = plan_for_monitor(machine_plan({})).landlock.rules;
+    CHECK(any_of(rules, [](const PathRule& rule) {
+        return rule.path == Path(kvm_device) && rule.kind == PathRule::Kind::device;
+    }));
+    CHECK(!any_of(rules, [](const PathRule& rule) { return rule.path.contains(Path("/proc/keys")); }));
+}
+
+TEST_CASE("a run that could replace QEMU is refused") {
+    CHECK_THROWS_WITH(machine_plan({"filesystem.write=/usr/bin"}),
+                      Catch::Contains("part of the sandbox's wall"));
+    CHECK_NOTHROW(machine_plan({"filesystem.read=/usr/bin"}));
 }
 
 TEST_CASE("the limits are the guest's size, within the host's") {
