@@ -1,8 +1,10 @@
 // Process 1 of a virtual machine.
 
 #include <linux/securebits.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/reboot.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 #include "isolation/guest/entry.hpp"
@@ -48,6 +50,30 @@ private:
     Fd file_;
 };
 
+/// Brings the start of a file into the page cache, whatever an image has put in its place.
+void read_ahead(const char* path) {
+    constexpr off_t most_bytes = 4 << 20;
+    const Fd file = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode)) return;
+    const size_t size = std::min(status.st_size, most_bytes);
+    void* const mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.get(), 0);
+    if (mapped != MAP_FAILED) munmap(mapped, size);
+}
+
+/// An emulator translates the kernel's code at its first use. Only our own binary is trusted to run here,
+/// since nobody watches the limits yet.
+void rehearse_a_process() {
+    const pid_t child = fork();
+    if (child == 0) {
+        const Fd nowhere = open_at(AT_FDCWD, "/dev/null", O_WRONLY);
+        dup2(nowhere.get(), STDOUT_FILENO);
+        execl("/proc/self/exe", "agentbox", "--version", nullptr);
+        _exit(EXIT_FAILURE);
+    }
+    if (child > 0) waitpid(child, nullptr, 0);
+}
+
 class Linux final : public Kernel {
 public:
     void enter(Plan& plan) override {
@@ -63,6 +89,15 @@ public:
         umask(mask);
         take_ids(plan.identity);
         available_at_start_ = available_memory();
+    }
+
+    void warm_up() override {
+        for (const char* path : {"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
+                                 "/lib64/libc.so.6", "/etc/ld.so.cache", "/bin/sh"}) {
+            read_ahead(path);
+        }
+        rehearse_a_process();
+        flush_files();
     }
 
     /// The real-time clock gives whole seconds, which would put the host's new files in the guest's future.
