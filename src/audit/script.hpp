@@ -12,9 +12,9 @@ struct LiveFolders {
     int home = -1;
 };
 
-/// The SHA-256 of the file that `code` names for a command that starts in `folder`. Nothing if it cannot
-/// be read from outside, is over 16 MiB, or is a program but no script.
+/// The SHA-256 of the file that `code` names for a command that starts in `folder`. Nothing if the command
+/// could not read it, or we cannot from outside, or if it is over 16 MiB, or is a program but no script.
 std::optional<std::string> hash_script(const Code& code, const Path& folder, const Plan& plan,
-                                       const std::optional<LiveFolders>& live);
+                                       const FileView& host, const std::optional<LiveFolders>& live);
 
 }  // namespace agentbox::audit

@@ -60,7 +60,8 @@ json::value code_of(const StartFacts& facts, const audit::Redactor& redactor) {
     if (!code) return nullptr;
     if (code->kind == audit::Code::Kind::inline_text)
         return json::object{{"kind", "inline"}, {"sha256", audit::sha256(redactor.redact(code->text))}};
-    const auto hash = facts.plan != nullptr ? audit::hash_script(*code, facts.folder, *facts.plan, facts.live)
+    const auto hash = facts.plan != nullptr ? audit::hash_script(*code, facts.folder, *facts.plan,
+                                                                 *facts.host.files, facts.live)
                                             : std::nullopt;
     if (!hash && code->kind == audit::Code::Kind::program) return nullptr;
     return json::object{{"kind", "script"},
