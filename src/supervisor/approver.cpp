@@ -86,7 +86,7 @@ Approver::Approver(const ApprovalPolicy& policy, const Host& host, std::string i
     : policy_(policy), host_(host), id_(std::move(id)), untrusted_(std::move(untrusted)) {}
 
 std::unique_ptr<Asking> Approver::start(const Question& question) {
-    if (uses_terminal()) return start_prompt(question, policy_.timeout);
+    if (uses_terminal()) return start_prompt(question, policy_.timeout, host_);
     const boost::json::object input{
         {"version", question_version},           {"id", id_},
         {"kind", name_of(question.kind)},        {"subject", valid_utf8(question.subject)},

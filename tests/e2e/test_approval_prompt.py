@@ -5,7 +5,7 @@ import select
 import signal
 
 import pytest
-from audit_support import last_run
+from audit_support import last_run, records
 from harness import wait_until
 from network_lab import certificates, lab  # noqa: F401
 from test_terminal import shell  # noqa: F401
@@ -117,6 +117,36 @@ def test_a_refused_command_is_shown_escaped(shell, box, keys, code):
     assert "run true '\\x1b[2J" in shown and "\x1b[2J" not in shown and "the pattern 'true' from --set" in shown
     shell.type(keys)
     shell.expect(f"code-{code}")
+
+
+def test_a_command_is_shown_whole_or_not_asked_about(shell, box):
+    line = "$AB --ask --set commands.deny_patterns=true true $(printf %0{}d 0) last-$?; echo code-$?\n"
+    shell.type(line.format(10_000))
+    assert "0 last-0?" in shell.expect(PROMPT)
+    shell.type("y\r")
+    shell.expect("code-0")
+    shell.type(line.format(20_000))
+    assert "cannot show more than" in shell.expect("code-126") and answers(box) == [("no", "error")]
+
+
+def test_runs_at_one_terminal_ask_in_turn(shell, box):
+    shell.type("echo a b | xargs -n1 -P2 $AB --ask --set commands.deny_patterns=touch --workspace-mode rw touch; echo done-$?\n")
+    first = shell.expect(PROMPT).split("run touch ")[1][0]
+    wait_until(lambda: len(records(box)) == 2)
+    assert not select.select([shell.master], [], [], 0.6)[0] and "touch" not in shell.screen
+    shell.type("y\r")
+    assert shell.expect(PROMPT).split("run touch ")[1][0] != first
+    shell.type("n\r")
+    shell.expect("done-123")
+    assert [name for name in "ab" if (box.project / name).exists()] == [first] and not shell.is_raw()
+
+
+def test_modes_are_reset_after_the_last_output_that_was_on_its_way(shell, box, site):
+    start(shell, box, f"curl -sf {site.url}")
+    shell.expect("\x1b[?25h")
+    assert "\x1b[0m" in shell.expect("connect to")
+    shell.type("\x03")
+    shell.expect("host> ")
 
 
 def test_a_signal_ends_the_wait_for_an_answer(shell, box):
