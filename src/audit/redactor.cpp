@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "policy/net_url.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::audit {
@@ -12,6 +13,8 @@ namespace {
 constexpr size_t shortest_secret = 4;
 /// For a variable that nothing marks as a secret, such as MODE=test.
 constexpr size_t shortest_setting = 8;
+/// Or a long name would blow up a text that is full of its short value.
+constexpr size_t longest_name = 64;
 
 struct Span {
     size_t begin;
@@ -19,16 +22,34 @@ struct Span {
     std::string_view name;
 };
 
-bool sounds_secret(const std::string& name) {
+bool sounds_secret(std::string_view name) {
     constexpr std::array<std::string_view, 8> endings{"token", "secret",     "password", "passwd",
                                                       "pass",  "passphrase", "key",      "credentials"};
+    constexpr std::array<std::string_view, 3> last_words{"pwd", "pat", "auth"};
     constexpr std::array<std::string_view, 5> places{"file", "path", "dir", "sock", "id"};
-    const std::string lower = lower_case(name);
+    std::string lower = lower_case(name);
+    std::replace(lower.begin(), lower.end(), '-', '_');
     const std::vector<std::string_view> words = split(lower, '_');
     const auto is_telling = [&](std::string_view word) {
         return any_of(endings, [&](std::string_view ending) { return word.ends_with(ending); });
     };
+    if (words.size() > 1 && contains(last_words, words.back())) return true;
     return any_of(words, is_telling) && !contains(places, words.back());
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;
+         text.remove_prefix(at + from.size()))
+        result.append(text.substr(0, at)).append(to);
+    return result.append(text);
+}
+
+/// The ways in which agentbox itself may spell a value: in JSON, in a hint for a shell, and in a URL's path.
+std::array<std::string, 5> spellings_of(std::string_view value) {
+    const std::string encoded = percent_encoded(value);
+    return {std::string(value), valid_utf8(value), replaced(value, "'", R"('\'')"), encoded,
+            replaced(encoded, "%2F", "/")};
 }
 
 void find_logins(std::string_view text, std::vector<Span>& spans) {
@@ -46,8 +67,29 @@ void Redactor::learn(const std::string& name, std::string_view value) {
     value = trim(value);
     if (value.size() < shortest_secret) return;
     // Case is ignored, because a host name is folded before it gets here.
-    names_.emplace(lower_case(value), name);
-    names_.emplace(lower_case(valid_utf8(value)), name);
+    for (const std::string& spelling : spellings_of(value))
+        names_.emplace(lower_case(spelling), name.substr(0, longest_name));
+}
+
+void Redactor::learn_assignments(const std::vector<std::string>& words) {
+    constexpr size_t most_learnt = 64;
+    const auto is_in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
+    size_t learnt = 0;
+    for (const std::string_view word : words) {
+        const std::string_view name(word.begin(), std::find_if_not(word.begin(), word.end(), is_in_name));
+        const std::string_view rest = word.substr(name.size());
+        if (!rest.starts_with('=') || !sounds_secret(name)) continue;
+        // With a space, it is more likely a shell's line that starts by setting a variable.
+        const std::string_view value = rest.substr(1, rest.find_first_of(" \t\n") - 1);
+        if (value.size() >= shortest_setting && ++learnt <= most_learnt) learn(std::string(name), value);
+    }
+}
+
+void Redactor::remember(const Redactor& other) {
+    constexpr size_t most_values = 1024;
+    for (const auto& entry : other.names_) {
+        if (names_.size() < most_values) names_.insert(entry);
+    }
 }
 
 void Redactor::learn_variables(const std::map<std::string, std::string>& callers, const Policy& policy) {
@@ -77,11 +119,12 @@ std::string Redactor::redact(std::string_view text) const {
             from = begin + value.size();
             spans.push_back({begin, from, name});
         }
-        // The text may have been cut in the middle of it.
+        // The text may have been cut in the middle of it, and then quoted.
         if (value.size() <= shortest_setting) continue;
-        const size_t cut_at = lower.rfind(value.substr(0, shortest_setting));
-        if (cut_at != std::string::npos && value.starts_with(std::string_view(lower).substr(cut_at)))
-            spans.push_back({cut_at, lower.size(), name});
+        const std::string_view cut(lower.data(), lower.size() - (lower.ends_with('\'') ? 1 : 0));
+        const size_t cut_at = cut.rfind(value.substr(0, shortest_setting));
+        if (cut_at != std::string::npos && value.starts_with(cut.substr(cut_at)))
+            spans.push_back({cut_at, cut.size(), name});
     }
     find_logins(text, spans);
     std::stable_sort(spans.begin(), spans.end(), [](auto& a, auto& b) { return a.begin < b.begin; });

@@ -15,6 +15,10 @@ public:
     void learn_variables(const std::map<std::string, std::string>& callers, const Policy& policy);
     /// Passes over a value so short that ordinary text would hold it.
     void learn(const std::string& name, std::string_view value);
+    /// From words such as API_TOKEN=VALUE and --password=VALUE.
+    void learn_assignments(const std::vector<std::string>& words);
+    /// Takes on what `other` knows, as far as a fixed bound allows.
+    void remember(const Redactor& other);
 
     /// Also hides the login in a URL.
     std::string redact(std::string_view text) const;

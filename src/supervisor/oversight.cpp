@@ -55,11 +55,14 @@ struct Oversight::State {
     State(const Policy& its_policy, const Host& its_host)
         : policy(&its_policy), host(its_host), recorder(its_policy.audit, its_policy.strict, host) {}
 
-    audit::Redactor redactor_for(const std::string& id) {
+    audit::Redactor redactor_for(const Command& command, const std::string& id) {
         if (!std::exchange(knows_variables, true)) secrets.learn_variables(host.environment, *policy);
         audit::Redactor redactor = secrets;
         if (const auto client = clients.find(id); client != clients.end())
             learn_from_flags(redactor, client->second.variables, client->second.settings);
+        redactor.learn_assignments(command);
+        // What one command leaves in the sandbox, or sends to the gate, can turn up in the record of another.
+        secrets.remember(redactor);
         return redactor;
     }
 
@@ -101,7 +104,7 @@ void Oversight::State::record_start(const Plan& plan, const Command& command, co
     facts.plan = &plan;
     facts.folder = folder;
     if (handles != nullptr) facts.live = {handles->workspace.get(), handles->tmp.get(), handles->home.get()};
-    recorder.start(facts, redactor_for(result.id), result);
+    recorder.start(facts, redactor_for(command, result.id), result);
 }
 
 bool Oversight::State::screen(const Command& command, Result& result,
@@ -109,7 +112,8 @@ bool Oversight::State::screen(const Command& command, Result& result,
     const WrittenRule* rule = find_deny_pattern(policy->commands, command);
     if (rule == nullptr || approved.contains(command)) return true;
     const std::string line = audit::command_line(command);
-    const std::string subject = audit::shortened(redactor_for(result.id).redact(line), longest_subject);
+    const std::string subject =
+        audit::shortened(redactor_for(command, result.id).redact(line), longest_subject);
     const std::string pattern = fmt::format("the pattern '{}' from {}", rule->text, rule->origin);
     const std::string hint = fmt::format("remove {}", pattern);
     if (asks(policy->approval)) {
@@ -195,7 +199,8 @@ void Oversight::end(const Command& command, Result& result) noexcept {
         state.admitted.erase(result.id);
         if (auto approval = std::exchange(state.program_approval, {}))
             result.approvals.add(std::move(*approval));
-        state.recorder.end(state.facts_of(command, result.id), state.redactor_for(result.id), result);
+        state.recorder.end(state.facts_of(command, result.id), state.redactor_for(command, result.id),
+                           result);
         state.clients.erase(result.id);
     } catch (const std::exception& error) {
         notice(fmt::format("cannot record the end of this run: {}", error.what()));
@@ -213,6 +218,7 @@ void record_without_policy(const Host& host, const std::vector<PlacedSetting>& f
         }
         audit::Redactor redactor;
         learn_from_flags(redactor, host.environment, flags);
+        redactor.learn_assignments(command);
         Result copy = result;
         Recorder(audit, false, host).end({.id = result.id, .host = host, .command = command}, redactor, copy);
     } catch (const std::exception& error) {

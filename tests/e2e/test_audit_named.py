@@ -53,6 +53,14 @@ def test_a_later_commands_secrets_stay_out_of_the_log(box):
     assert len(records(box)) == 12 and SECRET not in log_of(box).read_text()
 
 
+def test_one_commands_secret_stays_out_of_the_records_of_others(box):
+    with named(box) as execute:
+        execute("-e", f"X={SECRET}", "kept", "sh", "-c", "echo $X >$X")
+        execute("kept", "sh", "-c", "curl -s $(cat s3*).test")
+        assert last_run(box)["end"]["denials"][0]["target"] == "[secret:X].test:80"
+    assert SECRET.lower() not in log_of(box).read_text().lower()
+
+
 def test_a_command_approved_for_the_run_is_not_asked_about_again(box):
     with named(box, "--set", "commands.deny_patterns=risky", "--set", "approval.command=echo run") as execute:
         asked = [len(json.loads(execute("--json", "kept", "echo", word).stdout)["approvals"])

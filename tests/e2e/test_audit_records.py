@@ -55,13 +55,42 @@ def test_inline_code_and_scripts_are_hashed(box, profile):
     assert code("/bin/true") is None
 
 
-def test_hashing_a_script_reads_nothing_that_the_sandbox_could_not(user_box):
-    (user_box.project / "out.sh").symlink_to(user_box.write(user_box.outside / "private", "true"))
-    user_box.write(".env", "true")
-    os.mkfifo(user_box.project / "pipe.sh")
-    for name in ("out.sh", ".env", "pipe.sh"):
-        user_box.run("--", "sh", "-n", "-o", "no-such-option", name)
-        assert records(user_box)[-2]["code"] == {"kind": "script", "path": name, "sha256": None}
+def script_hash(box, name, *flags):
+    box.run(*flags, "--", "sh", "-n", "-o", "no-such-option", name)
+    return records(box)[-2]["code"]["sha256"]
+
+
+@pytest.mark.parametrize("profile", ["high", "low"])
+def test_hashing_a_script_reads_nothing_that_the_sandbox_could_not(user_box, profile):
+    box = user_box
+    private = box.write(box.outside / "private", "true")
+    (box.project / "out.sh").symlink_to(private)
+    os.mkfifo(box.project / "pipe.sh")
+    for name in ("out.sh", private, "pipe.sh"):
+        assert script_hash(box, name, "-p", profile) is None
+    assert script_hash(box, private, "-p", profile, "--ro", box.outside) == sha256("true")
+
+
+def test_a_symlink_does_not_get_a_masked_file_hashed(box):
+    box.write(".env", "true")
+    (box.project / "masked.sh").symlink_to(".env")
+    (box.project / "here").symlink_to(".")
+    for name in (".env", "masked.sh", "here/.env"):
+        assert script_hash(box, name) is None
+    box.write("open.sh", "true")
+    assert script_hash(box, "here/open.sh") == sha256("true")
+
+
+@pytest.mark.parametrize("profile", ["high", "low"])
+@pytest.mark.parametrize("closed", ["other/job.sh", "other"])
+def test_root_hashes_no_file_that_permissions_keep_from_its_sandbox(root_box, profile, closed):
+    box = root_box
+    script = box.write(box.outside / "other/job.sh", "true")
+    flags = ["-p", profile, "--ro", box.outside]
+    assert script_hash(box, script, *flags) == sha256("true")
+    os.chown(box.outside / closed, 4242, 4242)
+    (box.outside / closed).chmod(0o700)
+    assert box.run(*flags, "cat", script).returncode == 1 and script_hash(box, script, *flags) is None
 
 
 def test_connections_credentials_and_denials_are_recorded(user_box, lab):
@@ -97,6 +126,24 @@ def test_no_secret_value_reaches_the_log(user_box, flags, env, mark):
     text = log_of(user_box).read_text()
     assert len(records(user_box)) == 2 and mark in text
     assert SECRET.lower() not in text.lower()
+
+
+@pytest.mark.parametrize("secret", ["123456:Abc+def=Wxyz9", "AbcdefgH+/Wxyz9", "Abcdefg'Wxyz9", "AbcdWxyz9+?rest"])
+def test_a_secret_is_found_however_agentbox_spells_it(user_box, lab, secret):
+    site = lab.site("http")
+    given = ["-e", f"X={secret}"]
+    user_box.run(*given, "--set", "commands.deny_patterns=echo", "echo", secret)
+    user_box.sh(f'curl -s "{site.url}/bot$X/send"', *given, *lab.flags, "--allow-net", f"GET {site.url}/open")
+    for end in records(user_box)[1::2]:
+        assert "[secret:X]" in end["denials"][0]["target"]
+    assert "Wxyz9" not in log_of(user_box).read_text()
+
+
+def test_an_argument_that_names_its_secret_is_left_out(user_box):
+    user_box.run("env", f"API_TOKEN={SECRET}1", "sh", "-c", f"MYSQL_PWD={SECRET}2 true", f"--password={SECRET}3", "--name=ordinary")
+    assert records(user_box)[0]["command"][1:] == [
+        "API_TOKEN=[secret:API_TOKEN]", "sh", "-c", "MYSQL_PWD=[secret:MYSQL_PWD] true", "--password=[secret:--password]",
+        "--name=ordinary"]
 
 
 def test_a_login_in_a_url_is_left_out(user_box):
