@@ -79,7 +79,6 @@ int show(const DiskProfiles& store, const ParsedArguments& parsed) {
     }
     json::object top{{"version", profile_format_version}};
     for (const Option& option : options()) {
-        if (!option.binding.show) continue;
         const auto parts = split(option.key, '.');
         json::object& section =
             parts.size() == 1 ? top : top.emplace(parts.front(), json::object()).first->value().as_object();

@@ -63,7 +63,7 @@ std::string write_profile(const ProfileStore& store, const std::vector<std::stri
 
     std::map<std::string_view, std::string> sections;
     for (const Option& option : options()) {
-        if (!option.binding.show || is_left_out(option.key)) continue;
+        if (is_left_out(option.key)) continue;
         const size_t dot = option.key.find('.');
         (dot == std::string_view::npos ? head : sections[option.key.substr(0, dot)]) +=
             write_key(option, base, policy, lesson);

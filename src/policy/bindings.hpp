@@ -15,9 +15,6 @@ using Validator = void (*)(const std::string&);
 /// The position of `name` in `names`. Throws with the nearest one.
 size_t index_of_choice(const std::string& name, const std::vector<std::string_view>& names);
 
-/// A key of the interface that this version cannot enforce. Any use is an error.
-Binding refused(ValueType type);
-
 template <typename Field>
 Binding boolean(Field field) {
     return {ValueType::boolean,

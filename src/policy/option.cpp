@@ -41,12 +41,6 @@ size_t bind::index_of_choice(const std::string& name, const std::vector<std::str
     return found - names.begin();
 }
 
-Binding bind::refused(ValueType type) {
-    return {type, [](Policy&, const Value&, const Origin&) {
-                fail("this version of agentbox cannot enforce that; remove the setting");
-            }};
-}
-
 const std::vector<Option>& options() {
     static const std::vector<Option> table = [] {
         std::vector<Option> rows;
@@ -78,7 +72,6 @@ const Option& find_option(std::string_view key) {
 
 Setting setting_from_flag(const Option& option, const Flag& flag, const std::string& argument) {
     if (flag.translate) return flag.translate(argument);
-    if (!option.binding.show) return {std::string(option.key), argument};
     return {std::string(option.key),
             flag.placeholder.empty() ? Value(true) : value_from_text(option, argument)};
 }

@@ -17,7 +17,7 @@ void apply_settings(Policy& policy, const std::vector<PlacedSetting>& settings,
                     std::span<const std::string_view> open_keys, Kind kind) {
     for (const auto& [setting, origin] : settings) {
         const auto& show = find_option(setting.key).binding.show;
-        const bool is_open = contains(open_keys, setting.key) || !show;
+        const bool is_open = contains(open_keys, setting.key);
         const Value before = is_open ? Value() : show(policy);
         apply_setting(policy, setting, origin);
         if (is_open || show(policy) == before) continue;
