@@ -74,6 +74,14 @@ os.execve(again, ['id'], {{}})"""
     assert done.stdout == "" and "Error" in done.stderr
 
 
+@pytest.mark.parametrize("flags", [allow("python3"), ["--noexec"]])
+def test_a_program_on_stdin_can_be_read_but_not_run(user_box, flags):
+    code = "import os; print(os.read(0, 4), flush=True); os.fchmod(0, 0o555); os.execve(0, ['id'], {})"
+    with open("/usr/bin/id") as program:
+        done = user_box.python(code, *flags, stdin=program)
+    assert done.stdout == "b'\\x7fELF'\n" and "PermissionError" in done.stderr
+
+
 def test_a_written_library_cannot_be_preloaded_or_the_gap_is_listed(user_box):
     require("cc")
     user_box.write("a.c", '#include <stdio.h>\n__attribute__((constructor)) void f(void) { puts("loaded"); }\n')
