@@ -8,10 +8,10 @@
 #include "sys/text.hpp"
 #include "target.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::audit {
 namespace {
 
-using namespace audit;
+using namespace fuzz;
 namespace json = boost::json;
 
 /// A state folder that lasts as long as this process.
@@ -137,4 +137,4 @@ const Target audit_chain("audit_chain", check_chain);
 const Target audit_redactor("audit_redactor", check_redactor);
 
 } // namespace
-} // namespace agentbox::fuzz
+} // namespace agentbox::audit

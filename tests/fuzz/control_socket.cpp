@@ -3,10 +3,10 @@
 #include "service/control.hpp"
 #include "wire_format.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::control {
 namespace {
 
-using namespace control;
+using namespace fuzz;
 
 void check_control(std::string_view bytes) {
     const auto message = check_wire_format(bytes, encode, decode);
@@ -36,4 +36,4 @@ std::vector<std::string> sample_messages() {
 const Target control_socket("control", check_control, sample_messages);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::control

@@ -6,10 +6,10 @@
 #include "sys/files.hpp"
 #include "target.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::guest {
 namespace {
 
-using namespace guest;
+using namespace fuzz;
 
 constexpr size_t largest_message = 1024;
 
@@ -107,4 +107,4 @@ std::vector<std::string> sample_links() {
 const Target guest_link("guest_link", check_link, sample_links);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::guest

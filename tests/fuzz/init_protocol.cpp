@@ -4,10 +4,10 @@
 #include "isolation/channel.hpp"
 #include "wire_format.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::protocol {
 namespace {
 
-using namespace protocol;
+using namespace fuzz;
 
 constexpr size_t largest_message = size_t{64} << 10;
 
@@ -57,4 +57,4 @@ const Target init_message("init_message", check_message, sample_messages);
 const Target init_channel("init_channel", check_channel, sample_streams);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::protocol

@@ -4,10 +4,10 @@
 #include "sys/text.hpp"
 #include "target.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::mcp {
 namespace {
 
-using namespace mcp;
+using namespace fuzz;
 
 std::optional<json::object> answer(Protocol& protocol, std::string_view line, json::value& id) try {
     const json::value message = parse_line(line);
@@ -38,4 +38,4 @@ void check_mcp(std::string_view input) {
 const Target mcp_messages("mcp", check_mcp);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::mcp

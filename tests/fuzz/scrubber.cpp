@@ -4,10 +4,10 @@
 #include "sys/text.hpp"
 #include "target.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::gate {
 namespace {
 
-using namespace gate;
+using namespace fuzz;
 
 /// Empty for a secret that the gate would refuse.
 Substitutions forms_to_hide(std::string_view secret) {
@@ -108,4 +108,4 @@ const Target scrubber("scrubber", check_scrubber);
 const Target websocket("websocket", check_websocket);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::gate

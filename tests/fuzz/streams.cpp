@@ -8,10 +8,10 @@
 #include "gate/proxy_door.hpp"
 #include "target.hpp"
 
-namespace agentbox::fuzz {
+namespace agentbox::gate {
 namespace {
 
-using namespace gate;
+using namespace fuzz;
 using namespace std::string_literals;
 
 Loop& the_loop() {
@@ -206,4 +206,4 @@ const Target tls_hello("tls_hello", check_tls_hello);
 const Target http("http", check_http);
 
 }  // namespace
-}  // namespace agentbox::fuzz
+}  // namespace agentbox::gate
