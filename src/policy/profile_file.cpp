@@ -182,7 +182,6 @@ std::string to_toml(const Policy& policy) {
     std::vector<std::pair<std::string_view, std::string>> sections{
         {"", fmt::format("version = {}\n", profile_format_version)}};
     for (const Option& option : options()) {
-        if (!option.binding.show) continue;
         const size_t dot = option.key.find('.');
         const std::string_view name = dot == std::string_view::npos ? "" : option.key.substr(0, dot);
         auto section =
