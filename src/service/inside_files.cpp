@@ -65,6 +65,7 @@ std::string failure_of_inside_command(const Result& result) {
     if (result.exit_code == exit_code::not_executable)
         return "files are written by agentbox's copy inside; start the sandbox with --allow-command agentbox "
                "too";
+    if (result.reason == Reason::output) return "that is more than the sandbox's --max-output; ask for less";
     return result.error.value_or(
         fmt::format("agentbox's copy inside ended with {} ({})", result.exit_code, name_of(result.reason)));
 }

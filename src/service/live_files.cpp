@@ -16,11 +16,11 @@ namespace {
 
 using Kind = LiveRequest::Kind;
 
-KeptRun open_snapshot(const Fd& connection, Kind kind) {
-    const std::string folder = ask(connection, {kind}).folder;
+KeptRun open_snapshot(const Fd& connection, const LiveRequest& request) {
+    const std::string folder = ask(connection, request).folder;
     Fd opened = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
     check(opened.get(), "open the snapshot", folder);
-    return {std::move(opened), kind == Kind::apply ? KeptRun::Use::write : KeptRun::Use::read};
+    return {std::move(opened), request.kind == Kind::apply ? KeptRun::Use::write : KeptRun::Use::read};
 }
 
 /// Returns once the supervisor has removed the snapshot.
@@ -73,8 +73,8 @@ LiveReply ask(const Fd& connection, const LiveRequest& request) {
     return reply;
 }
 
-KeptRun take_snapshot(Fd connection) {
-    KeptRun run = open_snapshot(connection, Kind::diff);
+KeptRun take_snapshot(Fd connection, const LiveRequest& request) {
+    KeptRun run = open_snapshot(connection, request);
     give_back(connection);
     return run;
 }
@@ -82,7 +82,7 @@ KeptRun take_snapshot(Fd connection) {
 ApplyOutcome apply_live_changes(Fd connection, const std::vector<std::string>& named) {
     ApplyOutcome outcome;
     {
-        KeptRun run = open_snapshot(connection, Kind::apply);  // its lock keeps the supervisor waiting
+        KeptRun run = open_snapshot(connection, {Kind::apply});  // its lock keeps the supervisor waiting
         outcome = run.apply(run.relative_paths(named));
     }
     give_back(connection);

@@ -11,7 +11,7 @@ namespace agentbox {
 LiveReply ask(const Fd& connection, const LiveRequest& request);
 
 /// The changes at one moment, for reading. It outlasts the connection.
-KeptRun take_snapshot(Fd connection);
+KeptRun take_snapshot(Fd connection, const LiveRequest& request = {LiveRequest::Kind::diff});
 /// Applies all or the named changes as they are now. The sandbox counts later ones from there.
 ApplyOutcome apply_live_changes(Fd connection, const std::vector<std::string>& named);
 

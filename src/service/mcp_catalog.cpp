@@ -179,9 +179,8 @@ std::string instructions_for(const Policy& policy) {
                                         : "Changes to the workspace are discarded when this server ends.";
     return fmt::format(
         "All tools work in one sandbox, which lasts as long as this server. {} Secret files read as empty, "
-        "and "
-        "the network reaches only what the user has allowed. No tool can change these rules: pass a denial's "
-        "hint on to the user.",
+        "and the network reaches only what the user has allowed. No tool can change these rules: pass a "
+        "denial's hint on to the user.",
         writes);
 }
 

@@ -1,5 +1,9 @@
 #include "service/mcp_tools.hpp"
 
+#include <poll.h>
+
+#include <mutex>
+
 #include "gate/base64.hpp"
 #include "service/inside_files.hpp"
 #include "service/live_files.hpp"
@@ -72,6 +76,20 @@ ToolResult failed_file_call(Result done, const std::string& path, std::string_vi
     return {{{"error", valid_utf8(failure_of_inside_command(done))}, {"denials", denials_of(done)}}, true};
 }
 
+/// A file of holes costs the sandbox nothing, and a diff of it would cost us minutes.
+class SmallFiles final : public ContentSource {
+public:
+    explicit SmallFiles(ContentSource& all) : all_(all) {}
+
+    std::optional<Content> content_of(const std::string& path, const Node& node) override {
+        constexpr uint64_t largest = uint64_t{8} << 20;
+        return node.size > largest ? std::nullopt : all_.content_of(path, node);
+    }
+
+private:
+    ContentSource& all_;
+};
+
 }  // namespace
 
 ToolResult run_command(const ToolCall& call) {
@@ -142,8 +160,8 @@ ToolResult write_sandbox_file(const ToolCall& call) {
 }
 
 ToolResult list_changes(const ToolCall& call) {
-    const Changes changes =
-        decode_changes(ask(call.sandbox.open_files(), {LiveRequest::Kind::list}).manifest);
+    const Changes changes = decode_changes(
+        ask(call.sandbox.open_files(), {.kind = LiveRequest::Kind::list, .is_for_tenant = true}).manifest);
     json::array list;
     size_t room = most_of_a_file;
     for (const auto& [path, change] : changes) {
@@ -163,7 +181,13 @@ ToolResult list_changes(const ToolCall& call) {
 }
 
 ToolResult diff_changes(const ToolCall& call) {
-    KeptRun run = take_snapshot(call.sandbox.open_files());
+    // Each holds a snapshot on the host's disk, and works outside the sandbox's limits.
+    static std::mutex one_at_a_time;
+    const std::scoped_lock turn(one_at_a_time);
+    if (pollfd cancelled{call.cancelled, POLLIN, 0}; poll(&cancelled, 1, 0) > 0) fail("it was cancelled");
+    KeptRun run =
+        take_snapshot(call.sandbox.open_files(), {.kind = LiveRequest::Kind::diff, .is_for_tenant = true});
+    SmallFiles contents(run);
     std::vector<std::string> paths;
     if (const json::value* given = call.arguments.if_contains("paths");
         given != nullptr && given->is_array()) {
@@ -174,7 +198,7 @@ ToolResult diff_changes(const ToolCall& call) {
     std::string patch;
     PatchGaps gaps;
     try {
-        gaps = write_patch(run.changes(), run.relative_paths(paths), run, PatchStyle::plain,
+        gaps = write_patch(run.changes(), run.relative_paths(paths), contents, PatchStyle::plain,
                            [&](std::string_view piece) {
                                if ((patch += piece).size() > most_of_a_file) throw Full();
                            });

@@ -36,6 +36,24 @@ Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) co
                     started_, most_changes});
 }
 
+void Baseline::drop_unseen(Changes& changes, const Plan& plan) const {
+    const std::optional<Owner> reader = stand_in_of(plan);
+    const auto is_closed = [&](std::string path) {
+        for (; reader && !path.empty(); path = relative::parent(path)) {
+            const Entry entry = host_->inspect(path);
+            if (!entry.exists() || !is_open_to(*reader, entry)) return true;
+        }
+        return false;
+    };
+    for (auto& [path, change] : changes) {
+        if (change.before.exists() && ((snapshot_ && change.host_changed) || is_closed(path)))
+            change.before = {};
+    }
+    std::erase_if(changes, [](const Changes::value_type& entry) {
+        return !entry.second.before.exists() && !entry.second.after.exists();
+    });
+}
+
 void Baseline::note_applied(const Changes& changes) {
     std::set<std::string> folders{""};
     for (const auto& [path, change] : changes) {

@@ -12,6 +12,9 @@ public:
 
     /// `writes` is the overlay's upper layer, or the whole copy.
     Differences compare_with(const Tree& writes, uint64_t most_changes) const;
+    /// We read the host's side with the caller's rights, and as it is now. This drops what the sandbox could
+    /// not have read of it.
+    void drop_unseen(Changes& changes, const Plan& plan) const;
     /// These have just been applied, and the sandbox lives on.
     void note_applied(const Changes& changes);
     /// Null for an empty workspace.

@@ -15,6 +15,8 @@ struct Snapshot {
     std::unordered_map<std::string, Entry> entries;
     std::set<std::string> closed;  ///< to whoever made the copy, which therefore lacks them
 };
+/// Whether its mode lets `reader` read a file, or list and enter a folder.
+bool is_open_to(Owner reader, const Entry& entry);
 /// `copier` is given where that is not the caller, but a root caller's stand-in.
 Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier);
 

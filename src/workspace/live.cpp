@@ -20,9 +20,10 @@ bool are_alike(const Changes& first, const Changes& second) {
 /// One request for the changes.
 class Snapshotter {
 public:
-    Snapshotter(const LivingWorkspace& live, Kind kind)
+    Snapshotter(const LivingWorkspace& live, const LiveRequest& request)
         : live_(live),
-          kind_(kind),
+          kind_(request.kind),
+          is_for_tenant_(request.is_for_tenant),
           limits_(with_one_run_fitting_the_store(live.policy.changes)),
           writes_(live.writes.get(), Tree::Modes::override),
           summary_{.id = live.plan.id, .workspace = live.plan.workspace.host_path} {
@@ -31,7 +32,7 @@ public:
             fail("this sandbox's workspace is {}, so {}; start it with --workspace-mode cow", name_of(mode),
                  mode == WorkspaceMode::read_only ? "it has no changes" : "no changes are tracked");
         }
-        if (kind == Kind::apply && live.baseline->host_tree() == nullptr)
+        if (kind_ == Kind::apply && live.baseline->host_tree() == nullptr)
             fail("this sandbox's workspace began empty, so there is nothing to apply to; use `agentbox cp`");
     }
     Snapshotter(const Snapshotter&) = delete;
@@ -64,6 +65,7 @@ private:
     Changes compare() const {
         Differences found = live_.baseline->compare_with(writes_, limits_.max_files.value_or(UINT64_MAX));
         if (!found.is_complete) fail("there are more changes than changes.max_files allows; raise that");
+        if (is_for_tenant_) live_.baseline->drop_unseen(found.changes, live_.plan);
         return std::move(found.changes);
     }
 
@@ -74,7 +76,7 @@ private:
             changes_ = compare();
             review_and_store();
             obstacle_ = "the sandbox keeps writing although it was paused; end its processes, or stop it";
-            return are_alike(changes_, compare());
+            return are_alike(changes_, compare()) && is_stored_as_scanned();
         } catch (const SystemError& error) {  // perhaps for a file that has just gone
             obstacle_ = error.what();
             return false;
@@ -97,6 +99,18 @@ private:
         folder_ = ChangeStore(live_.host.own).lend(summary_, changes_, open_changed, host, limits_.max_size);
     }
 
+    /// The scan and the store each read a file, and a writer can leave its size and time as they were.
+    bool is_stored_as_scanned() const {
+        if (!folder_ || !limits_.hold_findings) return true;
+        KeptRun stored(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::read);
+        return !any_of(stored.changes(), [&](const Changes::value_type& entry) {
+            const auto& [path, change] = entry;
+            if (change.held || !change.after.is_file()) return false;
+            const std::optional<Content> content = stored.content_of(path, change.after);
+            return content && !scan_change(path, change, *content, live_.baseline->host_tree()).empty();
+        });
+    }
+
     LiveReply reply() {
         if (folder_) return {.folder = folder_->str()};
         return {.manifest = encode_listing(summary_, changes_)};
@@ -108,6 +122,7 @@ private:
 
     const LivingWorkspace& live_;
     Kind kind_;
+    bool is_for_tenant_;
     ChangesPolicy limits_;
     Tree writes_;
     RunSummary summary_;
@@ -147,7 +162,7 @@ void LivingWorkspace::serve(int connection, const Pause& pause) const {
         const LiveRequest request = receive_request(connection);
         if (request.kind == Kind::copy_out) return send_reply(connection, copy_out(*this, request));
         if (request.kind == Kind::copy_in) return send_reply(connection, copy_in(*this, request));
-        Snapshotter snapshotter(*this, request.kind);
+        Snapshotter snapshotter(*this, request);
         send_reply(connection, snapshotter.take(pause));
         if (request.kind != Kind::list) wait_for_hang_up(connection);
         snapshotter.settle();

@@ -59,15 +59,18 @@ std::string text_of(const json::value& value) {
 void send_request(int connection, const LiveRequest& request) {
     send_line(connection, {{"kind", kind_names.at(static_cast<size_t>(request.kind))},
                            {"inside", request.inside},
-                           {"on_host", request.on_host}});
+                           {"on_host", request.on_host},
+                           {"is_for_tenant", request.is_for_tenant}});
 }
 
 LiveRequest receive_request(int connection) {
     return receive_line(connection, [](const json::object& object) {
         const auto* kind = std::find(kind_names.begin(), kind_names.end(), text_of(object.at("kind")));
         if (kind == kind_names.end()) throw std::out_of_range("kind");
+        const json::value* is_for_tenant = object.if_contains("is_for_tenant");
         return LiveRequest{static_cast<LiveRequest::Kind>(kind - kind_names.begin()),
-                           text_of(object.at("inside")), text_of(object.at("on_host"))};
+                           text_of(object.at("inside")), text_of(object.at("on_host")),
+                           is_for_tenant != nullptr && is_for_tenant->as_bool()};
     });
 }
 

@@ -18,7 +18,8 @@ struct LiveRequest {
     };
     Kind kind = Kind::list;
     std::string inside;
-    std::string on_host;  ///< absolute, with its ending as written
+    std::string on_host;         ///< absolute, with its ending as written
+    bool is_for_tenant = false;  ///< the answer must hold nothing that a command inside could not read
 };
 
 struct LiveReply {

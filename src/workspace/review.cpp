@@ -4,18 +4,15 @@
 
 #include "plan/host_executed.hpp"
 #include "sys/text.hpp"
-#include "workspace/content.hpp"
 #include "workspace/relative_path.hpp"
 #include "workspace/scan.hpp"
 
 namespace agentbox {
 namespace {
 
-std::string read_for_scan(const Fd& file, const Node& node) {
-    if (!file) return {};
-    const Content content{file.get(), 0, node.size};
+std::string read_for_scan(const Content& content) {
     std::string start = content.read(sniffed_bytes);
-    return is_binary(start) || start.size() == node.size ? start : content.read(most_scanned_bytes);
+    return is_binary(start) || start.size() == content.size ? start : content.read(most_scanned_bytes);
 }
 
 /// A paused rebase runs the commands in its list, and alternates bring in another repository's objects.
@@ -42,18 +39,6 @@ public:
         if (is_executed(path) || steers_git(path) || redirects_executed(path, change) ||
             is_in_disguised_git_folder(path))
             change.concerns.insert(Concern::host_executed);
-    }
-
-    void add_findings(const std::string& path, Change& change, const Fd& file) const {
-        std::string before;
-        try {
-            if (change.before.is_file())
-                before = read_for_scan(destination_.tree->open_file(path), change.before);
-        } catch (const SystemError&) {
-            before.clear();  // it is being rewritten on the host, so everything counts as new
-        }
-        const std::string after = read_for_scan(file, change.after);
-        change.concerns.merge(scan(relative::name(path), {change.before, before}, {change.after, after}));
     }
 
 private:
@@ -160,6 +145,19 @@ private:
 
 }  // namespace
 
+std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
+                              const Tree* host) {
+    std::string before;
+    try {
+        const Fd file = change.before.is_file() ? host->open_file(path) : Fd();
+        if (file) before = read_for_scan({file.get(), 0, change.before.size});
+    } catch (const SystemError&) {
+        before.clear();  // it is being rewritten on the host, so everything counts as new
+    }
+    const std::string after = read_for_scan(content);
+    return scan(relative::name(path), {change.before, before}, {change.after, after});
+}
+
 bool must_hold(const Change& change, const ChangesPolicy& policy) {
     return !change.concerns.empty() && (policy.hold_findings || !is_from_scan(*change.concerns.begin()));
 }
@@ -174,7 +172,9 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
         if (change.after.size > room) change.concerns.insert(Concern::too_large);
         if (change.after.is_file() && !change.is_left_out()) {
             room -= change.after.size;
-            reviewer.add_findings(path, change, open_changed(path));
+            const Fd file = open_changed(path);
+            change.concerns.merge(
+                scan_change(path, change, {file.get(), 0, change.after.size}, destination.tree));
         }
     }
     const bool lacks_some =

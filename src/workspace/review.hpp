@@ -4,6 +4,7 @@
 
 #include "policy/changes.hpp"
 #include "workspace/compare.hpp"
+#include "workspace/content.hpp"
 
 namespace agentbox {
 
@@ -24,6 +25,10 @@ struct Destination {
 /// Gives each change its concerns, and marks those to hold back.
 void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
             const ChangesPolicy& policy);
+
+/// The output scan's part of a review, for one file. `host` may be null if the file is new.
+std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
+                              const Tree* host);
 
 /// Whether the gravest concern is one that holds.
 bool must_hold(const Change& change, const ChangesPolicy& policy);

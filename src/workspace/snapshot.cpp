@@ -6,15 +6,12 @@
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
-namespace {
 
 bool is_open_to(Owner reader, const Entry& entry) {
     const mode_t needed = entry.is_folder() ? S_IROTH | S_IXOTH : S_IROTH;
     const int shift = entry.owner.uid == reader.uid ? 6 : entry.owner.gid == reader.gid ? 3 : 0;
     return entry.is_symlink() || (entry.mode >> shift & needed) == needed;
 }
-
-}  // namespace
 
 Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier) {
     Snapshot snapshot;

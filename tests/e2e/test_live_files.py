@@ -203,6 +203,22 @@ for count in itertools.count(1):
         named.out(f'while [ "$(head -1 z)" -le {first} ]; do sleep 0.01; done')
 
 
+def test_a_file_that_changes_unseen_after_its_scan_is_not_applied(user_box, start):
+    named = start(user_box, "--set", "changes.hold_findings=true")
+    named.out("""timeout 100 python3 -c 'import mmap, time
+file = open("file", "w+b"); file.write(b"plain text"); file.flush()
+view = mmap.mmap(file.fileno(), 0); view[:2] = b"pl"; open("ready", "w")
+while True:
+    for start in [b"#!", b"pl"]: view[:2] = start; time.sleep(0.0005)' > /dev/null &
+    until [ -e ready ]; do sleep 0.01; done""")
+    applied = set()
+    for _ in range(40):
+        user_box.agentbox("changes", "apply", "box")
+        if (user_box.project / "file").exists():
+            applied.add((user_box.project / "file").read_text())
+    assert applied == {"plain text"}
+
+
 @pytest.mark.parametrize("isolation", ["gvisor", "microvm"])
 def test_a_guests_files_are_copied_and_applied_while_it_lives(user_box, start, isolation, request):
     box = user_box

@@ -145,6 +145,14 @@ def test_file_tools_work_where_only_some_commands_may_run(user_box, serve):
     assert server.call("read_file", path="a")["content"] == "text" and server.sh("cat a")["exit_code"] == 126
 
 
+@pytest.mark.parametrize("profile", ["low", "high"])
+def test_agentbox_inside_starts_no_program_that_the_list_lacks(user_box, serve, profile):
+    server = serve(user_box, "-p", profile, "--allow-command", "sh")
+    done = server.sh(f"""agentbox run id; agentbox run -p low --allow-command id id
+    agentbox cp --inside write ~/id {os.path.getsize("/usr/bin/id")} 0 < /usr/bin/id; ~/id; agentbox --version""")
+    assert done["stdout"] == user_box.agentbox("--version").stdout
+
+
 def test_lists_and_diffs_are_bounded_and_name_what_they_lack(user_box, serve):
     server = serve(user_box)
     server.sh("echo run > .envrc; echo a > a")
@@ -156,3 +164,42 @@ def test_lists_and_diffs_are_bounded_and_name_what_they_lack(user_box, serve):
     diff = server.call("diff_changes")
     assert diff["truncated"] and len(diff["diff"]) == 256 << 10
     assert "--workspace-mode cow" in serve(user_box, "-p", "medium").call("list_changes")["error"]
+
+
+@pytest.mark.parametrize("mode", ["cow", "copy"])
+def test_changes_show_nothing_of_a_file_that_is_closed_to_the_sandbox(root_box, serve, mode):
+    box = root_box
+    for path in [box.project, box.write("open", "known\n", 0o600)]:
+        os.chown(path, 4343, 4343)
+    box.write("key", "secret\n", 0o600)
+    box.write("closed/secret-name", "secret\n").parent.chmod(0o700)
+    server = serve(box, "--workspace-mode", mode, "--keep")
+    assert server.sh("cat open key closed/*; rm -rf open key closed; touch key closed")["stdout"] == "known\n"
+    diff = server.call("diff_changes")
+    assert "-known" in diff["diff"] and "secret" not in str([diff, server.call("list_changes")])
+    server.close()
+    assert "-secret" in box.host("$AGENTBOX changes diff last")
+
+
+def test_changes_show_nothing_that_the_host_wrote_after_the_copy(user_box, serve):
+    user_box.write("old", "known\n")
+    server = serve(user_box, "--workspace-mode", "copy")
+    server.sh("rm old; touch .env later")
+    user_box.write(".env", "secret\n")
+    user_box.write("later/secret-name", "secret\n")
+    diff = server.call("diff_changes", paths=["old", ".env", "later"])
+    assert "-known" in diff["diff"] and "secret" not in str([diff, server.call("list_changes")])
+
+
+def test_a_large_file_is_named_and_not_diffed(user_box, serve):
+    server = serve(user_box)
+    server.sh("truncate -s 9M holes; echo text > small")
+    diff = server.call("diff_changes")
+    assert diff["left_out"] == ["holes"] and "+text" in diff["diff"]
+
+
+def test_a_read_past_the_output_limit_names_the_limit(user_box, serve):
+    user_box.write("file", "x" * 5000)
+    server = serve(user_box, "--max-output", "1K")
+    assert "--max-output" in server.call("read_file", path="file")["error"]
+    assert server.call("read_file", path="file", length=500)["content"] == "x" * 500
