@@ -94,8 +94,10 @@ public:
             if (last_moment) wakeups.at(*last_moment, [] {});
             watch(wakeups);
         }
+        const auto is_unanswered = [](const Call& call) { return call.reply != nullptr; };
+        const bool is_cut_short = signal_ || !lines_.has_reader() || any_of(calls_, is_unanswered);
         for (Call& call : calls_) call.cancel();
-        const int code = sandbox_.stop(signal_.has_value());
+        const int code = sandbox_.stop(is_cut_short);
         calls_.clear();
         return signal_ ? exit_code::signal_base + *signal_ : code;
     }

@@ -64,8 +64,10 @@ Fd ServedSandbox::open_files() const {
 
 int ServedSandbox::stop(bool is_cut_short) {
     std::vector<PlacedSetting> settings;
-    if (is_cut_short && policy_.changes.on_exit == OnExit::apply)
-        settings.push_back({{"workspace.on_exit", std::string("keep")}, {"a signal"}});
+    if (is_cut_short && policy_.changes.on_exit == OnExit::apply) {
+        notice("the session was cut short, so its changes are kept and not applied");
+        settings.push_back({{"workspace.on_exit", std::string("keep")}, {"an early end"}});
+    }
     int code = exit_code::killed;
     try {
         code = service::stop({service::Kind::sandbox, name_}, settings);

@@ -178,6 +178,14 @@ def test_apply_happens_only_at_an_orderly_end(user_box, serve, is_signalled):
     assert (user_box.project / "new").exists() != is_signalled
 
 
+def test_work_that_the_end_of_input_cuts_short_is_kept_and_not_applied(user_box, serve):
+    server = serve(user_box, "--apply")
+    server.sh("touch half")
+    start_sleeper(server)
+    assert "not applied" in server.close()[1] and not (user_box.project / "half").exists()
+    assert "half" in user_box.host("$AGENTBOX changes list last")
+
+
 def test_a_killed_server_takes_its_sandbox_with_it(user_box, serve):
     server = serve(user_box)
     _, marker = start_sleeper(server)
