@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,6 +33,11 @@ bool is_listener_taken() {
 bool is_inside_sandbox() {
     // An agent may well start its tools with an empty environment.
     return getenv("AGENTBOX_ID") != nullptr || access("/agentbox/home", F_OK) == 0;
+}
+
+bool is_proc_read_only() {
+    struct statvfs status {};
+    return statvfs("/proc/self", &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
 }
 
 bool may_choose_cpus() {

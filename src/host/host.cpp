@@ -199,8 +199,10 @@ Host probe_host() {
     // An overlay on a folder with submounts fails by itself, except where root has cloned the folder.
     if (host.caller.uid == 0) host.mount_points = read_mount_points();
     host.cpus = read_cpus();
-    host.is_nested = is_inside_sandbox();
-    host.cpus_are_fixed = host.is_nested && !may_choose_cpus();
+    if (is_inside_sandbox()) {
+        host.is_nested = is_proc_read_only();
+        host.cpus_are_fixed = !may_choose_cpus();
+    }
     host.landlock_abi = find_landlock_abi();
     if (host.caller.uid == 0) host.stand_in = find_stand_in();
     return host;

@@ -104,10 +104,11 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
     if (above != project && !above.is_root())
         note_executed(destination, executed_in(above, host), project, host);
 
-    // A command that could edit a profile could widen its next run.
+    // A command that could edit a profile, or agentbox itself, could widen its next run.
     std::vector<Path> own{host.own.config, host.own.state, host.own.data, host.own.runtime};
     for (const std::string& file : policy.files)
         own.push_back(host.expand(file, host.current_folder.value_or(Path())));
+    if (host.executable) own.push_back(*host.executable);
     note_executed(destination, own, project, host);
     return destination;
 }
