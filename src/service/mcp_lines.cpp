@@ -40,7 +40,8 @@ void Lines::read_some() {
         if (!is_dropping_) line_ += rest.substr(0, end);
         if (line_.size() > longest) {
             is_dropping_ = true;
-            std::string().swap(line_);
+            line_.clear();
+            line_.shrink_to_fit();
             listener_.on_overlong();
         }
         if (end == std::string_view::npos) return;
