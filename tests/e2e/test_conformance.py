@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -94,11 +95,19 @@ def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, 
     assert (layers["landlock"] == 0) == (isolation == "gvisor")
 
 
-def test_streams_carry_every_byte_apart_and_the_exit_code_follows(user_box, wall):
+def test_streams_carry_every_byte_apart_and_signals_a_closed_pipe_and_the_exit_code_follow(user_box, wall):
     data = hashlib.shake_128(b"input").digest(1 << 20)
-    script = 'cat; printf "%s" "$0" | wc -c >&2; exit 7'
-    done = user_box.run(*wall, "--", "sh", "-c", script, "x" * 100_000, input=data, text=False)
-    assert (done.returncode, done.stderr, done.stdout == data) == (7, b"100000\n", True)
+    script = f"""head -c {len(data)}; printf %s "$0" | wc -c >&2
+    trap 'echo term' TERM; echo up; read x; read x; head -c 50000000 /dev/zero; echo $? >&2; exit 7"""
+    with user_box.start(*wall, "--", "sh", "-c", script, "x" * 100_000, stdin=subprocess.PIPE, text=False) as run:
+        threading.Thread(target=lambda: (run.stdin.write(data), run.stdin.flush()), daemon=True).start()
+        assert run.stdout.read(len(data) + 3) == data + b"up\n"
+        run.terminate()
+        assert run.stdout.readline() == b"term\n"
+        run.stdout.close()
+        run.stdin.close()
+        assert run.stderr.read() == b"100000\n%d\n" % (128 + signal.SIGPIPE)
+    assert run.returncode == 7
 
 
 def test_a_slow_reader_loses_nothing_and_joined_streams_keep_their_order(user_box, wall):
@@ -108,19 +117,6 @@ def test_a_slow_reader_loses_nothing_and_joined_streams_keep_their_order(user_bo
         time.sleep(1)
         assert run.stdout.read() == "\0" * 300000
     assert run.returncode == 128 + signal.SIGUSR1
-
-
-def test_signals_reach_the_command_and_so_does_a_closed_pipe(user_box, wall):
-    script = """trap 'echo term' TERM; echo up; read x; read x
-    head -c 50000000 /dev/zero; echo $? >&2"""
-    with user_box.start(*wall, "--", "sh", "-c", script, stdin=subprocess.PIPE) as run:
-        assert run.stdout.readline() == "up\n"
-        run.terminate()
-        assert run.stdout.readline() == "term\n"
-        run.stdout.close()
-        run.stdin.close()
-        assert run.stderr.read() == f"{128 + signal.SIGPIPE}\n"
-    assert run.returncode == 0
 
 
 def test_a_missing_program_is_127(user_box, wall):
@@ -163,13 +159,19 @@ def test_the_timeout_is_the_commands_and_ends_one_that_ignores_it(user_box, wall
     assert (result["reason"], result["exit_code"], result["stdout"]) == ("timeout", 124, "up\n")
 
 
-def test_no_process_survives_a_killed_supervisor(box, wall):
-    with box.start(*wall, "--", "sh", "-c", "setsid sleep 100 & echo up; sleep 100") as run:
-        assert run.stdout.readline() == "up\n"
+def test_rw_writes_reach_the_host_but_not_its_hooks_and_no_process_survives_a_killed_supervisor(box, wall):
+    hook = box.write(".git/hooks/pre-commit", "safe")
+    box.write(".git/HEAD", "ref: refs/heads/main\n")
+    script = """echo new > made; echo bad > .git/hooks/pre-commit; chmod u+s made
+    setsid sleep 100 & cat /workspace/made; sleep 100"""
+    with box.start(*wall, "--workspace-mode", "rw", "--", "sh", "-c", script) as run:
+        assert run.stdout.readline() == "new\n"
         everyone = descendants(run.pid)
         assert len(everyone) >= 2 and all(map(is_alive, everyone))
         run.kill()
         wait_until(lambda: not any(map(is_alive, everyone)), 60)
+    made = (box.project / "made").stat()
+    assert (made.st_size, made.st_uid, made.st_mode & 0o7000, hook.read_text()) == (4, box.uid, 0, "safe")
 
 
 def test_cow_writes_stay_off_the_host_until_applied_and_nothing_survives(box, wall):
@@ -195,51 +197,36 @@ def test_cow_writes_stay_off_the_host_until_applied_and_nothing_survives(box, wa
     assert box.host("cat link d/moved; test -x edited; ls") == "new\nold\nd\nedited\nlink\nmapped\n"
 
 
-def test_rw_writes_reach_the_host_as_the_callers_but_not_its_hooks(box, wall):
-    hook = box.write(".git/hooks/pre-commit", "safe")
-    box.write(".git/HEAD", "ref: refs/heads/main\n")
-    script = "echo new > made; echo bad > .git/hooks/pre-commit; chmod u+s made; cat /workspace/made"
-    result = shell(box, wall, script, "--workspace-mode", "rw")
-    made = (box.project / "made").stat()
-    assert (result["stdout"], made.st_uid, made.st_mode & 0o7000, hook.read_text()) == ("new\n", box.uid, 0, "safe")
+def shell_in_mode(box, wall, mode, seen, script, *flags):
+    """A limit that ends the run needs a boot of its own, so each also tries a workspace mode, and --noexec."""
+    file = box.write("file", "old\n")
+    trial = "cat file; echo new > file; cat file; for f in ./t /tmp/t /dev/shm/t; do cp /bin/echo $f; $f ran; done"
+    result = shell(box, wall, f"{{ {trial}; }} 2>/dev/null; {script}", "--workspace-mode", mode, "--noexec", *flags)
+    assert result["stdout"].startswith(seen) and file.read_text() == "old\n"
+    return {**result, "stdout": result["stdout"].removeprefix(seen)}
 
 
-@pytest.mark.parametrize(("mode", "expected"), [("copy", "old\nnew\n"), ("ro", "old\nold\n"), ("empty", "new\n")])
-def test_the_other_workspace_modes_leave_the_host_alone(user_box, wall, mode, expected):
-    file = user_box.write("file", "old\n")
-    script = "cat file; echo new > file; cat file; for f in ./t /tmp/t /dev/shm/t; do cp /bin/echo $f; $f ran; done"
-    result = shell(user_box, wall, script, "--workspace-mode", mode, "--noexec")
-    assert (result["stdout"], file.read_text()) == (expected, "old\n")
-
-
-def test_memory_is_the_commands_up_to_its_limit_and_no_further(user_box, wall):
+def test_copy_leaves_the_host_alone_and_memory_is_the_commands_up_to_its_limit_and_no_further(user_box, wall):
     take = "dd if=/dev/zero of=/dev/null count=1 status=none bs="
     script = f"{take}100M && echo fits; dd if=/dev/zero bs=600M count=1 status=none | sleep 60"
-    result = shell(user_box, wall, script, "--memory", "256M")
+    result = shell_in_mode(user_box, wall, "copy", "old\nnew\n", script, "--memory", "256M")
     assert (result["reason"], result["exit_code"], result["stdout"]) == ("memory", 137, "fits\n")
     assert "--memory" in result["notices"]
 
 
-def test_processes_and_disk_run_out_at_their_limits(user_box, wall):
-    script = """head -c 4M /dev/zero > /tmp/a; echo fits=$?; head -c 6M /dev/zero > b; echo full=$?
-    (for i in $(seq 40); do sleep 60 & echo started=$i; done); exit 0"""
-    result = shell(user_box, wall, script, "--pids", "12", "--disk", "8M")
-    assert answers(result) == {"fits": "0", "full": "1", "started": "10"}
-    assert "--pids" in result["notices"] and "--disk" in result["notices"]
-
-
-def test_cpu_time_ends_the_run_and_the_boot_is_not_counted(user_box, wall):
-    result = shell(user_box, wall, "echo up; while :; do :; done", "--cpu-time", "2", "--timeout", "100")
+def test_ro_leaves_the_host_alone_and_cpu_time_ends_the_run_without_counting_the_boot(user_box, wall):
+    script = "echo up; while :; do :; done"
+    result = shell_in_mode(user_box, wall, "ro", "old\nold\n", script, "--cpu-time", "3", "--timeout", "100")
     assert (result["reason"], result["exit_code"], result["stdout"]) == ("cpu_time", 137, "up\n")
-    assert result["usage"]["cpu_ms"] >= 2000
+    assert result["usage"]["cpu_ms"] >= 3000
 
 
-def test_output_is_cut_at_its_limit(user_box, wall):
-    result = shell(user_box, wall, "yes | head -c 50M", "--max-output", "200K")
-    assert (result["reason"], result["stdout"], result["truncated"]) == ("output", "y\n" * 102400, True)
+def test_empty_leaves_the_host_alone_and_output_is_cut_at_its_limit(user_box, wall):
+    result = shell_in_mode(user_box, wall, "empty", "new\n", "yes | head -c 50M", "--max-output", "200K")
+    assert (result["reason"], result["stdout"], result["truncated"]) == ("output", "y\n" * (102400 - 2), True)
 
 
-def test_the_gate_lets_through_only_what_is_allowed_and_swaps_the_secret(user_box, wall, lab):
+def test_the_gate_passes_only_what_is_allowed_and_swaps_the_secret_and_processes_and_disk_run_out(user_box, wall, lab):
     site, plain, closed, local = lab.site(), lab.site("http"), lab.site("http"), lab.site("http")
     bearer = 'curl -sS -H "Authorization: Bearer $TOKEN"'
     script = f"""
@@ -247,10 +234,14 @@ def test_the_gate_lets_through_only_what_is_allowed_and_swaps_the_secret(user_bo
     echo size=$(curl -sS '{plain.url}/bytes?1048576' | curl -sS --data-binary @- {plain.url}/digest)
     echo denied=$(curl -so /dev/null -w '%{{http_code}}' {closed.url})
     curl -s --noproxy '*' http://127.0.0.1:{closed.port}; echo direct=$?
-    echo port=$(curl -sS --noproxy '*' http://127.0.0.1:{local.port})"""
+    echo port=$(curl -sS --noproxy '*' http://127.0.0.1:{local.port})
+    head -c 4M /dev/zero > /tmp/a; echo fits=$?; head -c 6M /dev/zero > b; echo full=$?
+    (for i in $(seq 40); do sleep 60 & echo started=$i; done); exit 0"""
     flags = ["--secret", f"TOKEN@{site.target}", "--allow-net", plain.target, "--host-port", local.port]
-    result = shell(user_box, wall, script, *lab.flags, *flags, env={"TOKEN": SECRET})
+    result = shell(user_box, wall, script, *lab.flags, *flags, "--pids", "12", "--disk", "8M", env={"TOKEN": SECRET})
     got = answers(result)
+    assert [got.pop(name) for name in ("fits", "full", "started")] == ["0", "1", "10"]
+    assert "--pids" in result["notices"] and "--disk" in result["notices"]
     assert got.pop("token").startswith("agentbox_") and SECRET not in json.dumps(result)
     digest = hashlib.sha256(bytes(range(256)) * 4096).hexdigest()
     assert got == {"proxy": "hello", "name": "hello", "size": digest, "denied": "403", "direct": "7", "port": "hello"}
