@@ -120,7 +120,7 @@ private:
 
     Offer set_up_namespaces() {
         Root root(plan_);
-        guest::MonitorRoot monitor_root(plan_.guest);
+        guest::MonitorRoot monitor_root(plan_);
         expect<Proceed>();  // ids are mapped
         if (plan_.identity.is_stand_in) become_stand_in(plan_.identity);
         // The channel's end is what ends init. This only cuts a long copy short.

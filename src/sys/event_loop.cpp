@@ -24,7 +24,9 @@ void Wakeups::wait() {
 
     Clock::time_point first = Clock::time_point::max();
     for (const auto& timer : timers) first = std::min(first, timer.first);
-    const int64_t left = std::max<int64_t>(std::chrono::nanoseconds(first - Clock::now()).count(), 0);
+    // In a guest that has just booted, reading the clock is a system call.
+    const int64_t left =
+        timers.empty() ? 0 : std::max<int64_t>(std::chrono::nanoseconds(first - Clock::now()).count(), 0);
     const timespec timeout{left / std::nano::den, left % std::nano::den};
     if (ppoll(descriptors.data(), descriptors.size(), timers.empty() ? nullptr : &timeout, nullptr) < 0) {
         if (errno == EINTR) return;

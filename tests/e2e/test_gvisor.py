@@ -1,5 +1,6 @@
 """What only gVisor has, and the edges of the link that both guests share. See also test_conformance.py."""
 
+import os
 import re
 import shutil
 import signal
@@ -64,6 +65,25 @@ def test_every_part_of_runsc_is_confined_and_the_commands_sockets_are_not_the_ho
             assert not (part / f"root{root_box.outside}").exists() and ":7777" not in (part / "net/tcp").read_text()
         run.communicate("\n")
     assert run.returncode == 0
+
+
+def test_a_runsc_that_has_host_uid_0_cannot_write_the_machines_part_of_proc(root_box):
+    without_stand_in = ["setpriv", "--bounding-set", "-sys_admin", root_box.binary, "run", GVISOR]
+    with root_box.popen(*without_stand_in, "sh", "-c", "echo up; read x", stdin=subprocess.PIPE) as run:
+        assert run.stdout.readline() == "up\n", run.stderr.read()
+        runsc = Path(f"/proc/{descendants(run.pid)[1]}")
+        assert re.search(r"Uid:\s0\s", (runsc / "status").read_text())
+        proc = runsc / "root/proc"
+        places = [proc, *(each for each in proc.iterdir() if not each.is_symlink() and not each.name.isdigit())]
+        assert proc / "sys" in places
+        assert [place for place in places if not os.statvfs(place).f_flag & os.ST_RDONLY] == [proc]
+        run.communicate("\n")
+    assert run.returncode == 0
+
+
+def test_a_start_folder_that_is_missing_is_a_refusal(user_box):
+    result = user_box.result(GVISOR, "--chdir", "/tmp/missing", "true")
+    assert (result["reason"], result["exit_code"]) == ("setup_error", 125) and "/tmp/missing" in result["error"]
 
 
 def test_the_command_cannot_open_the_link_or_the_kernels_extra_devices(user_box):

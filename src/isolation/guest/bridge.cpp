@@ -1,10 +1,13 @@
 #include "isolation/guest/bridge.hpp"
 
+#include <sys/wait.h>
+
 #include <csignal>
 
 #include "isolation/jobs.hpp"
 #include "plan/monitors.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::guest {
 namespace {
@@ -16,10 +19,17 @@ using namespace std::chrono_literals;
 constexpr size_t largest_report = size_t{16} << 10;
 // The supervisor kills us sooner. This is for one that has been stopped.
 constexpr auto patience_after_hang_up = 60s;
+// To kill what the command left behind, and to write out its files.
+constexpr auto patience_after_command = 30s;
 
 template <typename... Kinds>
 bool is_one_of(const Message& message) {
     return (std::holds_alternative<Kinds>(message) || ...);
+}
+
+bool is_stop(const Message& message) {
+    const auto* waited = std::get_if<Waited>(&message);
+    return waited != nullptr && WIFSTOPPED(waited->status);
 }
 
 ino_t inode_of(const Fd& descriptor) {
@@ -59,13 +69,11 @@ void Bridge::serve() {
 }
 
 Emptied Bridge::kill_monitor() const {
+    if (getpid() == 1) kill(-1, SIGKILL);
+    if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
     // A killed process runs no further, and taking a monitor apart lasts as long as a whole pooled run. So
     // where the guest has finished of itself, that one case does not wait for it.
-    if (is_pooled_run_ && totals_ && getpid() == 1) {
-        kill(-1, SIGKILL);
-    } else {
-        kill_all_processes(plan_);
-    }
+    if (!is_pooled_run_ || !totals_) kill_all_processes(plan_);
     return totals_.value_or(Emptied());
 }
 
@@ -117,6 +125,8 @@ void Bridge::hear_supervisor(Channel::Received received) {
     if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
         has_started_command_ = true;
         is_pooled_run_ = was_made_ahead_ && spawn->ends_sandbox;
+        live_jobs_.insert(spawn->job);
+        awaiting_end_.insert(spawn->job);
         if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);
         attach_streams(*spawn, std::move(received.descriptors));
     }
@@ -172,7 +182,30 @@ void Bridge::pass_report(Message message) {
     } else {
         require_well_formed(is_ready_ && is_one_of<ExecFailed, Waited, Emptied>(message));
     }
+    if (!is_news(message)) return;
+    if (live_jobs_.contains(sole_job) && !awaiting_end_.contains(sole_job)) {
+        sole_jobs_end_ = std::move(message);
+        if (!deadline_) deadline_ = Clock::now() + patience_after_command;
+        return;
+    }
     reports_.push_back({std::move(message), std::move(descriptors)});
+}
+
+/// The supervisor hears only of jobs that it started, and of each end once. So a guest can neither keep it
+/// busy nor make it give up on the run, and with that on its last look at the files.
+bool Bridge::is_news(const Message& message) {
+    const JobId job = job_of(message);
+    if (!has_started_command_) return job == sole_job && is_one_of<SetupFailed>(message);
+    if (is_one_of<Emptied>(message)) {
+        awaiting_end_.erase(job);
+        awaiting_terminal_.erase(job);
+        return live_jobs_.erase(job) == 1;
+    }
+    if (is_one_of<TerminalOpened>(message)) return awaiting_end_.contains(job);
+    if (!is_stop(message)) return awaiting_end_.erase(job) == 1;
+    return awaiting_end_.contains(job) && !any_of(reports_, [&](const Channel::Received& report) {
+               return is_stop(report.message) && job_of(report.message) == job;
+           });
 }
 
 void Bridge::report_ready() {

@@ -32,6 +32,7 @@ private:
     void attach_streams(const protocol::Spawn& spawn, std::vector<Fd> descriptors);
     void hear_guest(const Frame& frame);
     void pass_report(protocol::Message message);
+    bool is_news(const protocol::Message& message);
     void report_ready();
     [[noreturn]] void fail_boot(std::string_view what);
 
@@ -45,10 +46,14 @@ private:
     HostPorts ports_;
     HostTerminals terminals_{link_, streams_};
 
+    std::set<protocol::JobId> live_jobs_;
+    std::set<protocol::JobId> awaiting_end_;
     std::set<protocol::JobId> awaiting_terminal_;
     std::optional<StreamId> attached_terminal_;  ///< for the guest's next message
     std::deque<Channel::Received> reports_;      ///< on their way to the supervisor
     std::optional<Clock::time_point> deadline_;  ///< of the boot, and then of the end
+    /// The supervisor stops the clock when it hears this, so it hears it only once the guest is dead.
+    std::optional<protocol::Message> sole_jobs_end_;
     std::optional<protocol::Emptied> totals_;
     bool is_ready_ = false;
     bool was_made_ahead_ = false;  ///< of its command, as in a pool

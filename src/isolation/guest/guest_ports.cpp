@@ -41,8 +41,8 @@ bool GuestPorts::handle(const Frame& frame) {
 
 void GuestPorts::watch(Wakeups& wakeups) {
     if (link_.is_congested()) return;
-    const bool is_resting = Clock::now() < accept_again_at_;
-    if (is_resting) wakeups.at(accept_again_at_, [] {});
+    const bool is_resting = accept_again_at_.has_value();
+    if (is_resting) wakeups.at(*accept_again_at_, [this] { accept_again_at_.reset(); });
     for (const auto& entry : doors_) {
         const Endpoint door = entry.first;
         if (door.type == SOCK_STREAM && (is_resting || streams_.size() >= most_streams)) continue;

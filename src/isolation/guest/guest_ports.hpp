@@ -29,7 +29,7 @@ private:
     std::map<Endpoint, Fd> doors_;
     std::array<Sender, most_flows> senders_;
     uint32_t next_flow_ = 0;
-    Clock::time_point accept_again_at_;
+    std::optional<Clock::time_point> accept_again_at_;
 };
 
 }  // namespace agentbox::guest

@@ -1,5 +1,6 @@
 #include "isolation/guest/launch.hpp"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -7,6 +8,7 @@
 
 #include "isolation/confine.hpp"
 #include "isolation/guest/user_namespace.hpp"
+#include "isolation/seccomp/rules.hpp"
 #include "plan/monitors.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -17,6 +19,12 @@ namespace {
 constexpr size_t kept_bytes = 4096;
 constexpr size_t quoted_lines = 4;
 constexpr size_t quoted_bytes_a_line = 300;
+
+/// In a new one it could mount the cgroup that it is in, and write to its limits.
+void refuse_cgroup_namespaces() {
+    const scmp_arg_cmp asks_for_one{0, SCMP_CMP_MASKED_EQ, CLONE_NEWCGROUP, CLONE_NEWCGROUP};
+    load_filter(seccomp::compile({{"clone unshare", SCMP_ACT_ERRNO(EPERM), {asks_for_one}}}));
+}
 
 [[noreturn]] void become_monitor(const Plan& plan, const Channel& supervisor, int link, int console) try {
     check(dup2(link, STDIN_FILENO), "connect the monitor");
@@ -29,6 +37,7 @@ constexpr size_t quoted_bytes_a_line = 300;
     apply_process_limits(walls);
     confine(walls, Filters(walls.seccomp), supervisor);
     if (plan.guest.monitor_is_root) {
+        refuse_cgroup_namespaces();
         check(prctl(PR_SET_DUMPABLE, 1), "open the monitor's id maps");
         enter_user_namespace({});
     }

@@ -7,6 +7,8 @@
 #include "isolation/guest/terminals.hpp"
 #include "isolation/mount_calls.hpp"
 #include "sys/error.hpp"
+#include "sys/files.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::guest {
 namespace {
@@ -29,10 +31,26 @@ Fd finish_guest_root(int root) {
     return clone_tree(root, 0, Path());
 }
 
+Fd new_proc(Access access) {
+    return new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for(access));
+}
+
+/// Host uid 0 needs no capability to write /proc/sys/kernel/core_pattern and its like.
+void protect_machines_part(int proc) {
+    const Fd folder = open_at(proc, ".", O_RDONLY | O_DIRECTORY);
+    for (const DirEntry& entry : list_directory(check(folder.get(), "open", "/proc"))) {
+        if (entry.kind == FileKind::symlink || parse_unsigned(entry.name)) continue;
+        const Path name = Path("/proc") / entry.name;
+        const Fd place = open_at(proc, entry.name, O_PATH);
+        attach(clone_tree(place.get(), MOUNT_ATTR_RDONLY, name).get(), place.get(), name);
+    }
+}
+
 }  // namespace
 
-MonitorRoot::MonitorRoot(const GuestPlan& plan) : plan_(plan) {
-    for (const MonitorFile& file : plan.files) sources_.push_back(open_source(file));
+MonitorRoot::MonitorRoot(const Plan& plan)
+    : plan_(plan.guest), could_write_proc_(plan_.monitor_is_root && plan.identity.outside.uid == 0) {
+    for (const MonitorFile& file : plan_.files) sources_.push_back(open_source(file));
 }
 
 Fd MonitorRoot::make_tree(const MonitorFile& file, Fd source) const {
@@ -40,9 +58,7 @@ Fd MonitorRoot::make_tree(const MonitorFile& file, Fd source) const {
         return new_filesystem("tmpfs", {{"size", "1m"}, {"nr_inodes", "256"}},
                               attributes_for({.write = true}));
     // Ids are mapped by writing there.
-    if (file.kind == Kind::proc)
-        return new_filesystem("proc", {{"hidepid", "ptraceable"}},
-                              attributes_for({.write = plan_.monitor_is_root}));
+    if (file.kind == Kind::proc) return new_proc({.write = plan_.monitor_is_root});
     return source;
 }
 
@@ -70,6 +86,11 @@ void MonitorRoot::enter(int guest_root) {
             mount(make_tree(file, std::move(sources_[i])), file.target,
                   file.kind != Kind::host_file && file.kind != Kind::device);
         }
+    }
+    if (could_write_proc_) {
+        protect_machines_part(open_at(root.get(), "proc", O_PATH).get());
+        // The kernel lets runsc mount a new one only where one shows whole, and no more writable than that.
+        mount(new_proc({}), Path(monitor_paths::own) / "proc", true);
     }
     make_read_only(root.get(), Path());
     check(fchdir(root.get()), "enter the monitor's root");

@@ -9,7 +9,7 @@ namespace agentbox::guest {
 class MonitorRoot {
 public:
     /// Opens the host's paths, while this process still has the caller's right to reach them.
-    explicit MonitorRoot(const GuestPlan& plan);
+    explicit MonitorRoot(const Plan& plan);
     /// Moves into it, and lets go of the host's root. `guest_root` is built, and still writable.
     void enter(int guest_root);
 
@@ -17,6 +17,7 @@ private:
     Fd make_tree(const MonitorFile& file, Fd source) const;
 
     const GuestPlan& plan_;
+    bool could_write_proc_;
     std::vector<Fd> sources_;  ///< beside plan_.files
 };
 
