@@ -1,5 +1,6 @@
 #include "isolation/furnish.hpp"
 
+#include "sys/absence.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -42,7 +43,8 @@ void Furnisher::make_symlink(const Mount& link) {
     const int parent = parent_of(link.target);
     const bool made =
         parent >= 0 && symlinkat(link.content.c_str(), parent, std::string(link.target.name()).c_str()) == 0;
-    if (!made && !link.optional) throw SystemError("create", errno, link.target.str());
+    const bool has_no_place = errno == EEXIST || errno == EROFS || means_absence(errno);
+    if (!made && !(link.optional && has_no_place)) throw SystemError("create", errno, link.target.str());
 }
 
 }  // namespace agentbox
