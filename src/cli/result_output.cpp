@@ -55,7 +55,9 @@ int ResultOutput::finish() const {
 int run_remotely(const service::Address& address, const ParsedArguments& parsed) {
     ResultOutput output(parsed);
     try {
-        const auto result_file = parsed.has("--result") ? output.open_file(probe_host(), "") : std::nullopt;
+        std::optional<Path> result_file;
+        if (parsed.has("--result"))
+            result_file = output.open_file(probe_host(), service::workspace_of(address));
         parsed.throw_if_wrong();
         const SignalInbox signals;
         service::call(address,

@@ -68,6 +68,13 @@ std::optional<Description> find_sandbox(const std::string& name_or_id) {
     return all.size() == 1 ? std::optional(std::move(all.front())) : std::nullopt;
 }
 
+std::string workspace_of(const Address& address) {
+    const std::optional<Description> found = describe(Registry(), address);
+    if (found && found->workspace.empty())
+        fail("cannot use the {} {}: {}", noun_for(address.kind), address.name, found->error);
+    return found ? found->workspace : "";
+}
+
 Fd open_files(const std::string& name) {
     control::Link server(Registry().reach({Kind::sandbox, name}));
     auto [ours, theirs] = make_socket_pair();

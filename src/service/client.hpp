@@ -33,6 +33,8 @@ void call(const Address& address, const Call& call, Result& result);
 std::vector<Description> list(Kind kind);
 /// The live sandbox with this name, id or unique prefix of an id.
 std::optional<Description> find_sandbox(const std::string& name_or_id);
+/// Its path on the host, or nothing if nobody has that name. Throws if it cannot say.
+std::string workspace_of(const Address& address);
 
 /// A stream socket whose other end has been given to the sandbox's `Feature::serve`. Throws.
 Fd open_files(const std::string& name);

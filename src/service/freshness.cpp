@@ -68,6 +68,13 @@ Freshness::Freshness(const Plan& plan)
         if (mount.kind == MountKind::copy)
             copies_.emplace_back(mount.source, digest_of(AT_FDCWD, mount.source.str()));
     }
+    // Landlock ties the right to run a program to its file, and not to its name.
+    for (const Path& program : plan.commands.host_files) sources_.push_back({program, identity_of(program)});
+    for (const PathRule& rule : plan.landlock.rules) {
+        if (plan.commands.is_restricted && rule.access.execute &&
+            !contains(plan.commands.programs, rule.path))
+            sources_.push_back({rule.path, identity_of(rule.path)});  // a dynamic loader
+    }
     mount_points_ = mount_points();
     // File times move in ticks. What changes in this one may keep its time, so the copy must come after it.
     if (!copies_.empty()) std::this_thread::sleep_for(10ms);

@@ -83,6 +83,18 @@ def test_a_result_file_is_refused_where_the_sandbox_could_forge_it(user_service)
     assert (done.returncode, done.stdout) == (125, "") and "forge" in done.stderr
 
 
+@pytest.mark.parametrize("way", [("exec", "a"), ("run", "--pool", "p")], ids=["exec", "pool"])
+def test_a_planted_symlink_does_not_lead_the_result_astray(user_service, way):
+    box = user_service.box
+    precious = box.write(box.outside / "result.json", "precious")
+    (user_service.start if "exec" in way else user_service.start_pool)("-p", "medium")
+    user_service.ok(*way, "ln", "-s", box.outside, "out")
+    done = box.agentbox(*way, "--result", box.project / "out/result.json", "true", cwd=box.outside)
+    assert (done.returncode, precious.read_text()) == (125, "precious") and "symlink" in done.stderr
+    user_service.ok(*way, "--result", precious, "true", cwd=box.outside)
+    assert '"exit_code":0' in precious.read_text()
+
+
 @both_isolations
 def test_a_timeout_ends_one_command_with_all_its_processes(user_service, profile):
     user_service.start("-p", profile)

@@ -81,6 +81,16 @@ def test_a_workspace_that_was_replaced_whole_is_seen(user_service):
     assert box.out("cat file", *POOL) == "new\n"
 
 
+def test_an_allowed_program_that_was_replaced_still_runs(user_service):
+    box = user_service.box
+    program = box.folder(box.outside / "tools") / "program"
+    box.host(f"cp /bin/true {program}")
+    user_service.start_pool("--ro", program.parent, "--allow-command", program)
+    box.host(f"cp /bin/echo {program}.new; mv {program}.new {program}")
+    assert box.run(*POOL, program, "new").stdout == "new\n"
+    assert box.run(*POOL, "/bin/echo").returncode == 126
+
+
 def test_a_home_that_the_pool_itself_made_is_no_change(service):
     service.start_pool("--home", "new")
     service.box.out("touch ~/kept", *POOL)
