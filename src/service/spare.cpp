@@ -6,6 +6,7 @@
 #include "service/detach.hpp"
 #include "service/freshness.hpp"
 #include "service/remote_command.hpp"
+#include "supervisor/records.hpp"
 #include "supervisor/run.hpp"
 #include "supervisor/signals.hpp"
 
@@ -97,6 +98,20 @@ private:
         pool_.send(control::Described{{.workspace = plan.workspace.host_path.str(),
                                        .workspace_mode = std::string(name_of(plan.workspace.mode))}});
         next_check_ = Clock::now() + shortest_rest;
+        rehearse_at_ = Clock::now() + rest_before_rehearsal;
+    }
+
+    /// Much of a take's time would go to page faults, in code that this process has not run since its fork.
+    void rehearse() {
+        rehearse_at_.reset();
+        if (take_) return;
+        const Plan plan = make_plan(policy_, host_, result_.id, supervisor_->provisions());
+        std::ignore = freshness_->check_mounts(plan);  // the next check finds it again
+        const audit::Redactor redactor;
+        const std::vector<std::string> command{"true"};
+        start_record({.id = result_.id, .host = host_, .command = command, .policy = &policy_}, redactor);
+        end_record(result_, redactor);
+        control::decode(control::encode(control::Outcome{result_}));
     }
 
     void turn_until(const std::function<bool()>& is_done) {
@@ -109,6 +124,7 @@ private:
         if (command_ && command_->is_abandoned() && !command_->has_started()) end();
         watch_for_dismissal(wakeups);
         if (next_check_ && !take_ && !command_) wakeups.at(*next_check_, [this] { check_while_idle(); });
+        if (rehearse_at_ && !take_ && !command_) wakeups.at(*rehearse_at_, [this] { rehearse(); });
         if (supervisor_->is_over()) wakeups.at(Clock::now(), [] {});
     }
 
@@ -208,6 +224,7 @@ private:
     }
 
     static constexpr auto shortest_rest = 1s;
+    static constexpr auto rest_before_rehearsal = 5ms;  // a busy pool has no time to spare
 
     const SignalInbox signals_;
     control::Link& pool_;
@@ -220,6 +237,7 @@ private:
 
     std::optional<Freshness> freshness_;
     std::optional<Clock::time_point> next_check_;
+    std::optional<Clock::time_point> rehearse_at_;
     std::optional<control::Link::Received> take_;
     std::optional<RemoteCommand> command_;
     std::optional<Plan> takers_plan_;

@@ -12,7 +12,9 @@ constexpr auto patience_with_init = 5000ms;
 constexpr auto patience_with_guest = 30'000ms;
 constexpr auto patience_past_a_limit = 250ms;
 constexpr auto census_interval = 1s;
+constexpr auto head_start = 2ms;
 constexpr size_t most_waiting_signals = 256;
+constexpr size_t most_messages_at_once = 64;
 
 }  // namespace
 
@@ -39,7 +41,12 @@ void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
     Channel& init = sandbox_.channel();
     init.watch_backlog(wakeups);
     wakeups.on_readable(init.has_ended() ? -1 : init.descriptor(), [this, &init] {
-        while (auto received = init.receive()) hear(std::move(*received));
+        // Bounded, so that a flood cannot keep us from the limits and the clock.
+        for (size_t heard = 0; heard < most_messages_at_once; ++heard) {
+            auto received = init.receive();
+            if (!received) return;
+            hear(std::move(*received));
+        }
     });
     if (give_up_at_) wakeups.at(*give_up_at_, [] {});
     if (!monitor_) return;
@@ -47,10 +54,19 @@ void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
     brokers_.remove_if([](const Broker& broker) { return broker.descriptor() < 0; });
     for (Broker& broker : brokers_) wakeups.on_readable(broker.descriptor(), [&broker] { broker.answer(); });
     if (give_up_at_) return;
-    if (expects_processes) next_census_ = Clock::now() + census_interval;
-    if (next_census_) monitor_->watch(wakeups);
-    if (next_census_ && !expects_processes) wakeups.at(*next_census_, [this] { take_census(); });
+    watch_limits(wakeups, expects_processes);
     for (const auto& feature : features_) feature->watch(wakeups);
+}
+
+void Supervisor::watch_limits(Wakeups& wakeups, bool expects_processes) {
+    const auto now = Clock::now();
+    // After a rest the next look is overdue, and would take longer than a short command does.
+    if (expects_processes && !next_census_) watches_from_ = now + head_start;
+    if (expects_processes) next_census_ = now + census_interval;
+    if (!next_census_) return;
+    if (now < watches_from_) return wakeups.at(watches_from_, [] {});
+    monitor_->watch(wakeups);
+    if (!expects_processes) wakeups.at(*next_census_, [this] { take_census(); });
 }
 
 /// That no process is left is init's word, so we look before we stop watching the limits.

@@ -94,6 +94,7 @@ private:
     void add_broker(std::vector<Fd> descriptors);
     void attach();
     void check_limits();
+    void watch_limits(Wakeups& wakeups, bool expects_processes);
     void take_census();
     void end_hold();
     Consumption take_new_refusals();
@@ -117,6 +118,7 @@ private:
     bool is_paused_ = false;
     std::optional<Clock::time_point> give_up_at_;  ///< set once init has been told to end everything
     std::optional<Clock::time_point> next_census_ = start_;  ///< empty while no process is there
+    Clock::time_point watches_from_;
     std::function<void()> on_end_while_held_;
 };
 
