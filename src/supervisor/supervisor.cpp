@@ -53,6 +53,8 @@ void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
 
     brokers_.remove_if([](const Broker& broker) { return broker.descriptor() < 0; });
     for (Broker& broker : brokers_) wakeups.on_readable(broker.descriptor(), [&broker] { broker.answer(); });
+    // A guest may take its time over ending, but not more than its limits.
+    if (give_up_at_ && plan_.has_guest()) monitor_->watch(wakeups);
     if (give_up_at_) return;
     watch_limits(wakeups, expects_processes);
     for (const auto& feature : features_) feature->watch(wakeups);
@@ -178,6 +180,8 @@ void Supervisor::check_limits() {
 void Supervisor::end(const Delivery& cause) {
     if (!ending_.limit) ending_.limit = cause.limit;
     if (!ending_.aborted_by) ending_.aborted_by = cause.aborted_by;
+    if (give_up_at_ && ending_.limit && plan_.has_guest())
+        give_up_at_ = std::min(*give_up_at_, Clock::now() + patience_past_a_limit);
     if (give_up_at_) return;
     auto patience = plan_.has_guest() ? patience_with_guest : patience_with_init;
     if (ending_.limit && plan_.has_namespaces()) patience = patience_past_a_limit;  // killing init kills all
@@ -193,7 +197,8 @@ void Supervisor::conclude() {
     end_hold();
     brokers_.clear();  // from here on, every call that they would have answered fails
     if (!totals_) sandbox_.kill_and_wait();
-    if (setup_failure_) throw_failure(*setup_failure_);
+    // That the command never ran is then only a guest's word, and the features must still have their look.
+    if (setup_failure_ && !(plan_.has_guest() && monitor_)) throw_failure(*setup_failure_);
     if (!is_ready_ && !ending_.aborted_by && !ending_.limit) {
         fail("the sandbox was killed while it was being set up; if the workspace is copied, raise --memory");
     }

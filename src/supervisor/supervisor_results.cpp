@@ -28,6 +28,12 @@ Consumption Supervisor::take_new_refusals() {
 
 void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& limits,
                        const std::string& program, Result& result) {
+    if (setup_failure_) {  // see conclude
+        result.reason = Reason::setup_error;
+        result.exit_code = exit_code::refused;
+        notice(result.error.emplace(setup_failure_->step));
+        return report(result);
+    }
     const Consumption seen = take_new_refusals();
     // A timeout is broken a whole grace before anything is killed for it.
     if (!ending.limit || delivery.limit == Reason::timeout) ending.limit = delivery.limit;
