@@ -1,6 +1,8 @@
 #include "cli/stored_names.hpp"
 
 #include "host/profile_store.hpp"
+#include "plan/stored_image.hpp"
+#include "service/registry.hpp"
 
 namespace agentbox {
 namespace {
@@ -29,6 +31,9 @@ Names stored_names_for(std::string_view taker) {
     if (taker == "--profile" || taker == "profile") return profiles(host);
     if (taker == "--home") return entries(host, host.own.data / "homes");
     if (taker == "changes") return entries(host, host.own.state / "changes");
+    if (taker == "--image" || taker == "image") return stored_image_names(*host.files, host.own);
+    if (taker == "--pool" || taker == "pool") return service::Registry().names(service::Kind::pool);
+    if (taker == "exec" || taker == "stop") return service::Registry().names(service::Kind::sandbox);
     return {};
 }
 
