@@ -12,8 +12,36 @@
 namespace agentbox {
 namespace {
 
-std::vector<Path> withheld_paths(const Plan& plan, const Policy& policy, const SensitivePaths& sensitive) {
-    std::vector<Path> paths = plan.workspace.masked;
+/// The plan has masks only for what existed at the start, in a place that the sandbox is shown.
+std::vector<Path> hidden_now(const Plan& plan, const Policy& policy, const Host& host) {
+    const Path& workspace = plan.workspace.host_path;
+    std::vector<Path> paths;
+    for (const std::string& written : policy.filesystem.hide) {
+        const Path pattern = host.expand(written, workspace);
+        const Path& base = workspace.contains(pattern) ? workspace : host.home;
+        for (const Path& match : expand_glob(*host.files, pattern, base)) {
+            const Resolved found = resolve(*host.files, match.str());
+            const auto is_planted = [&](const Path& link) { return is_in_reach(link, plan); };
+            if (!any_of(found.links, is_planted)) paths.push_back(found.path);
+        }
+    }
+    if (!policy.filesystem.mask_secrets) return paths;
+    for (const DirEntry& entry : host.files->list(workspace)) {
+        const Path path = workspace / entry.name;
+        const auto grants_it = [&](const Mount& mount) {
+            return mount.kind == MountKind::bind && mount.source == path;
+        };
+        if (entry.kind == FileKind::file && is_secret_file_name(entry.name) &&
+            !any_of(plan.mounts, grants_it))
+            paths.push_back(path);
+    }
+    return paths;
+}
+
+std::vector<Path> withheld_paths(const Plan& plan, const Policy& policy, const Host& host,
+                                 const SensitivePaths& sensitive) {
+    std::vector<Path> paths = hidden_now(plan, policy, host);
+    paths.insert(paths.end(), plan.workspace.masked.begin(), plan.workspace.masked.end());
     for (const Mount& mount : plan.mounts) {
         if (mount.kind == MountKind::mask && !mount.source.is_root()) paths.push_back(mount.source);
     }
@@ -68,7 +96,7 @@ Import plan_import(const std::string& source, const Plan& plan, const Policy& po
     const auto objection = sensitive.objection(found.path);
     if (objection && (!policy.filesystem.allow_sensitive || found.path.is_root()))
         fail("{} {}; copy less, or start the sandbox with --allow-sensitive", found.path, *objection);
-    const std::vector<Path> withheld = withheld_paths(plan, policy, sensitive);
+    const std::vector<Path> withheld = withheld_paths(plan, policy, host, sensitive);
     if (any_of(withheld, [&](const Path& top) { return top.contains(found.path); }))
         fail("{} is masked in this sandbox, and stays so", found.path);
 

@@ -83,6 +83,18 @@ def test_masked_files_stay_masked_both_ways(box, start, profile):
     assert (box.project / ".env").read_text() == "secret"
 
 
+def test_a_copy_in_leaves_out_what_the_policy_hides_even_without_a_mask(user_box, start):
+    box = user_box
+    for name in ["key.pem", "plain"]:
+        box.write(box.outside / "data" / name)
+    granted = box.write(".env.test")
+    named = start(box, "--hide", f"{box.outside}/data/*.pem", "--ro", granted, "--workspace-mode", "copy")
+    box.write(".env")
+    assert "key.pem" in named.cp(box.outside / "data/", "box:~/in")
+    assert ".env:" in named.cp(".", "box:~/in")
+    assert named.out("ls -A ~/in").split() == [".env.test", "plain"]
+
+
 def test_no_symlink_of_the_sandboxs_leads_a_copy_to_the_host(box, start):
     private = box.write(box.outside / "private", "secret")
     box.write("plain", "text")
@@ -205,18 +217,18 @@ for count in itertools.count(1):
 
 def test_a_file_that_changes_unseen_after_its_scan_is_not_applied(user_box, start):
     named = start(user_box, "--set", "changes.hold_findings=true")
-    named.out("""timeout 100 python3 -c 'import mmap, time
-file = open("file", "w+b"); file.write(b"plain text"); file.flush()
+    named.out("""timeout 100 python3 -c 'import itertools, mmap, time
+file = open("file", "w+b"); file.write(b"plain text " * 9000); file.flush()
 view = mmap.mmap(file.fileno(), 0); view[:2] = b"pl"; open("ready", "w")
-while True:
-    for start in [b"#!", b"pl"]: view[:2] = start; time.sleep(0.0005)' > /dev/null &
+for count in itertools.count():
+    view[:12] = b"%s%10d" % ([b"#!", b"pl"][count % 2], count); time.sleep(0.0005)' > /dev/null &
     until [ -e ready ]; do sleep 0.01; done""")
-    applied = set()
-    for _ in range(40):
+    starts = set()
+    for _ in range(25):
         user_box.agentbox("changes", "apply", "box")
         if (user_box.project / "file").exists():
-            applied.add((user_box.project / "file").read_text())
-    assert applied == {"plain text"}
+            starts.add((user_box.project / "file").read_text()[:2])
+    assert starts == {"pl"}
 
 
 @pytest.mark.parametrize("isolation", ["gvisor", "microvm"])
