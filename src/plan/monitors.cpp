@@ -35,6 +35,8 @@ Plan plan_for_monitor(const Plan& plan) {
         if (guard == Guard::no_setuid || guard == Guard::no_setgid || guard == Guard::fixed_affinity)
             walls.seccomp.guards.push_back(guard);
     }
+    // A granted folder may hold a socket of the host's. Only runsc needs sockets, between its parts.
+    if (!plan.guest.monitor_is_root) walls.seccomp.guards.push_back(Guard::no_unix_sockets);
     walls.limits.wanted.pids = plan.guest.monitor_threads;
     walls.limits.pids_by_rlimit = plan.guest.monitor_threads.has_value();
 
