@@ -16,7 +16,7 @@ void check_control(std::string_view bytes) {
     Policy policy;
     for (const PlacedSetting& placed : exec->settings) {
         accepted([&] {
-            apply_setting(policy, placed.setting, placed.origin);
+            apply_setting(policy, placed.setting, {"client", placed.origin.folder});
             return true;
         });
     }
