@@ -203,6 +203,8 @@ void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint6
     seen_.peak_processes = std::max(seen_.peak_processes, processes_killed);
     if (plan_.has_guest()) {
         hear_guest();
+        // A guest counts its waits for the host's CPU as work, so its word covers only what we did not see.
+        cpu_time = std::min(cpu_time, seen_.cpu_time + duration_cast<microseconds>(2 * longest_pause));
     } else if (cgroup_ != nullptr) {
         return sample_cgroup();
     }

@@ -105,6 +105,17 @@ def test_a_frozen_guest_holds_up_neither_the_timeout_nor_the_end(user_box):
     wait_until(lambda: not any(map(is_alive, everyone)), 60)
 
 
+@pytest.mark.skipif("AGENTBOX_SLOW" not in os.environ, reason="it waits for 12 s; set AGENTBOX_SLOW=1")
+def test_a_command_that_stops_init_takes_its_named_sandbox_down_soon_after_its_timeout(user_box):
+    assert user_box.agentbox("start", "--name", "stuck", GVISOR).returncode == 0
+    try:
+        script = "kill -STOP 1; sleep 100"
+        done = user_box.agentbox("exec", "--timeout", "1", "stuck", "--", "sh", "-c", script, timeout=28)
+        assert done.returncode == 124 and "has ended" in user_box.agentbox("exec", "stuck", "true").stderr
+    finally:
+        user_box.agentbox("stop", "stuck")
+
+
 def test_a_stalled_stream_holds_up_no_other(user_box):
     script = "head -c 10M /dev/zero & sleep 0.5; read line; echo got $line >&2; wait"
     with user_box.start(GVISOR, "sh", "-c", script, stdin=subprocess.PIPE) as run:

@@ -19,8 +19,6 @@ using namespace std::chrono_literals;
 constexpr size_t largest_report = size_t{16} << 10;
 // The supervisor kills us sooner. This is for one that has been stopped.
 constexpr auto patience_after_hang_up = 60s;
-// To kill what the command left behind, and to write out its files.
-constexpr auto patience_after_command = 30s;
 
 template <typename... Kinds>
 bool is_one_of(const Message& message) {
@@ -92,6 +90,8 @@ void Bridge::watch(Wakeups& wakeups) {
     streams_.watch(wakeups);
     ports_.watch(wakeups);
     link_.watch_output(wakeups);
+    for (const auto& [job, time] : due_to_empty_)
+        wakeups.at(time, [this, job = job] { is_abandoned_ |= live_jobs_.contains(job); });
     if (!deadline_) return;
     wakeups.at(*deadline_, [this] {
         if (!deadline_) return;
@@ -130,7 +130,14 @@ void Bridge::hear_supervisor(Channel::Received received) {
         if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);
         attach_streams(*spawn, std::move(received.descriptors));
     }
+    if (is_one_of<EndJob>(received.message)) expect_emptied(job_of(received.message));
     link_.send_message(received.message);
+}
+
+/// Or the whole guest is killed. A virtual machine has files to write out first.
+void Bridge::expect_emptied(JobId job) {
+    const auto patience = plan_.isolation == Isolation::microvm ? 30s : 10s;
+    if (live_jobs_.contains(job)) due_to_empty_.emplace(job, Clock::now() + patience);
 }
 
 void Bridge::attach_streams(const Spawn& spawn, std::vector<Fd> descriptors) {
@@ -185,8 +192,7 @@ void Bridge::pass_report(Message message) {
     if (!is_news(message)) return;
     if (live_jobs_.contains(sole_job) && !awaiting_end_.contains(sole_job)) {
         sole_jobs_end_ = std::move(message);
-        if (!deadline_) deadline_ = Clock::now() + patience_after_command;
-        return;
+        return expect_emptied(sole_job);
     }
     reports_.push_back({std::move(message), std::move(descriptors)});
 }
@@ -199,6 +205,7 @@ bool Bridge::is_news(const Message& message) {
     if (is_one_of<Emptied>(message)) {
         awaiting_end_.erase(job);
         awaiting_terminal_.erase(job);
+        due_to_empty_.erase(job);
         return live_jobs_.erase(job) == 1;
     }
     if (is_one_of<TerminalOpened>(message)) return awaiting_end_.contains(job);

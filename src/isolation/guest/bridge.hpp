@@ -32,6 +32,7 @@ private:
     void attach_streams(const protocol::Spawn& spawn, std::vector<Fd> descriptors);
     void hear_guest(const Frame& frame);
     void pass_report(protocol::Message message);
+    void expect_emptied(protocol::JobId job);
     bool is_news(const protocol::Message& message);
     void report_ready();
     [[noreturn]] void fail_boot(std::string_view what);
@@ -49,6 +50,7 @@ private:
     std::set<protocol::JobId> live_jobs_;
     std::set<protocol::JobId> awaiting_end_;
     std::set<protocol::JobId> awaiting_terminal_;
+    std::map<protocol::JobId, Clock::time_point> due_to_empty_;
     std::optional<StreamId> attached_terminal_;  ///< for the guest's next message
     std::deque<Channel::Received> reports_;      ///< on their way to the supervisor
     std::optional<Clock::time_point> deadline_;  ///< of the boot, and then of the end

@@ -1,5 +1,6 @@
 // What init does first when gVisor is its kernel.
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
@@ -106,6 +107,10 @@ private:
 }  // namespace
 
 void gvisor_main() {
+    // Each move of the heap's end costs several trips to gVisor's kernel, and a command would wait for two.
+    constexpr int heap_step = 1 << 20;
+    mallopt(M_TOP_PAD, heap_step);
+    mallopt(M_TRIM_THRESHOLD, 4 * heap_step);
     Fd link(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     dup2(STDERR_FILENO, STDIN_FILENO);
     Gvisor kernel;
