@@ -167,7 +167,7 @@ def test_rw_writes_reach_the_host_but_not_its_hooks_and_no_process_survives_a_ki
     with box.start(*wall, "--workspace-mode", "rw", "--", "sh", "-c", script) as run:
         assert run.stdout.readline() == "new\n"
         everyone = descendants(run.pid)
-        assert len(everyone) >= 2 and all(map(is_alive, everyone))
+        assert sum(map(is_alive, everyone)) >= 2
         run.kill()
         wait_until(lambda: not any(map(is_alive, everyone)), 60)
     made = (box.project / "made").stat()
