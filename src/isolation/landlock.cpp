@@ -3,6 +3,7 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
+#include "sys/absence.hpp"
 #include "sys/error.hpp"
 
 namespace agentbox {
@@ -52,7 +53,7 @@ uint64_t rights_of(const PathRule& rule) {
 
 void add_rule(int ruleset, const PathRule& rule, uint64_t handled) {
     const Fd file = open_without_symlinks(AT_FDCWD, rule.path.str(), O_PATH);
-    if (!file && rule.optional) return;
+    if (!file && rule.optional && means_absence(errno)) return;
     struct stat status {};
     check(file ? fstat(file.get(), &status) : -1, "open, for a Landlock rule,", rule.path.str());
     const uint64_t rights =
