@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "cli/commands.hpp"
 #include "isolation/guest/entry.hpp"
 #include "supervisor/result.hpp"
@@ -52,7 +54,8 @@ int main(int argc, char** argv) try {
     agentbox::guest::run_if_init(argc, argv);
     agentbox::fill_closed_streams();
     const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
-    return agentbox::dispatch(arguments);
+    // Nothing is buffered, and the caller would wait while static objects are taken apart.
+    std::_Exit(agentbox::dispatch(arguments));
 } catch (const std::exception& error) {
     agentbox::notice(error.what());
     return agentbox::exit_code::refused;

@@ -3,6 +3,7 @@
 
 #include "isolation/init.hpp"
 
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -49,6 +50,7 @@ void shed_inheritance(unsigned kept) {
 void prepare(unsigned channel, bool has_namespaces) {
     shed_inheritance(channel);
     if (!has_namespaces) return;
+    check(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP), "create the namespaces");
     enter_new_network();
     const std::string_view host_name = "agentbox";
     check(sethostname(host_name.data(), host_name.size()), "set the host name");

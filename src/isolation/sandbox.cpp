@@ -19,9 +19,8 @@ namespace agentbox {
 namespace {
 
 constexpr size_t largest_report = size_t{64} << 10;
-// Init adds the network namespace itself.
-constexpr uint64_t namespaces =
-    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+// Init makes the others itself, while we plan.
+constexpr uint64_t namespaces = CLONE_NEWUSER | CLONE_NEWPID;
 
 /// Like fork. clone3 only where it is needed, because Docker's default filter hides it.
 pid_t clone_process(uint64_t flags, int cgroup) {

@@ -44,9 +44,9 @@ struct Flag {
 struct Binding {
     ValueType type;
     std::function<void(Policy&, const Value&, const Origin&)>
-        assign;                                ///< throws Error; the caller adds the place
-    std::function<Value(const Policy&)> show;  ///< empty for a key that is only refused
-    std::vector<std::string_view> choices;     ///< every valid value, for a key that has few
+        assign;  ///< throws Error; the caller adds the place
+    std::function<Value(const Policy&)> show;
+    std::vector<std::string_view> choices;  ///< every valid value, for a key that has few
 };
 
 /// One row of the table that flags, --set, profile files, --help and `profile show` all read.
