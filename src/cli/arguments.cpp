@@ -100,11 +100,24 @@ void take_flag(const KnownFlag& flag, const std::string& value, ParsedArguments&
     }
 }
 
+std::vector<KnownFlag> own_flags(const Syntax& syntax) {
+    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
+    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
+    return known;
+}
+
+/// Building the table of policy options would be a tenth of an exec's start.
+bool may_need_policy_flags(const Syntax& syntax, Arguments arguments) {
+    return std::any_of(arguments.begin(), arguments.end(), [&](const std::string& word) {
+        return word.starts_with('-') && word != "--" &&
+               !any_of(syntax.flags, [&](const CommandFlag& flag) { return flag.name == word; });
+    });
+}
+
 }  // namespace
 
 std::vector<KnownFlag> known_flags(const Syntax& syntax) {
-    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
-    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
+    std::vector<KnownFlag> known = own_flags(syntax);
     if (!syntax.takes_policy) return known;
     const auto help_for = [&](std::string_view key, std::string_view help) {
         return syntax.shown_keys.empty() || contains(syntax.shown_keys, key) ? help : "";
@@ -146,7 +159,8 @@ void ParsedArguments::throw_if_wrong() const {
 
 ParsedArguments parse_arguments(const Syntax& syntax, Arguments arguments) {
     if (!arguments.empty() && arguments.back() == syntax_request) throw Syntax(syntax);
-    const std::vector<KnownFlag> known = known_flags(syntax);
+    const std::vector<KnownFlag> known =
+        may_need_policy_flags(syntax, arguments) ? known_flags(syntax) : own_flags(syntax);
     ParsedArguments parsed;
     Sorted sorted = sort_words(syntax, known, arguments, parsed);
     if (sorted.used.empty()) return parsed;

@@ -32,6 +32,7 @@ public:
 private:
     void see_through() {
         for (Wakeups wakeups; !has_ended() && !attendant_.delivery().aborted_by; attendant_.check_output()) {
+            report_early();
             attendant_.watch_streams(wakeups);
             server_.watch_backlog(wakeups);
             wakeups.on_readable(server_.descriptor(), [this] {
@@ -110,8 +111,17 @@ private:
         }
     }
 
+    /// Spares a round trip once the command has ended.
+    void report_early() {
+        if (has_reported_early_ || is_cancelled_) return;
+        const std::optional<Delivery> delivery = attendant_.settled_delivery();
+        has_reported_early_ = delivery.has_value();
+        if (delivery) server_.post(control::Drained{*delivery});
+    }
+
     void deliver_and_wait() {
         const Delivery& delivery = attendant_.finish();
+        if (has_outcome_) return;
         server_.post(control::Delivered{delivery}, attendant_.streams().still_held());
         for (Wakeups wakeups; !has_outcome_ && !server_.has_ended(); wakeups.wait()) {
             server_.watch_backlog(wakeups);
@@ -148,6 +158,7 @@ private:
     control::Link server_;
     Attendant attendant_;
     bool has_started_ = false;
+    bool has_reported_early_ = false;
     bool is_cancelled_ = false;
     bool has_command_ended_ = false;
     bool has_outcome_ = false;

@@ -30,6 +30,9 @@ bool makes_sense(const Kill& kill) {
 bool makes_sense(const Delivered& delivered) {
     return is_known(delivered.delivery.limit);
 }
+bool makes_sense(const Drained& drained) {
+    return !drained.delivery.limit;
+}
 bool makes_sense(const Outcome& outcome) {
     return is_known(outcome.result.reason);
 }

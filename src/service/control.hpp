@@ -2,8 +2,8 @@
 
 // What is said over the socket of a named sandbox or a pool. A connection carries one request.
 //
-//   client:  [Take] Exec   Signal...  [Kill]          Delivered
-//   server:                Started  Notice...  Ended             Outcome
+//   client:  [Take] Exec   Signal...  [Drained]  [Kill]          Delivered
+//   server:                Started  Notice...             Ended             Outcome
 //
 // A command that is refused gets its Outcome at once.
 
@@ -73,6 +73,13 @@ struct Delivered {
     void fields(auto& visit) { visit(delivery); }
 };
 
+/// The output streams have ended, and all of them is delivered. Unless a Signal or Kill follows, this is what
+/// Delivered would say, and the Outcome need not wait for that.
+struct Drained {
+    Delivery delivery;
+    void fields(auto& visit) { visit(delivery); }
+};
+
 // ---- Answers, besides protocol::TerminalOpened.
 
 struct Started {
@@ -113,7 +120,7 @@ struct Stale {
 
 using Message =
     std::variant<Refused, Exec, Take, Describe, Stop, Files, protocol::Signal, Kill, Delivered, Started,
-                 protocol::TerminalOpened, Suspended, Ended, Notice, Outcome, Described, Stale>;
+                 protocol::TerminalOpened, Suspended, Ended, Notice, Outcome, Described, Stale, Drained>;
 
 std::string encode(const Message& message);
 /// Throws at anything but exactly one well-formed message of our version.

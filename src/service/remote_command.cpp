@@ -71,7 +71,10 @@ void RemoteCommand::watch(Wakeups& wakeups) {
 void RemoteCommand::listen() {
     try {
         while (auto received = client_.receive()) {
-            if (const auto* signal = std::get_if<Signal>(&received->message)) {
+            early_delivery_.reset();
+            if (const auto* drained = std::get_if<control::Drained>(&received->message)) {
+                early_delivery_ = drained->delivery;
+            } else if (const auto* signal = std::get_if<Signal>(&received->message)) {
                 if (has_started()) supervisor_->signal({signal->number, signal->audience, job_});
             } else if (const auto* order = std::get_if<control::Kill>(&received->message)) {
                 kill(order->cause);
@@ -142,8 +145,8 @@ void RemoteCommand::judge(const Ending& ending) {
         return refuse(is_full ? Error(fmt::format("{}; the sandbox is at its limit of --pids", error.what()))
                               : error);
     }
-    supervisor_->judge(ending, delivery_.value_or(Delivery{.is_truncated = true}), limits_, command().front(),
-                       result_);
+    const Delivery delivery = delivery_.value_or(early_delivery_.value_or(Delivery{.is_truncated = true}));
+    supervisor_->judge(ending, delivery, limits_, command().front(), result_);
 }
 
 void RemoteCommand::refuse(const std::exception& error) {

@@ -31,7 +31,9 @@ public:
     bool has_started() const { return supervisor_ != nullptr; }
     bool is_abandoned() const { return is_abandoned_; }
     /// It has ended, the client has its output, and if it was killed, nothing of it is left.
-    bool awaits_verdict() const { return has_ended_ && delivery_ && (is_emptied_ || !killed_at_); }
+    bool awaits_verdict() const {
+        return has_ended_ && (delivery_ || early_delivery_) && (is_emptied_ || !killed_at_);
+    }
     /// For a command that is one among several.
     const Ending& ending() const { return ending_; }
     void judge(const Ending& ending);
@@ -57,6 +59,7 @@ private:
     Ending ending_;
     std::optional<protocol::SetupFailed> setup_failure_;
     std::optional<Delivery> delivery_;
+    std::optional<Delivery> early_delivery_;
     Clock::time_point started_at_;
     std::optional<Clock::time_point> killed_at_;
     bool awaits_terminal_ = false;

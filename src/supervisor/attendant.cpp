@@ -106,12 +106,23 @@ const Delivery& Attendant::finish() {
                             [&] { is_abandoned = ends_a_process(signals_->next().value_or(0)); });
     }
     release_terminal();
+    take_stock();
+    delivery_.is_truncated |= is_abandoned;
+    return delivery_;
+}
+
+std::optional<Delivery> Attendant::settled_delivery() {
+    if (!is_running_ || streams_.terminal() != nullptr || !streams_.is_drained()) return std::nullopt;
+    take_stock();
+    return delivery_.limit || delivery_.aborted_by ? std::nullopt : std::optional(delivery_);
+}
+
+void Attendant::take_stock() {
     const OutputBudget& budget = streams_.budget();
     if (budget.is_exceeded && !delivery_.limit) delivery_.limit = Reason::output;
     delivery_.output_bytes = budget.used;
     delivery_.write_error = streams_.write_error();
-    delivery_.is_truncated = budget.is_truncated || is_abandoned || delivery_.write_error != 0;
-    return delivery_;
+    delivery_.is_truncated = budget.is_truncated || delivery_.write_error != 0;
 }
 
 }  // namespace agentbox

@@ -39,11 +39,14 @@ public:
 
     /// The command has ended. Delivers what it wrote.
     const Delivery& finish();
+    /// What `finish` will give unless a signal or the timeout comes first. Empty while more output may come.
+    std::optional<Delivery> settled_delivery();
 
 private:
     void on_signal(int number);
     void on_timeout();
     void kill();
+    void take_stock();
 
     Line& line_;
     const SignalInbox* signals_;

@@ -107,6 +107,19 @@ def test_a_timeout_ends_one_command_with_all_its_processes(user_service, profile
     assert user_service.sleepers() == bystander
 
 
+def test_a_command_that_closes_its_streams_is_still_attended(user_service):
+    user_service.start()
+    mute = "echo said; exec >&- 2>&-"
+    result = user_service.result(f"{mute}; sleep 0.1; exit 3")
+    assert (result["exit_code"], result["stdout"], result["usage"]["output_bytes"], result["truncated"]) == (3, "said\n", 5, False)
+    assert user_service.result(f"{mute}; sleep {user_service.mark}", "--timeout", "300ms")["reason"] == "timeout"
+    client = user_service.spawn(f"{mute}; exec sleep {user_service.mark}")
+    wait_until(user_service.sleepers)
+    client.kill()
+    client.communicate()
+    wait_until(lambda: not user_service.sleepers())
+
+
 def test_a_stopped_client_does_not_lift_the_timeout(user_service):
     user_service.start()
     with user_service.spawn(f"exec sleep {user_service.mark}", "--timeout", "1") as client:
