@@ -145,6 +145,11 @@ void find_unwritable(Draft& draft) {
     reserve_own_folder(draft, config);
     unwritable.push_back(draft.host.own.config);
     unwritable.emplace_back("/etc/agentbox");
+    // Every user's guest kernel. The test spares other runs the look-up.
+    const Path system_data("/var/lib/agentbox");
+    if (any_of(draft.plan.writable, [&](const Path& top) { return top.contains(system_data); })) {
+        unwritable.push_back(system_data);
+    }
     // These are masked already, but a symlink on the way could send the next run's records elsewhere, or give
     // it another image.
     unwritable.push_back(draft.host.own.state);

@@ -76,10 +76,12 @@ SensitivePaths::SensitivePaths(const Host& host, const FileView& files) {
     for (const Path& folder : {host.own.state, host.own.data, host.own.runtime}) {
         own_state.push_back(resolve(files, folder.str()).path);
     }
-    // Runs without this XDG_STATE_HOME or HOME keep their audit log in the usual place.
+    // Runs without these XDG variables or this HOME keep their audit log and kernel in the usual places.
     for (const Path& home : homes) {
-        const Path usual = home / ".local/state/agentbox";
-        if (usual != host.own.state) add_existing(own_state, files, {}, std::array{usual.str()});
+        for (const Path& usual : {home / ".local/state/agentbox", home / ".local/share/agentbox"}) {
+            if (usual != host.own.state && usual != host.own.data)
+                add_existing(own_state, files, {}, std::array{usual.str()});
+        }
     }
 }
 

@@ -245,3 +245,11 @@ def test_a_read_only_grant_in_a_writable_workspace_cannot_be_swapped(box):
 def test_root_starts_with_another_users_closed_folder_on_path(root_box):
     root_box.host("mkdir -p ../other/.nvm/bin; touch ../other/.nvm/.npmrc; chmod 750 ../other; chown -R 4300:4300 ../other")
     assert root_box.out("echo ran", env={"PATH": f"{root_box.home}/other/.nvm/bin:/usr/bin"}) == "ran\n"
+
+
+def test_the_usual_data_folder_stays_closed_when_this_run_uses_another(box):
+    stored = box.write(box.home / ".local/share/agentbox/kernel/manifest", "kept")
+    share = box.home / ".local/share"
+    elsewhere = {"XDG_DATA_HOME": str(box.outside)}
+    box.sh(f"echo planted > {stored}; echo beside > {share}/other", "--rw", share, env=elsewhere)
+    assert (stored.read_text(), (share / "other").read_text()) == ("kept", "beside\n")
