@@ -48,8 +48,10 @@ void refuse_cgroup_namespaces() {
     std::vector<char*> arguments;
     for (const std::string& word : plan.guest.launcher) arguments.push_back(const_cast<char*>(word.c_str()));
     arguments.push_back(nullptr);
-    std::array<char*, 1> no_environment{};
-    execve(arguments.front(), arguments.data(), no_environment.data());
+    // runsc starts four times over, and at Go's default pace each spends a tenth of that collecting garbage.
+    std::string pace = "GOGC=200";
+    const std::array<char*, 2> environment{plan.isolation == Isolation::gvisor ? pace.data() : nullptr};
+    execve(arguments.front(), arguments.data(), environment.data());
     throw SystemError("execute", errno, plan.guest.launcher.front());
 } catch (const std::exception& error) {
     try_write_all(console, error.what());
