@@ -236,7 +236,8 @@ def test_the_gate_passes_only_what_is_allowed_and_swaps_the_secret_and_processes
     curl -s --noproxy '*' http://127.0.0.1:{closed.port}; echo direct=$?
     echo port=$(curl -sS --noproxy '*' http://127.0.0.1:{local.port})
     head -c 4M /dev/zero > /tmp/a; echo fits=$?; head -c 6M /dev/zero > b; echo full=$?
-    (for i in $(seq 40); do sleep 60 & echo started=$i; done); exit 0"""
+    (for i in $(seq 40); do sleep 60 & echo started=$i; done)
+    sleep 60 & exit 0"""  # full to the end, since a look from outside can miss a moment
     flags = ["--secret", f"TOKEN@{site.target}", "--allow-net", plain.target, "--host-port", local.port]
     result = shell(user_box, wall, script, *lab.flags, *flags, "--pids", "12", "--disk", "8M", env={"TOKEN": SECRET})
     got = answers(result)
