@@ -41,6 +41,8 @@ void hide_secret_files(Draft& draft) {
         const Resolved found = resolve(draft.files, entry.name, *draft.workspace);
         if (found.is_folder()) continue;  // a virtual environment is often called .env
         if (is_npmrc && !is_npmrc_with_token(draft, found.path)) continue;
+        // The outer sandbox masks it already, and a second mask would rule out a writable workspace.
+        if (draft.host.is_nested && draft.files.read(found.path) == "") continue;
         // Granting the file by name is how the caller lifts its mask.
         const bool is_granted_by_name = contains(draft.granted, found.path);
         if (!is_granted_by_name) hide_target(draft, found);
@@ -154,6 +156,9 @@ void find_unwritable(Draft& draft) {
     // it another image.
     unwritable.push_back(draft.host.own.state);
     if (resolve(draft.files, draft.host.own.data.str()).exists()) unwritable.push_back(draft.host.own.data);
+    // Or it could take the place of agentbox itself, as in a project's virtual environment.
+    if (const auto& self = draft.host.executable; self && is_in_writable(draft, *self))
+        unwritable.push_back(*self);
     for (const std::string& file : draft.policy.files) {
         unwritable.push_back(draft.host.expand(file, draft.host.current_folder.value_or(Path())));
     }

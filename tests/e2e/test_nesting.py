@@ -157,3 +157,29 @@ def test_where_the_listener_is_taken_the_message_names_the_outer_profile_that_wo
     done = box.sh(f"agentbox run -p {profile} echo ran", outer)
     assert (done.returncode, done.stdout) == (125, "")
     assert "start the outer one with --profile medium or high" in done.stderr
+
+
+def test_a_variable_does_not_make_a_run_on_the_host_nested(user_box):
+    def shares_its_count(result):
+        return any("outer sandbox" in line for line in result["degraded"])
+
+    assert not shares_its_count(user_box.result("-p", "low", "true", env={"AGENTBOX_ID": "forged"}))
+    assert shares_its_count(json.loads(user_box.out(inner("true", "--json"))))
+
+
+@outer_profiles
+def test_an_inner_run_can_write_to_a_project_with_masked_files(box, profile):
+    box.write(".env", "secret")
+    assert box.out(inner("cat .env; echo x > new; cat new", "--workspace-mode", "rw"), "-p", profile) == "x\n"
+    assert "own" not in box.sh(f"echo own > .env.local; {inner('cat .env.local')}", "-p", profile).stdout
+
+
+def test_a_binary_in_the_project_cannot_be_replaced(box):
+    version = box.agentbox("--version").stdout
+    box.binary = shutil.copy(box.binary, box.folder("tools/bin") / "agentbox")
+    box.own(box.binary)
+    replace = "cp /bin/true new; mv new tools/bin/agentbox; touch tools/bin/$0; true"
+    box.run("--apply", "--", "sh", "-c", replace, "applied")
+    box.run("-p", "medium", "--", "sh", "-c", f"{replace}; mv tools moved", "written")
+    assert sorted(path.name for path in (box.project / "tools/bin").iterdir()) == ["agentbox", "applied", "written"]
+    assert box.agentbox("--version").stdout == version
