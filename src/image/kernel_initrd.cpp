@@ -124,14 +124,17 @@ Path cached_initrd(const Host& host, const Prepared& kernel) {
         return path;
     }
 
-    // Parallel runs each make the same bytes under a name of their own, and any one's may stay.
+    // Parallel runs each make the same bytes under a name of their own, and the first one's stays:
+    // a file that is replaced while another run binds it cannot be mounted.
     const Path partial = folder / (random_name(8) + ".partial");
     try {
         make_private_directories(folder);
         require_trusted(folder);
         prune(folder);
         write_initrd(partial, kernel);
-        check(rename(partial.c_str(), path.c_str()), "write", path.str());
+        if (link(partial.c_str(), path.c_str()) < 0 && errno != EEXIST)
+            check(rename(partial.c_str(), path.c_str()), "write", path.str());  // no hard links here
+        unlink(partial.c_str());
     } catch (const SystemError& error) {
         unlink(partial.c_str());
         fail("{}; the guest's RAM disk is kept there, so make room, or set XDG_DATA_HOME", error.what());

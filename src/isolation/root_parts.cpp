@@ -29,7 +29,7 @@ Fd RootParts::cut(const Mount& part, int scratch) {
         hold_until_exit(whole_.get(), folder);
     }
     const Fd place = open_without_symlinks(whole_.get(), std::string(part.source.below(folder)), O_PATH);
-    if (!place && errno == EACCES) return {};
+    if (!place && (errno == EACCES || errno == ENOENT)) return {};  // closed to us, or gone since planning
     return clone_tree(check(place.get(), "open", part.source.str()), 0, part.source);
 }
 

@@ -19,13 +19,13 @@ SECRET = "real-secret-0123456789"
 ENV = {"TOKEN": SECRET}
 
 
-def check(box, lab, server, script, expected, *grant, by_name=False):
+def check(box, lab, server, script, expected, *grant, port_unknown=False):
     """Fails without `grant`, with a hint for the server, and prints `expected` with it."""
     denied = box.result(*lab.flags, "--", "sh", "-ec", script, env=ENV)
     assert denied["exit_code"] != 0 or expected not in denied["stdout"]
-    # A look-up does not show the port, so that hint is for ports 80 and 443, and the notice says so.
-    assert "--allow-net " + ("api.test" if by_name else server) in hints(denied)
-    assert not by_name or "add :PORT" in denied["notices"]
+    # A look-up shows no port. Where the command line shows none either, the notice says so.
+    assert "--allow-net " + ("api.test" if port_unknown else server) in hints(denied)
+    assert not port_unknown or "add :PORT" in denied["notices"]
     allowed = box.result(*lab.flags, *grant, "--", "sh", "-ec", script, env=ENV)
     assert allowed["exit_code"] == 0 and expected in allowed["stdout"], allowed["stderr"] + allowed["notices"]
     assert SECRET not in json.dumps(allowed)
@@ -132,7 +132,7 @@ def test_nodes_fetch_works_by_name(user_box, lab):
     site = lab.site(app=needs_login(BEARER, lambda request: False))
     code = f"""fetch("{site.url}", {{headers: {{authorization: "Bearer " + process.env.TOKEN}}}})
     .then(response => response.text()).then(console.log)"""
-    check_with_secret(user_box, lab, site, "node -e " + shlex.quote(code), "hello", by_name=True)
+    check_with_secret(user_box, lab, site, "node -e " + shlex.quote(code), "hello")
 
 
 def test_java_works_by_name(user_box, lab):
@@ -146,7 +146,7 @@ class Get { public static void main(String[] arguments) throws Exception {
 } }"""
     user_box.write("Get.java", source)
     user_box.host("javac Get.java")
-    check_with_secret(user_box, lab, site, f"java Get {site.url}", "hello", by_name=True)
+    check_with_secret(user_box, lab, site, f"java Get {site.url}", "hello")
 
 
 def test_ssh_works_by_name(root_box, lab):
@@ -165,7 +165,7 @@ PidFile none"""
     wait_until(lambda: daemon.poll() is not None or is_listening(port))
     assert daemon.poll() is None, daemon.stderr.read()
     script = f"ssh -F none -i key -o BatchMode=yes -o StrictHostKeyChecking=no -p {port} root@api.test"
-    check(box, lab, f"api.test:{port}", script, "logged in", "--allow-net", f"api.test:{port}", by_name=True)
+    check(box, lab, f"api.test:{port}", script, "logged in", "--allow-net", f"api.test:{port}", port_unknown=True)
 
 
 def test_psql_works_by_name(user_box, lab):
@@ -180,7 +180,7 @@ def test_psql_works_by_name(user_box, lab):
     lab.keep(user_box.popen(f"{folder}/postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", ""))
     wait_until(lambda: user_box.call(f"{folder}/pg_isready", "-h", "127.0.0.1", "-p", port, "-U", "me").returncode == 0)
     script = f"psql -h api.test -p {port} -U me -Atc \"select 'is ' || 6 * 7\" postgres"
-    check(user_box, lab, f"api.test:{port}", script, "is 42", "--allow-net", f"api.test:{port}", by_name=True)
+    check(user_box, lab, f"api.test:{port}", script, "is 42", "--allow-net", f"api.test:{port}")
 
 
 def test_headless_chromium_loads_a_page(user_box, lab):
