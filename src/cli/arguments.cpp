@@ -159,11 +159,20 @@ void ParsedArguments::throw_if_wrong() const {
 
 ParsedArguments parse_arguments(const Syntax& syntax, Arguments arguments) {
     if (!arguments.empty() && arguments.back() == syntax_request) throw Syntax(syntax);
-    const std::vector<KnownFlag> known =
-        may_need_policy_flags(syntax, arguments) ? known_flags(syntax) : own_flags(syntax);
+    const bool needs_policy_flags = may_need_policy_flags(syntax, arguments);
+    const std::vector<KnownFlag> known = needs_policy_flags ? known_flags(syntax) : own_flags(syntax);
     ParsedArguments parsed;
     Sorted sorted = sort_words(syntax, known, arguments, parsed);
     if (sorted.used.empty()) return parsed;
+
+    // Nothing is left to decide about these, and merely waking CLI11 is a twentieth of a pooled run.
+    if (!needs_policy_flags) {
+        for (const std::string& word : sorted.flag_words) {
+            const std::string name = word.substr(0, word.find('='));
+            parsed.flags[name] = word.substr(std::min(name.size() + 1, word.size()));
+        }
+        return parsed;
+    }
 
     // Declaring only the flags in use keeps CLI11's cost off the start.
     CLI::App app;

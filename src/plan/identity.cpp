@@ -1,5 +1,6 @@
 // Who the command is, where its HOME is, and what its environment holds.
 
+#include "plan/callers_settings.hpp"
 #include "plan/draft.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -81,6 +82,21 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
     variables["PATH"] = with_own_programs(variables["PATH"], plan);
     variables["AGENTBOX_ID"] = plan.id;
     for (const auto& [name, value] : variables) plan.environment.push_back(fmt::format("{}={}", name, value));
+}
+
+bool adopt_callers_settings(Plan& plan, const Policy& policy, const Host& host,
+                            const Provisions& provisions) {
+    if (!policy.environment.pass.empty() || !policy.filesystem.image.empty()) return false;
+    const auto follows_caller = [&](const std::string& name) {
+        return name != "PATH" && contains(kept_variables, name) && !policy.environment.set.contains(name) &&
+               !provisions.forced_environment.contains(name);
+    };
+    std::erase_if(plan.environment,
+                  [&](const std::string& entry) { return follows_caller(entry.substr(0, entry.find('='))); });
+    for (const auto& [name, value] : host.environment) {
+        if (follows_caller(name)) plan.environment.push_back(fmt::format("{}={}", name, value));
+    }
+    return true;
 }
 
 }  // namespace agentbox

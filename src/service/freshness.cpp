@@ -96,6 +96,10 @@ std::optional<std::string> Freshness::check_mounts(const Plan& now) {
     for (const Source& source : sources_) {
         if (identity_of(source.path) != source.identity) return fmt::format("{} has changed", source.path);
     }
+    return check_mount_table();
+}
+
+std::optional<std::string> Freshness::check_mount_table() {
     // The table tells of each change once.
     pollfd changed{mount_table_.get(), POLLPRI, 0};
     if (mount_table_ && poll(&changed, 1, 0) == 0) return std::nullopt;

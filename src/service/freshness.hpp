@@ -18,6 +18,8 @@ public:
 
     /// `now` is the plan as it would be made now.
     std::optional<std::string> check_mounts(const Plan& now);
+    /// The part of `check_mounts` that no file's stamp shows.
+    std::optional<std::string> check_mount_table();
     /// Walks every copied tree.
     std::optional<std::string> check_copies() const;
 

@@ -5,10 +5,11 @@
 
 #include "service/detach.hpp"
 #include "service/freshness.hpp"
+#include "service/plan_memo.hpp"
 #include "service/remote_command.hpp"
-#include "supervisor/records.hpp"
 #include "supervisor/run.hpp"
 #include "supervisor/signals.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::service {
 namespace {
@@ -105,12 +106,9 @@ private:
     void rehearse() {
         rehearse_at_.reset();
         if (take_) return;
-        const Plan plan = make_plan(policy_, host_, result_.id, supervisor_->provisions());
-        std::ignore = freshness_->check_mounts(plan);  // the next check finds it again
-        const audit::Redactor redactor;
-        const std::vector<std::string> command{"true"};
-        start_record({.id = result_.id, .host = host_, .command = command, .policy = &policy_}, redactor);
-        end_record(result_, redactor);
+        std::ignore = plan_ahead();  // the next check finds it again
+        if (memo_) PlanMemo(*memo_).recall(policy_, host_, supervisor_->provisions());
+        oversight_.rehearse(result_);
         control::decode(control::encode(control::Outcome{result_}));
     }
 
@@ -146,12 +144,25 @@ private:
         supervisor_->end({.aborted_by = SIGKILL});
     }
 
+    /// Gives the cause of staleness, or keeps a memo of the plan that the standing sandbox still fits.
+    std::optional<std::string> plan_ahead() {
+        auto cause = freshness_->check_mounts(
+            memo_.emplace(policy_, host_, result_.id, supervisor_->provisions()).plan());
+        if (cause) memo_.reset();
+        return cause;
+    }
+
+    static bool keeps_the_pools_plan(const control::Exec& request) {
+        return !request.result_file && !any_of(request.settings, [](const PlacedSetting& given) {
+            return given.setting.key != "limits.timeout" && given.setting.key != "limits.output";
+        });
+    }
+
     /// So that a stale sandbox is usually replaced before anybody wants it.
     void check_while_idle() {
         if (take_) return;
         const auto start = Clock::now();
-        auto cause =
-            freshness_->check_mounts(make_plan(policy_, host_, result_.id, supervisor_->provisions()));
+        auto cause = plan_ahead();
         if (!cause) cause = freshness_->check_copies();
         next_check_ = Clock::now() + std::max<Clock::duration>(shortest_rest, 200 * (Clock::now() - start));
         if (!cause) return;
@@ -177,6 +188,7 @@ private:
 
     void adopt_request() {
         const control::Exec& request = command_->request();
+        if (!request.settings.empty()) oversight_.note_changed_policy();
         adopt_takers_settings(request, policy_);
         host_.environment = request.callers_variables;
         host_.current_folder = request.callers_folder;
@@ -186,9 +198,13 @@ private:
     const Plan& replan_for_taker() {
         adopt_request();
         is_early_ = false;
-        const Plan& plan =
-            takers_plan_.emplace(make_plan(policy_, host_, result_.id, supervisor_->provisions()));
-        auto cause = freshness_->check_mounts(plan);
+        const Provisions& provisions = supervisor_->provisions();
+        if (memo_ && keeps_the_pools_plan(command_->request()))
+            takers_plan_ = std::move(*memo_).recall(policy_, host_, provisions);
+        const bool is_recalled = takers_plan_.has_value();
+        if (!is_recalled) takers_plan_ = make_plan(policy_, host_, result_.id, provisions);
+        const Plan& plan = *takers_plan_;
+        auto cause = is_recalled ? freshness_->check_mount_table() : freshness_->check_mounts(plan);
         if (!cause) {
             for (const auto& feature : supervisor_->features()) feature->prepare(plan);
             cause = freshness_->check_copies();  // last, so that the baseline for changes is the copy's
@@ -236,6 +252,7 @@ private:
     Supervisor* supervisor_ = nullptr;
 
     std::optional<Freshness> freshness_;
+    std::optional<PlanMemo> memo_;
     std::optional<Clock::time_point> next_check_;
     std::optional<Clock::time_point> rehearse_at_;
     std::optional<control::Link::Received> take_;

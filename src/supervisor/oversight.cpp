@@ -66,11 +66,12 @@ struct Oversight::State {
         return redactor;
     }
 
-    StartFacts facts_of(const Command& command, const std::string& id) const {
+    StartFacts facts_of(const Command& command, const std::string& id) {
         const auto is_unknown = [&](const Credential& each) {
             return each.source.kind != SecretSource::Kind::variable && !credentials.contains(each.name);
         };
-        StartFacts facts{.id = id, .host = host, .command = command, .policy = policy};
+        StartFacts facts{
+            .id = id, .host = host, .command = command, .policy = policy, .policy_hash = &policy_hash};
         facts.knows_secrets = !any_of(policy->network.credentials, is_unknown);
         if (const auto client = clients.find(id); client != clients.end()) {
             facts.client = client->second.pid;
@@ -83,6 +84,7 @@ struct Oversight::State {
     bool screen(const Command& command, Result& result, const std::function<void(Wakeups&)>& meanwhile);
 
     const Policy* policy;
+    std::string policy_hash;
     std::optional<Policy> widened;
     const Host& host;
     Recorder recorder;
@@ -191,6 +193,16 @@ bool Oversight::begin(const Plan& plan, const Command& command, const Path& fold
     if (!state.screen(command, result, meanwhile)) return false;
     state.admitted.insert(result.id);
     return true;
+}
+
+void Oversight::note_changed_policy() {
+    state_->policy_hash.clear();
+}
+
+void Oversight::rehearse(const Result& result) {
+    const audit::Redactor nothing_known;
+    start_record(state_->facts_of({"true"}, result.id), nothing_known);
+    end_record(result, nothing_known);
 }
 
 void Oversight::end(const Command& command, Result& result) noexcept {

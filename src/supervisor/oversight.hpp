@@ -42,6 +42,12 @@ public:
     /// Once `result` is final, whether or not `begin` came or succeeded. Writes the end record.
     void end(const Command& command, Result& result) noexcept;
 
+    /// The policy that this was given has been edited in place.
+    void note_changed_policy();
+    /// Makes both records and writes neither, so that the real ones find the policy hashed and the code
+    /// mapped.
+    void rehearse(const Result& result);
+
 private:
     struct State;
     std::unique_ptr<State> state_;

@@ -109,7 +109,8 @@ std::string start_record(const StartFacts& facts, const audit::Redactor& redacto
     if (facts.policy != nullptr) {
         record["profile"] = clean(facts.policy->name, redactor);
         record["isolation"] = name_of(facts.policy->isolation);
-        record["policy_sha256"] = hash_of(*facts.policy);
+        if (facts.policy_hash->empty()) *facts.policy_hash = hash_of(*facts.policy);
+        record["policy_sha256"] = *facts.policy_hash;
     }
     if (facts.plan != nullptr) record["workspace"] = clean(facts.plan->workspace.host_path.str(), redactor);
     return json::serialize(record);

@@ -13,8 +13,9 @@ struct StartFacts {
     const std::string& id;
     const Host& host;
     const std::vector<std::string>& command;
-    const Policy* policy = nullptr;  ///< null if there was none to be had
-    const Plan* plan = nullptr;      ///< null if the run was refused before it had one
+    const Policy* policy = nullptr;      ///< null if there was none to be had
+    std::string* policy_hash = nullptr;  ///< kept from one record to the next; empty until it is known
+    const Plan* plan = nullptr;          ///< null if the run was refused before it had one
     Path folder;
     std::optional<audit::LiveFolders> live;
     std::optional<pid_t> client;  ///< the process that asked for the command, if it is not this one

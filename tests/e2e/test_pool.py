@@ -1,8 +1,10 @@
 """A pooled run is the run that a cold start would give."""
 
+import json
 import os
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -260,3 +262,39 @@ def test_many_pooled_runs_leak_nothing(user_service):
     run_many(REPEATS)
     wait_until(lambda: footprint(pool)[0] == descriptors, 30)
     assert footprint(pool)[1] < memory + 128
+
+
+def start_rested_pool(service):
+    """One whose idle check has seen files old enough that a take need not plan again."""
+    service.start_pool()
+    time.sleep(1.3)
+
+
+@pytest.mark.parametrize("change, script, expected", [
+    ("echo secret > .env", "cat .env plain", "plain\n"),
+    ("ln -s project/keys ~/.ssh", "ls keys; cat plain", "plain\n"),
+    ("printf '[user]\\nname = New\\n' 1<> ~/.gitconfig", "git config user.name", "New\n"),
+    ("true", "ls keys; git config user.name", "id\nOld\n")])
+def test_a_rested_pool_sees_a_change_just_before_the_take(user_service, change, script, expected):
+    box = user_service.box
+    box.write("plain", "plain\n")
+    box.write("keys/id")
+    box.write(box.home / ".gitconfig", "[user]\nname = Old\n")
+    start_rested_pool(user_service)
+    box.host(change)
+    assert box.out(script, *POOL) == expected
+
+
+@pytest.mark.parametrize("flags", [(), ("--timeout", "1m")])
+def test_a_rested_pool_gives_the_takers_environment_and_records_its_policy(user_service, flags):
+    box = user_service.box
+    start_rested_pool(user_service)
+    seen = []
+    for pool in POOL, ():
+        variables = box.out("env | grep -v ^AGENTBOX_ID | sort", *pool, *flags, env={"TZ": "Asia/Tokyo", "LANG": "C", "OTHER": "x"})
+        seen.append(variables)
+    assert seen[0] == seen[1] and "TZ=Asia/Tokyo" in seen[0]
+    box.out("true", *POOL)
+    log = (box.home / ".local/state/agentbox/audit.jsonl").read_text().splitlines()
+    first, _, last = [record["policy_sha256"] for record in map(json.loads, log) if record["event"] == "start"]
+    assert (first == last) == (not flags)

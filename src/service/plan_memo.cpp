@@ -1,0 +1,121 @@
+#include "service/plan_memo.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "isolation/wire.hpp"
+#include "plan/callers_settings.hpp"
+
+namespace agentbox::service {
+namespace {
+
+using namespace std::chrono_literals;
+using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
+
+struct Look {
+    std::string state;  ///< empty for what cannot be reached
+    std::optional<FileTime> settled_at;
+};
+
+/// Every change to a file or to a folder's entries moves its ctime, which nobody can set.
+Look look_at(const std::string& path, bool with_entries) {
+    struct statx status {};
+    if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
+        return {errno == ENOENT ? "" : std::to_string(errno)};
+    wire::Writer writer;
+    writer(status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_btime.tv_sec,
+           status.stx_btime.tv_nsec, status.stx_mode, status.stx_uid, status.stx_gid);
+    if (S_ISDIR(status.stx_mode) && !with_entries) return {std::move(writer.bytes)};
+    const statx_timestamp time = status.stx_ctime;
+    writer(time.tv_sec, time.tv_nsec);
+    // File times move in ticks, of whole seconds on some filesystems. A change within one keeps its time.
+    const auto tick = time.tv_nsec == 0 ? 2000ms : 50ms;
+    return {std::move(writer.bytes), FileTime(time.tv_sec * 1s + time.tv_nsec * 1ns + tick)};
+}
+
+/// Besides the terminal and the locale, these are all the variables that planning heeds.
+std::map<std::string, std::string> paths_in_environment(const Host& host) {
+    std::map<std::string, std::string> variables;
+    for (const auto& [name, value] : host.environment) {
+        const bool is_shells_own = name == "_" || name == "OLDPWD";
+        if (name == "PATH" || (value.starts_with('/') && !is_shells_own)) variables.emplace(name, value);
+    }
+    return variables;
+}
+
+}  // namespace
+
+class PlanMemo::Witness final : public FileView {
+public:
+    Witness(const FileView& files, PlanMemo& memo) : files_(files), memo_(memo) {}
+
+    FileInfo info(const Path& path) const override {
+        // One stamp of the folder vouches for all the names that it lacks.
+        const bool is_missing = look_at(path.str(), false).state.empty();
+        is_missing ? stamp_entries(path.parent()) : stamp(path.str(), false);
+        return files_.info(path);
+    }
+    std::string link_target(const Path& path) const override {
+        stamp(path.str(), false);
+        return files_.link_target(path);
+    }
+    std::vector<DirEntry> list(const Path& folder) const override {
+        stamp_entries(folder);
+        return files_.list(folder);
+    }
+    bool is_closed(const Path& folder) const override {
+        stamp_entries(folder);
+        return files_.is_closed(folder);
+    }
+    std::optional<std::string> read(const Path& path) const override {
+        stamp(path.str(), false);
+        return files_.read(path);
+    }
+    std::optional<std::string> read_start(const Path& path) const override {
+        stamp(path.str(), false);
+        return files_.read_start(path);
+    }
+
+private:
+    void stamp_entries(const Path& folder) const { stamp(fmt::format("{}/.", folder), true); }
+
+    void stamp(const std::string& path, bool with_entries) const {
+        if (memo_.stamps_.contains(path)) return;
+        Look look = look_at(path, with_entries);
+        if (look.settled_at > start_) memo_.is_settled_ = false;
+        memo_.stamps_.emplace(path, Stamp{std::move(look.state), with_entries});
+    }
+
+    const FileView& files_;
+    PlanMemo& memo_;
+    const FileTime start_ = std::chrono::system_clock::now();
+};
+
+PlanMemo::PlanMemo(const Policy& policy, const Host& host, const std::string& id,
+                   const Provisions& provisions)
+    : paths_in_environment_(paths_in_environment(host)), current_folder_(host.current_folder) {
+    const Witness witness(*host.files, *this);
+    Host witnessed = host;
+    witnessed.files = &witness;
+    plan_ = make_plan(policy, witnessed, id, provisions);
+    for (const Mount& mount : plan_.mounts) {
+        if (mount.kind != MountKind::alias) witness.info(mount.source);
+    }
+}
+
+std::optional<Plan> PlanMemo::recall(const Policy& policy, const Host& host,
+                                     const Provisions& provisions) && {
+    if (!is_settled_ || plan_.commands.is_restricted || host.current_folder != current_folder_ ||
+        paths_in_environment(host) != paths_in_environment_ ||
+        !adopt_callers_settings(plan_, policy, host, provisions)) {
+        return std::nullopt;
+    }
+    for (const auto& [path, stamp] : stamps_) {
+        if (look_at(path, stamp.with_entries).state != stamp.state) return std::nullopt;
+    }
+    plan_.limits.wanted.timeout = policy.limits.timeout;
+    plan_.limits.wanted.output = policy.limits.output;
+    return std::move(plan_);
+}
+
+}  // namespace agentbox::service
