@@ -6,6 +6,13 @@ asm(R"(
     .globl agentbox_entry
 agentbox_entry:
     mov %rdx, %r12  # _start's one argument
+    # One call copies the pages that libc is about to relocate sooner than forty faults do.
+    lea late_tables_end(%rip), %rdi
+    lea _edata(%rip), %rsi
+    sub %rdi, %rsi
+    mov $23, %edx  # MADV_POPULATE_WRITE
+    mov $28, %eax  # madvise
+    syscall
     lea _DYNAMIC(%rip), %rdi
     lea late_tables_start(%rip), %rsi
     lea late_tables_end(%rip), %rdx

@@ -77,13 +77,19 @@ public:
     }
 
 private:
-    void stamp_entries(const Path& folder) const { stamp(fmt::format("{}/.", folder), true); }
+    void stamp_entries(const Path& folder) const {
+        stamp(folder.str(), true);
+        if (files_.info(folder).kind == FileKind::symlink) stamp(fmt::format("{}/.", folder), true);
+    }
 
     void stamp(const std::string& path, bool with_entries) const {
-        if (memo_.stamps_.contains(path)) return;
+        const auto known = memo_.stamps_.find(path);
+        if (known != memo_.stamps_.end() && (known->second.with_entries || !with_entries)) return;
         Look look = look_at(path, with_entries);
         if (look.settled_at > start_) memo_.is_settled_ = false;
-        memo_.stamps_.emplace(path, Stamp{std::move(look.state), with_entries});
+        if (known != memo_.stamps_.end() && !look.state.starts_with(known->second.state))
+            memo_.is_settled_ = false;
+        memo_.stamps_[path] = {std::move(look.state), with_entries};
     }
 
     const FileView& files_;
