@@ -70,7 +70,8 @@ void HostCommand::read_output() {
 void HostCommand::reap() {
     has_ended_ = true;
     int status = 0;
-    if (retry_on_eintr([&] { return waitpid(child_, &status, 0); }) < 0) failure_.emplace("cannot be waited for");
+    if (retry_on_eintr([&] { return waitpid(child_, &status, 0); }) < 0)
+        failure_.emplace("cannot be waited for");
     if (failure_) return;
     if (WIFSIGNALED(status)) {
         failure_ = fmt::format("was ended by signal {}", WTERMSIG(status));

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
 constexpr int smallest_splice = 4 * PIPE_BUF;
+constexpr int flood_size = 256 << 10;
 // A terminal cannot say how much it holds, but it is less than this.
 constexpr uint64_t most_in_a_terminal = uint64_t{1} << 20;
 
@@ -73,6 +74,9 @@ bool OutputRelay::move_once() {
         if (moved < 0 && errno != EAGAIN) stop(errno);
         waits_for_room_ = moved < 0 && source_;
         if (moved > 0) count_moved(moved);
+        // A flood then wakes the command less often. If it fails, the flood is merely slower.
+        if (budget_.used > flood_size && !std::exchange(is_widened_, true))
+            fcntl(source_.get(), F_SETPIPE_SZ, flood_size);
         return moved > 0;
     }
 

@@ -56,6 +56,7 @@ private:
     Fd reopened_;
     std::string* capture_ = nullptr;
     std::string pending_;
+    bool is_widened_ = false;
     bool waits_for_room_ = false;
     std::optional<uint64_t> left_to_drain_;
     int write_error_ = 0;

@@ -121,7 +121,8 @@ std::string encode_manifest(const RunSummary& summary, const Changes& changes) {
 
 std::string encode_listing(RunSummary summary, Changes changes) {
     summary.change_count = changes.size();
-    for (auto& [path, change] : changes) {
+    for (auto& entry : changes) {
+        Change& change = entry.second;
         summary.held_count += change.held ? 1 : 0;
         if (!change.after.is_file() || change.is_left_out()) continue;
         change.after.stored_at = summary.content_size;

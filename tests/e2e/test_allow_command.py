@@ -33,6 +33,7 @@ def test_another_program_exits_126_with_a_denial_whose_hint_works(box, profile):
 
 
 @ISOLATIONS
+@pytest.mark.guest
 def test_a_copy_does_not_run_under_an_allowed_name_but_a_symlink_to_the_original_does(box, profile):
     script = "cd; cp /usr/bin/id cat; ln -s /usr/bin/cat other; ./other /dev/null && echo linked; PATH=$HOME cat"
     assert "uid=" in box.out(script, "-p", profile)
@@ -42,6 +43,7 @@ def test_a_copy_does_not_run_under_an_allowed_name_but_a_symlink_to_the_original
 
 
 @ISOLATIONS
+@pytest.mark.guest
 def test_the_dynamic_loader_runs_nothing(box, profile, loader):
     script = f"cp /usr/bin/id ~/copy; {loader} /usr/bin/id; {loader} ~/copy"
     assert box.out(script, "-p", profile).count("uid=") == 2

@@ -17,6 +17,7 @@ both_isolations = pytest.mark.parametrize("profile", ["high", "low"])
 
 
 @both_isolations
+@pytest.mark.guest
 def test_files_and_background_processes_last_between_commands(service, profile):
     service.start("-p", profile)
     service.out(f"echo kept > ~/note; sleep {service.mark} &")
@@ -184,6 +185,7 @@ def test_a_background_writer_neither_hangs_its_command_nor_dies_of_it(user_servi
     assert user_service.sh("timeout 60 yes & sleep 0.05", stdout=subprocess.DEVNULL).returncode == 0
 
 
+@pytest.mark.guest
 def test_commands_share_the_memory_limit(user_service):
     user_service.start("--memory", "100M")
     hold = "python3 -c 'import time; x = b\"x\" * (60 << 20); print(flush=True); time.sleep(60)'"

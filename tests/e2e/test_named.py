@@ -21,6 +21,7 @@ def leave_daemons(service):
 
 
 @both_isolations
+@pytest.mark.guest
 def test_when_stop_returns_nothing_is_left(service, profile):
     service.box.env["TMPDIR"] = str(service.box.outside)
     supervisor = service.start("-p", profile)["pid"]
@@ -44,6 +45,7 @@ def test_stop_gives_commands_a_moment_and_tells_their_clients(user_service):
 
 
 @both_isolations
+@pytest.mark.guest
 def test_a_killed_supervisor_takes_its_sandbox_with_it_and_frees_its_name(service, profile):
     service.box.env["TMPDIR"] = str(service.box.outside)
     supervisor = service.start("-p", profile)["pid"]

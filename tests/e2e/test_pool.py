@@ -27,6 +27,7 @@ def wait_until_warm(service):
 
 
 @both_isolations
+@pytest.mark.guest
 def test_each_warm_sandbox_serves_one_command(service, profile):
     box = service.box
     assert service.start_pool("-p", profile, size=2)["warm"] == 2
@@ -211,6 +212,7 @@ def test_an_empty_pool_starts_cold_and_grows_and_then_shrinks(user_service):
 
 @both_isolations
 @pytest.mark.parametrize("ending", ["stop", "kill"])
+@pytest.mark.guest
 def test_a_pool_takes_its_sandboxes_with_it(service, profile, ending):
     box = service.box
     box.env["TMPDIR"] = str(box.outside)

@@ -29,6 +29,7 @@ def only_hint_works(box, script, *flags, **options):
 
 
 @ISOLATIONS
+@pytest.mark.guest
 def test_programs_and_files_are_listed_only_with_trace(box, profile):
     box.write("notes", "text")
     script = 'cat notes; cat notes; echo > "$HOME/made"'

@@ -7,7 +7,6 @@
 
 using namespace agentbox;
 using namespace agentbox::testing;
-using Catch::Contains;
 
 TEST_CASE("no Landlock rule of a root's reaches the workspace or the scratch folders") {
     FakeHost machine;
