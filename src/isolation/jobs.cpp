@@ -133,17 +133,18 @@ void Jobs::reap() {
 
 Emptied kill_all_processes(const Plan& plan) {
     Emptied totals;
-    if (is_pid_one(plan)) kill(-1, SIGKILL);
+    const bool reaches_all = is_pid_one(plan);
+    if (reaches_all) kill(-1, SIGKILL);
     for (;;) {
         // Only a child's id cannot be reused under us. Each death makes its children ours.
         const std::vector<pid_t> children =
-            is_pid_one(plan) ? std::vector<pid_t>() : children_of_thread(getpid(), getpid());
+            reaches_all ? std::vector<pid_t>() : children_of_thread(getpid(), getpid());
         for (const pid_t child : children) {
             // No fork outruns a signal to its group, and every group but ours is the command's.
             if (const pid_t group = getpgid(child); group > 1 && group != getpgrp()) kill(-group, SIGKILL);
             kill(child, SIGKILL);
         }
-        if (waitpid(-1, nullptr, __WALL | (is_pid_one(plan) || !children.empty() ? 0 : WNOHANG)) < 0) break;
+        if (waitpid(-1, nullptr, __WALL | (reaches_all || !children.empty() ? 0 : WNOHANG)) < 0) break;
         do {
             ++totals.processes_killed;
         } while (waitpid(-1, nullptr, __WALL | WNOHANG) > 0);

@@ -2,6 +2,9 @@
 
 namespace agentbox::guest {
 
+/// Started under init's name with this argument, the binary ends at once.
+constexpr const char* rehearsal_argument = "rehearse";
+
 /// Returns at once, unless this binary was started as a guest's init.
 void run_if_init(int argc, char** argv);
 

@@ -5,6 +5,7 @@
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "isolation/guest/entry.hpp"
@@ -55,6 +56,17 @@ void mend_statx() {
     create(list, library.str());
 }
 
+/// Runs this very binary, which ends at once. A fork would leave all our pages to be faulted in again.
+void rehearse_start() {
+    const auto become_rehearsal = [](void* /*unused*/) {
+        return execle("/proc/self/exe", guest_init_path, rehearsal_argument, nullptr, nullptr);
+    };
+    std::vector<char> stack(size_t{128} << 10);  // being zeroed, it also readies the heap
+    const pid_t child =
+        clone(become_rehearsal, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr);
+    if (child > 0) waitpid(child, nullptr, 0);
+}
+
 uint64_t count_processes() {
     const Fd folder = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
     const std::vector<DirEntry> entries = list_directory(folder.get());
@@ -79,11 +91,11 @@ public:
     bool has_terminal_signals() const override { return false; }
 
     /// gVisor keeps the host process behind an address space for the next one, and remembers the system's
-    /// files. Nothing is executed, since nobody watches the limits yet.
+    /// files. No program but our own is executed, since nobody watches the limits yet.
     void warm_up() override {
-        const pid_t child = fork();
-        if (child == 0) _exit(EXIT_SUCCESS);
-        if (child > 0) waitpid(child, nullptr, 0);
+        // That host process needs a thread for each of gVisor's that comes to run it, so once is too few.
+        constexpr int rehearsals = 3;
+        for (int round = 0; round < rehearsals; ++round) rehearse_start();
         for (const char* path : files_of_most_programs)
             open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     }
@@ -111,6 +123,8 @@ void gvisor_main() {
     constexpr int heap_step = 1 << 20;
     mallopt(M_TOP_PAD, heap_step);
     mallopt(M_TRIM_THRESHOLD, 4 * heap_step);
+    mallopt(M_MMAP_THRESHOLD, heap_step);
+    mallopt(M_ARENA_MAX, 1);  // another would cost the relay's thread four calls and fresh pages
     Fd link(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     dup2(STDERR_FILENO, STDIN_FILENO);
     Gvisor kernel;
