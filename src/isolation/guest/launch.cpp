@@ -1,6 +1,7 @@
 #include "isolation/guest/launch.hpp"
 
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -26,11 +27,22 @@ void refuse_cgroup_namespaces() {
     load_filter(seccomp::compile({{"clone unshare", SCMP_ACT_ERRNO(EPERM), {asks_for_one}}}));
 }
 
+/// When a process with threads outgrows its table of descriptors, the kernel stalls it for some 15 ms, and
+/// runsc's parts do as they boot. One inert descriptor with a high number gives each a large table at birth.
+void widen_descriptor_tables() {
+    constexpr int high_number = 1000;
+    const Fd inert(eventfd(0, EFD_CLOEXEC));
+    fcntl(inert.get(), F_DUPFD, high_number);  // a failure costs only time
+}
+
 [[noreturn]] void become_monitor(const Plan& plan, const Channel& supervisor, int link, int console) try {
     check(dup2(link, STDIN_FILENO), "connect the monitor");
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
         check(dup2(console, stream), "connect the monitor");
     check(close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC), "close inherited descriptors");
+    if (plan.isolation == Isolation::gvisor) widen_descriptor_tables();
+    // Where sessions share the CPU evenly, the bridge then need not wait in line with all our threads.
+    setsid();
 
     umask(0);  // the guest applies its own
     const Plan walls = plan_for_monitor(plan);
