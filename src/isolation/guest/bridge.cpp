@@ -1,5 +1,6 @@
 #include "isolation/guest/bridge.hpp"
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -36,6 +37,21 @@ ino_t inode_of(const Fd& descriptor) {
     return status.st_ino;
 }
 
+/// A short time slice gets no more of the CPU, but gets it sooner (from Linux 6.12 on). Without one, the
+/// threads of a monitor that we have just killed would keep us from saying so for milliseconds.
+void ask_for_short_turns() {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline, period;
+    } attributes{};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0) return;
+    attributes.slice_ns = 400'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 }  // namespace
 
 Bridge::Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests)
@@ -51,6 +67,7 @@ Bridge::Bridge(const Plan& plan, Channel& supervisor, Offer offer, Fd socket_req
     usage_ = std::move(usage);
     if (plan.guest.boot_timeout) deadline_ = Clock::now() + *plan.guest.boot_timeout;
     for (const uint16_t port : plan.guest.published_ports) ports_.publish(port);
+    ask_for_short_turns();
     const Plan walls = plan_for_bridge(plan, Path(stand_in_folder));
     confine(walls, Filters(walls.seccomp), supervisor);
     Build build{plan_for_guest(plan)};
