@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Warming competes with the command just taken, so it waits for a short one to end.
-constexpr auto rest_after_take = 20ms;
+constexpr auto rest_after_take = 50ms;
 constexpr auto rest_after_answer = 1ms;
 constexpr auto rest_after_failure = 5s;
 constexpr auto patience_with_members = 1min;
