@@ -1,5 +1,6 @@
 """The launcher's resident memory, and an idle sandbox's."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def run(bench: Bench) -> None:
     ours, peer = launchers_peak(bench.run("--max-output", "none")), launchers_peak(bubblewrap())
     print("\nResident memory")
     print(f"  launcher, at 1 GB of output {ours:6.1f} MB, {ours / peer:.1f}x bubblewrap's{verdict(ours, 8)}")
+    if os.getuid() != 0:
+        return print("  An idle sandbox is left out: only root may inspect its init.")
     with bench.named_sandbox("named") as in_named:
         subprocess.run([*in_named, "/bin/true"], check=True, stdin=subprocess.DEVNULL)
         idle = share_of_processes(bench)

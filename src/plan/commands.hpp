@@ -9,7 +9,7 @@ namespace agentbox {
 struct CommandPlan {
     bool is_restricted = false;
     std::vector<Path> programs;  ///< inside; all that may be executed, if restricted
-    /// The host's files behind `programs`. Their loaders, which Landlock must let run too, are not among them.
+    /// The host's files behind `programs`, without their loaders, which Landlock must let run too.
     std::vector<Path> host_files;
     bool is_traced = false;
 

@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <atomic>
+
 #include "isolation/wire.hpp"
 #include "plan/callers_settings.hpp"
+#include "sys/side_task.hpp"
 
 namespace agentbox::service {
 namespace {
@@ -109,6 +112,25 @@ PlanMemo::PlanMemo(const Policy& policy, const Host& host, const std::string& id
     }
 }
 
+/// On two threads, since the taker waits for nothing else.
+bool PlanMemo::do_stamps_hold() const {
+    std::vector<const decltype(stamps_)::value_type*> all;
+    all.reserve(stamps_.size());
+    for (const auto& entry : stamps_) all.push_back(&entry);
+    std::atomic<size_t> next = 0;
+    std::atomic<bool> hold = true;
+    const auto check_some = [&] {
+        for (size_t at = 0; hold && (at = next++) < all.size();) {
+            const auto& [path, stamp] = *all[at];
+            if (look_at(path, stamp.with_entries).state != stamp.state) hold = false;
+        }
+    };
+    SideTask helper(check_some);
+    check_some();
+    helper.finish();
+    return hold;
+}
+
 std::optional<Plan> PlanMemo::recall(const Policy& policy, const Host& host,
                                      const Provisions& provisions) && {
     if (!is_settled_ || plan_.commands.is_restricted || host.current_folder != current_folder_ ||
@@ -116,9 +138,7 @@ std::optional<Plan> PlanMemo::recall(const Policy& policy, const Host& host,
         !adopt_callers_settings(plan_, policy, host, provisions)) {
         return std::nullopt;
     }
-    for (const auto& [path, stamp] : stamps_) {
-        if (look_at(path, stamp.with_entries).state != stamp.state) return std::nullopt;
-    }
+    if (!do_stamps_hold()) return std::nullopt;
     plan_.limits.wanted.timeout = policy.limits.timeout;
     plan_.limits.wanted.output = policy.limits.output;
     return std::move(plan_);

@@ -22,6 +22,8 @@ private:
     };
     class Witness;
 
+    bool do_stamps_hold() const;
+
     std::map<std::string, Stamp> stamps_;  ///< by path
     bool is_settled_ = true;               ///< a change after any stamp would show in it
     std::map<std::string, std::string> paths_in_environment_;

@@ -80,6 +80,10 @@ std::optional<uint64_t> keyed_number(std::string_view lines, std::string_view ke
 
 bool name_matches(std::string_view pattern, std::string_view name) {
     // Most patterns are settled by their literal start, which saves two copies and the call.
+    const auto is_special = [](char each) {
+        return each == '*' || each == '?' || each == '[' || each == '\\';
+    };
+    if (!pattern.empty() && !is_special(pattern[0]) && !name.starts_with(pattern[0])) return false;
     const size_t wildcard = pattern.find_first_of("*?[\\");
     if (wildcard == std::string_view::npos) return pattern == name;
     return name.starts_with(pattern.substr(0, wildcard)) &&
