@@ -96,6 +96,8 @@ bool adopt_callers_settings(Plan& plan, const Policy& policy, const Host& host,
     for (const auto& [name, value] : host.environment) {
         if (follows_caller(name)) plan.environment.push_back(fmt::format("{}={}", name, value));
     }
+    const auto name_in = [](std::string_view entry) { return entry.substr(0, entry.find('=')); };
+    std::ranges::sort(plan.environment, {}, name_in);
     return true;
 }
 

@@ -7,6 +7,7 @@
 
 #include "isolation/wire.hpp"
 #include "plan/callers_settings.hpp"
+#include "plan/sensitive.hpp"
 #include "sys/side_task.hpp"
 
 namespace agentbox::service {
@@ -23,7 +24,8 @@ struct Look {
 /// Every change to a file or to a folder's entries moves its ctime, which nobody can set.
 Look look_at(const std::string& path, bool with_entries) {
     struct statx status {};
-    if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
+    constexpr int flags = AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC;  // not from a network's cache
+    if (statx(AT_FDCWD, path.c_str(), flags, STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
         return {errno == ENOENT ? "" : std::to_string(errno)};
     wire::Writer writer;
     writer(status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_btime.tv_sec,
@@ -55,7 +57,7 @@ public:
     FileInfo info(const Path& path) const override {
         // One stamp of the folder vouches for all the names that it lacks.
         const bool is_missing = look_at(path.str(), false).state.empty();
-        is_missing ? stamp_entries(path.parent()) : stamp(path.str(), false);
+        is_missing && !is_kernel_path(path) ? stamp_entries(path.parent()) : stamp(path.str(), false);
         return files_.info(path);
     }
     std::string link_target(const Path& path) const override {
@@ -63,6 +65,7 @@ public:
         return files_.link_target(path);
     }
     std::vector<DirEntry> list(const Path& folder) const override {
+        if (is_kernel_path(folder)) memo_.is_settled_ = false;  // its times do not follow its entries
         stamp_entries(folder);
         return files_.list(folder);
     }

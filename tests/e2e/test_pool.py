@@ -293,7 +293,7 @@ def test_a_rested_pool_gives_the_takers_environment_and_records_its_policy(user_
     start_rested_pool(user_service)
     seen = []
     for pool in POOL, ():
-        variables = box.out("env | grep -v ^AGENTBOX_ID | sort", *pool, *flags, env={"TZ": "Asia/Tokyo", "LANG": "C", "OTHER": "x"})
+        variables = box.out("tr '\\0' '\\n' < /proc/$$/environ | grep -v ^AGENTBOX_ID", *pool, *flags, env={"TZ": "Asia/Tokyo", "LANG": "C", "OTHER": "x"})
         seen.append(variables)
     assert seen[0] == seen[1] and "TZ=Asia/Tokyo" in seen[0]
     box.out("true", *POOL)
