@@ -122,7 +122,9 @@ def test_a_reader_that_stalls_does_not_stall_the_timeout(box):
 @both_isolations
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
 def test_signals_are_forwarded(box, profile, name):
-    code = f"import signal as s, os, time; s.signal(s.SIG{name}, lambda *_: os._exit(7)); print(flush=True); time.sleep(60)"
+    # Short sleeps: Python runs the handler of a signal that comes just before a sleep only after it.
+    code = f"import signal as s, os, time; s.signal(s.SIG{name}, lambda *_: os._exit(7)); print(flush=True)"
+    code += "; [time.sleep(0.1) for _ in range(300)]"
     with box.start("-p", profile, "python3", "-c", code) as process:
         process.stdout.readline()
         process.send_signal(getattr(signal, f"SIG{name}"))
