@@ -11,7 +11,8 @@ namespace {
 using Kind = ObservedCall::Kind;
 
 constexpr size_t most_searches = 256;
-constexpr size_t longest_search = 16;
+// Some hundred paths. Depending on the CPU, the loader tries up to 19 for each folder on its path.
+constexpr size_t most_bytes_a_search = size_t{64} << 10;
 constexpr size_t argument_overhead = 32;
 
 Resolved find(const FileView& files, const ObservedCall& call) {
@@ -27,6 +28,16 @@ Resolved find(const FileView& files, const ObservedCall& call) {
 
 Miss miss_of(const ObservedCall& call, const Path& inside, const Path& wanted, Use use) {
     return {inside, wanted, use, call.path == inside.str() ? "" : call.path};
+}
+
+size_t bytes_of(const Miss& miss) {
+    return 2 * miss.inside.str().size() + miss.asked.size();
+}
+
+void add_if_room(std::vector<Miss>& search, const Miss& miss) {
+    size_t bytes = 0;
+    for (const Miss& earlier : search) bytes += sizeof earlier + bytes_of(earlier);
+    if (bytes < most_bytes_a_search) search.push_back(miss);
 }
 
 bool is_library(std::string_view name) {
@@ -137,15 +148,14 @@ void TraceLog::note_absence(const ObservedCall& call, const Resolved& found) {
     const auto known = searches_.find(call.thread);
     if (call.kind == Kind::look && known != searches_.end() && is_library(known->second.name) &&
         known->second.last_tried.parent() == Path(call.path)) {
-        if (host_may_have_it && known->second.folders.size() < longest_search)
-            known->second.folders.push_back(miss);
+        if (host_may_have_it) add_if_room(known->second.folders, miss);
         return;
     }
     Search& search = search_of(call);
     search.last_tried = Path(call.path);
     if (!host_may_have_it) return;
     add_miss(miss);
-    if (search.misses.size() < longest_search && !place.is_masked()) search.misses.push_back(miss);
+    if (!place.is_masked()) add_if_room(search.misses, miss);
 }
 
 void TraceLog::note_presence(const ObservedCall& call) {
@@ -189,7 +199,7 @@ void TraceLog::end_search(Search& search) {
 }
 
 void TraceLog::add_miss(const Miss& miss) {
-    misses.add(miss, 2 * miss.inside.str().size() + miss.asked.size());
+    misses.add(miss, bytes_of(miss));
 }
 
 void TraceLog::close() {

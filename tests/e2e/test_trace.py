@@ -100,12 +100,20 @@ def test_a_missing_command_or_interpreter_is_a_denial(box):
         assert (result["exit_code"], denials(result)) == (127, [(str(tool), f"--ro {tool}")])
 
 
-def test_a_missing_library_is_one_denial_wherever_it_comes_in_the_search(user_box):
+@pytest.mark.parametrize("folders_before", [0, 6])
+def test_a_missing_library_is_one_denial_wherever_it_comes_in_the_search(user_box, folders_before):
     require("cc")
     libraries = user_box.folder(user_box.outside / "lib")
     user_box.write("a.c", "int main(void) { return 0; }\n")
     user_box.host(f"cc -shared -x c /dev/null -o {libraries}/libx.so; cc a.c -Wl,--no-as-needed -lm -L{libraries} -lx")
-    assert only_hint_works(user_box, f"LD_LIBRARY_PATH={libraries} ./a.out") == f"--ro {libraries}/libx.so"
+    path = "".join(f"/absent/{number}:" for number in range(folders_before)) + str(libraries)
+    assert only_hint_works(user_box, f"LD_LIBRARY_PATH={path} ./a.out") == f"--ro {libraries}/libx.so"
+
+
+def test_a_program_that_is_found_late_on_a_long_path_is_no_denial(user_box):
+    folders = [user_box.write(user_box.outside / f"bin{number}/cat").parent for number in range(40)]
+    result = trace(user_box, f"PATH={':'.join(map(str, folders))}:/usr/bin; cat /dev/null")
+    assert (result["exit_code"], result["denials"]) == (0, [])
 
 
 def test_a_neighbour_of_the_workspace_is_granted_where_the_command_looks_for_it(box):
