@@ -11,6 +11,14 @@ set_target_properties(agentbox PROPERTIES LINK_SEARCH_START_STATIC ON LINK_SEARC
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_BUILD_TYPE STREQUAL "Release")
   set_source_files_properties(entry.cpp PROPERTIES COMPILE_DEFINITIONS AGENTBOX_LATE_RELOCATION)
   target_link_options(agentbox PRIVATE -Wl,-e,agentbox_entry -Wl,-T,${CMAKE_CURRENT_SOURCE_DIR}/late_relocation.ld)
+
+  file(STRINGS startup_code.txt startup_code REGEX "^[^#]")
+  list(TRANSFORM startup_code REPLACE "^\\..*" "*(\\0)")
+  list(JOIN startup_code "\n    " startup_code)
+  configure_file(startup_code.ld.in startup_code.ld @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS startup_code.txt)
+  set_property(TARGET agentbox PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/startup_code.ld)
+  target_link_options(agentbox PRIVATE -Wl,-T,${CMAKE_CURRENT_BINARY_DIR}/startup_code.ld -Wl,-Map=${CMAKE_BINARY_DIR}/agentbox.map)
 endif()
 
 install(TARGETS agentbox)

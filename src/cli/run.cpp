@@ -1,5 +1,7 @@
 #include "supervisor/run.hpp"
 
+#include <malloc.h>
+
 #include "cli/commands.hpp"
 #include "cli/result_output.hpp"
 #include "host/profile_store.hpp"
@@ -42,6 +44,11 @@ int run_main(Arguments arguments) {
     if (!parsed.error && parsed.operands.empty())
         parsed.error.emplace("no command to run; write 'agentbox run [OPTIONS] -- COMMAND'");
     if (parsed.has("--pool")) return run_remotely({service::Kind::pool, parsed.flags.at("--pool")}, parsed);
+
+    // One step of the heap's end serves a whole run, and the kernel takes it back at exit anyway.
+    constexpr int heap_step = 1 << 20;
+    mallopt(M_TOP_PAD, heap_step);
+    mallopt(M_TRIM_THRESHOLD, 2 * heap_step);
 
     ResultOutput output(parsed);
     Result& result = output.result();

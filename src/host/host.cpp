@@ -1,7 +1,6 @@
 #include "host/host.hpp"
 
 #include <linux/landlock.h>
-#include <mntent.h>
 #include <pwd.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -80,16 +79,9 @@ private:
     }
 };
 
-using Stream = std::unique_ptr<FILE, int (*)(FILE*)>;
-
-/// A table that ended early would leave a home folder unguarded, or a mount unseen.
-void require_whole(const Stream& table, std::string_view path) {
-    if (!table || std::ferror(table.get()) != 0) excuse_absence("read", path);
-}
-
 /// Reads the file itself, because a static binary cannot load NSS modules.
 void read_account(Host& host) {
-    const Stream file(std::fopen("/etc/passwd", "re"), std::fclose);
+    const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen("/etc/passwd", "re"), std::fclose);
     while (const passwd* account = file ? fgetpwent(file.get()) : nullptr) {
         if (account->pw_uid != host.caller.uid) continue;
         host.user_name = account->pw_name;
@@ -97,16 +89,8 @@ void read_account(Host& host) {
             host.account_home = Path(account->pw_dir);
         return;
     }
-    require_whole(file, "/etc/passwd");
-}
-
-std::vector<Path> read_mount_points() {
-    std::vector<Path> points;
-    const Stream table(setmntent("/proc/self/mounts", "re"), endmntent);
-    while (const mntent* entry = table ? getmntent(table.get()) : nullptr)
-        points.emplace_back(entry->mnt_dir);
-    require_whole(table, "/proc/self/mounts");
-    return points;
+    // A table that ended early would leave a home folder unguarded.
+    if (!file || std::ferror(file.get()) != 0) excuse_absence("read", "/etc/passwd");
 }
 
 std::vector<int> read_cpus() {
@@ -196,8 +180,6 @@ Host probe_host() {
     }
     if (const auto executable = read_link(AT_FDCWD, "/proc/self/exe")) host.executable = Path(*executable);
     host.own = find_own_folders(host);
-    // An overlay on a folder with submounts fails by itself, except where root has cloned the folder.
-    if (host.caller.uid == 0) host.mount_points = read_mount_points();
     host.cpus = read_cpus();
     if (is_inside_sandbox()) {
         host.is_nested = is_proc_read_only();

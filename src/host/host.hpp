@@ -63,11 +63,10 @@ struct Host {
     std::optional<Path> executable;  ///< agentbox's own file
     std::map<std::string, std::string> environment;
     OwnFolders own;
-    std::vector<Path> mount_points;  ///< read only for a root caller
-    std::vector<int> cpus;           ///< those we may run on, the current one first
-    int landlock_abi = 0;            ///< 0: no Landlock
-    bool is_nested = false;          ///< we run inside a sandbox of ours
-    bool cpus_are_fixed = false;     ///< by that sandbox
+    std::vector<int> cpus;        ///< those we may run on, the current one first
+    int landlock_abi = 0;         ///< 0: no Landlock
+    bool is_nested = false;       ///< we run inside a sandbox of ours
+    bool cpus_are_fixed = false;  ///< by that sandbox
 
     // Some facts show only by trying. The supervisor corrects these and plans again.
     std::optional<Owner> stand_in;  ///< an unprivileged host id that a root caller's sandbox can run as

@@ -11,6 +11,7 @@
 #include "isolation/landlock.hpp"
 #include "sys/error.hpp"
 #include "sys/processes.hpp"
+#include "sys/side_task.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -57,6 +58,10 @@ void choose_cpus(const std::vector<int>& chosen) {
     check(sched_setaffinity(0, sizeof cpus, &cpus), "choose the CPUs");
 }
 
+void forbid_new_privileges() {
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
 }  // namespace
 
 void request_security_label(const SecurityModulePolicy& security) {
@@ -74,17 +79,39 @@ void request_security_label(const SecurityModulePolicy& security) {
 void confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
              const std::vector<PathRule>& extra_rules) {
     choose_cpus(plan.limits.cpus);
-    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    forbid_new_privileges();
     // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
     LandlockPlan landlock = plan.landlock;
     landlock.rules.insert(landlock.rules.end(), extra_rules.begin(), extra_rules.end());
-    if (landlock.abi > 0) enforce_landlock(landlock);  // only a guest's plan can go without
+    // Only a guest's plan can go without.
+    if (landlock.abi > 0) enforce_landlock(make_landlock_ruleset(landlock));
     drop_capabilities(plan.has_namespaces());
     // Last, so that the allowlist need hold nothing for the sake of set-up.
     const Fd listener = load_filter(filters.main, filters.notifies);
     if (listener && !supervisor.send(protocol::Listening{}, {listener.get()})) {
         throw SystemError("reach the supervisor", errno);
     }
+}
+
+void confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
+                   const Channel& supervisor) {
+    // Such a filter would put our own calls to the supervisor.
+    if (filters.notifies) {
+        last_step();
+        return confine(plan, filters, supervisor);
+    }
+    Fd ruleset;
+    SideTask helper([&] {
+        last_step();
+        ruleset = make_landlock_ruleset(plan.landlock);
+    });
+    // Each of these binds only the thread that calls it.
+    choose_cpus(plan.limits.cpus);
+    forbid_new_privileges();
+    drop_capabilities(plan.has_namespaces());
+    load_filter(filters.main);
+    helper.finish();
+    enforce_landlock(ruleset);
 }
 
 void apply_process_limits(const Plan& plan) {

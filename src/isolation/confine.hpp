@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "isolation/channel.hpp"
 #include "isolation/seccomp/filters.hpp"
 
@@ -12,6 +14,10 @@ void request_security_label(const SecurityModulePolicy& security);
 /// that exist only once the process does.
 void confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
              const std::vector<PathRule>& extra_rules = {});
+/// The same after `last_step`, which still has every right. Loading a filter is slow, so where it can, this
+/// thread does that meanwhile, and the step runs on another that is gone when this returns.
+void confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
+                   const Channel& supervisor);
 
 /// The limits that belong to each process.
 void apply_process_limits(const Plan& plan);

@@ -57,6 +57,13 @@ void prepare(unsigned channel, bool has_namespaces) {
     make_mounts_private();
 }
 
+void offer_ipc_tables(Offer& offer) {
+    for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"}) {
+        if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))
+            offer.emplace_back(Role::ipc_table, std::move(file));
+    }
+}
+
 class Init {
 public:
     explicit Init(Channel& supervisor) : supervisor_(supervisor) {}
@@ -75,10 +82,8 @@ public:
     void set_up() {
         filters_.emplace(plan_.seccomp);
         request_security_label(plan_.security);
-        const mode_t callers_mask = umask(0);
+        callers_mask_ = umask(0);
         Offer offer = plan_.has_namespaces() ? set_up_namespaces() : set_up_shared_host();
-        umask(callers_mask);
-        check(prctl(PR_SET_DUMPABLE, 0), "close init to inspection");
         if (plan_.has_guest()) {
             bridge_.emplace(plan_, supervisor_, std::move(offer), std::move(socket_requests_),
                             std::move(guest_usage_));
@@ -91,7 +96,6 @@ public:
             ready.roles.push_back(role);
             descriptors.push_back(descriptor.get());
         }
-        if (plan_.has_namespaces()) confine(plan_, *filters_, supervisor_);
         if (!supervisor_.send(ready, descriptors)) throw SystemError("reach the supervisor", errno);
     }
 
@@ -130,16 +134,21 @@ private:
 
         Offer offer;
         root.build(offer, [this] { return expect<Proceed>().descriptors; });
-        for (const Listener& listener : plan_.listeners)
-            offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
+        const auto move_in = [&] {
+            for (const Listener& listener : plan_.listeners)
+                offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
+            if (plan_.has_guest()) {
+                monitor_root.enter(root.descriptor());
+            } else {
+                root.enter();
+                offer_ipc_tables(offer);
+            }
+            close_up();
+        };
         if (plan_.has_guest()) {
-            monitor_root.enter(root.descriptor());
-            return offer;
-        }
-        root.enter();
-        for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"}) {
-            if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))
-                offer.emplace_back(Role::ipc_table, std::move(file));
+            move_in();  // the bridge has walls of its own
+        } else {
+            confine_after(move_in, plan_, *filters_, supervisor_);
         }
         return offer;
     }
@@ -150,10 +159,17 @@ private:
         check(access(children.c_str(), R_OK), "track processes through", children);
         host_scratch_.emplace(*plan_.host_scratch).furnish(plan_);
         expect<Proceed>();  // the OOM score is set
+        close_up();
         return {};
     }
 
+    void close_up() const {
+        umask(callers_mask_);
+        check(prctl(PR_SET_DUMPABLE, 0), "close init to inspection");
+    }
+
     Plan plan_;
+    mode_t callers_mask_ = 0;
     std::optional<Filters> filters_;
     Channel& supervisor_;
     Fd socket_requests_;

@@ -66,11 +66,15 @@ void add_rule(int ruleset, const PathRule& rule, uint64_t handled) {
 
 }  // namespace
 
-void enforce_landlock(const LandlockPlan& plan) {
+Fd make_landlock_ruleset(const LandlockPlan& plan) {
     const Ruleset handled = handled_by(plan);
-    const Fd ruleset(check(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0),
-                           "create a Landlock ruleset"));
+    Fd ruleset(check(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0),
+                     "create a Landlock ruleset"));
     for (const PathRule& rule : plan.rules) add_rule(ruleset.get(), rule, handled.files);
+    return ruleset;
+}
+
+void enforce_landlock(const Fd& ruleset) {
     check(syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "enforce the Landlock ruleset");
 }
 

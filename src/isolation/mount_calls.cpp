@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 
@@ -43,6 +44,28 @@ Fd clone_at(int place, const char* path, uint64_t attributes, const Path& name, 
     return tree;
 }
 
+std::optional<uint64_t> mount_id(int tree, unsigned kind) {
+    struct statx status {};
+    if (statx(tree, "", AT_EMPTY_PATH, kind, &status) < 0 || (status.stx_mask & kind) == 0)
+        return std::nullopt;
+    return status.stx_mnt_id;
+}
+
+/// Asks listmount, from Linux 6.8, which Debian 12's headers lack. It need not go through the whole table.
+std::optional<bool> lists_a_submount(int tree) {
+    constexpr long listmount = 458;
+    constexpr unsigned unique_id = 0x4000;  // STATX_MNT_ID_UNIQUE
+    const auto id = mount_id(tree, unique_id);
+    if (!id) return std::nullopt;
+    const struct {
+        uint32_t size, unused;
+        uint64_t parent, start_after;
+    } request{.size = sizeof request, .parent = *id};
+    uint64_t first = 0;
+    const long count = syscall(listmount, &request, &first, 1, 0);
+    return count < 0 ? std::nullopt : std::optional(count > 0);
+}
+
 }  // namespace
 
 Fd clone_tree(int place, uint64_t attributes, const Path& name) {
@@ -76,6 +99,17 @@ void attach_in(int tree, int parent, const Path& target) {
 void make_read_only(int mount, const Path& name) {
     mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
     check(mount_setattr(mount, "", AT_EMPTY_PATH, &change, sizeof change), "make read-only", name.str());
+}
+
+bool has_submounts(int tree, const Path& name) {
+    if (const auto answer = lists_a_submount(tree)) return *answer;
+    const auto id = mount_id(tree, STATX_MNT_ID);
+    const auto table = id ? read_file(AT_FDCWD, "/proc/self/mountinfo") : std::nullopt;
+    if (!table) throw SystemError("look for mounts below", errno, name.str());
+    constexpr size_t parent_field = 1;
+    return any_of(split(*table, '\n'), [&](std::string_view line) {
+        return parse_unsigned(split(line, ' ').at(parent_field)) == id;
+    });
 }
 
 }  // namespace agentbox

@@ -28,5 +28,7 @@ void attach(int tree, int place, const Path& name);
 /// Onto the last component of `target` in `parent`, which is not followed if it is a symlink.
 void attach_in(int tree, int parent, const Path& target);
 void make_read_only(int mount, const Path& name);
+/// Of a tree that is attached.
+bool has_submounts(int tree, const Path& name);
 
 }  // namespace agentbox

@@ -184,6 +184,9 @@ Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     check(fchdir(layers.get()), "enter a scratch folder");
     Furnisher furnisher(layers.get());
     attach_in(lower.get(), furnisher.make_place(Path("lower"), true), Path("lower"));
+    // An overlay would show what lies under them. The kernel refuses that, unless root has cloned the tree.
+    if (mount.act_as && has_submounts(lower.get(), mount.source))
+        throw SystemError("mount a new overlay", EINVAL);
     // The overlay's top folder takes its mode from the upper layer.
     furnisher.make_place(Path("upper"), true,
                          (status_of(lower.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);

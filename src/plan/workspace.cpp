@@ -45,10 +45,7 @@ WorkspaceMode permitted_mode(Draft& draft, const Path& folder) {
 }
 
 bool overlay_can_be_right(const Draft& draft, const Resolved& folder) {
-    const auto is_submount = [&](const Path& point) {
-        return folder.path.contains(point) && point != folder.path;
-    };
-    if (!draft.host.overlay_works || any_of(draft.host.mount_points, is_submount)) return false;
+    if (!draft.host.overlay_works) return false;
     // Copying up keeps a file's owner and group, and the sandbox has only one of each. A folder shared
     // through another group shows at its top, so a sample is enough.
     const Owner self = draft.acting_owner(folder.info).value_or(draft.host.caller);

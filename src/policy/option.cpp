@@ -43,7 +43,9 @@ size_t bind::index_of_choice(const std::string& name, const std::vector<std::str
 
 const std::vector<Option>& options() {
     static const std::vector<Option> table = [] {
+        constexpr size_t room = 96;  // growing would touch twice the pages
         std::vector<Option> rows;
+        rows.reserve(room);
         for (const auto section :
              {sandbox_options, root_options, changes_options, network_options, limit_options, service_options,
               trace_options, audit_options, microvm_options}) {

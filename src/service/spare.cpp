@@ -212,7 +212,6 @@ private:
         for (const std::string& line : supervisor_->plan().notices) notice(line);
         if (!cause) return plan;
         pool_.send(control::Stale{*cause});
-        host_.mount_points = probe_host().mount_points;
         throw StartOver();
     }
 

@@ -1,8 +1,10 @@
 #include "sys/side_task.hpp"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <utility>
 
 namespace agentbox {
@@ -29,6 +31,7 @@ void send_to_another_cpu(pid_t task) {
 SideTask::SideTask(std::function<void()> work) : work_(std::move(work)) {
     const auto run = [](void* self) -> void* {
         SideTask& task = *static_cast<SideTask*>(self);
+        task.thread_id_ = gettid();
         try {
             task.work_();
         } catch (...) {
@@ -50,7 +53,10 @@ SideTask::SideTask(std::function<void()> work) : work_(std::move(work)) {
 }
 
 void SideTask::join() {
-    if (thread_) pthread_join(*std::exchange(thread_, {}), nullptr);
+    if (!thread_) return;
+    pthread_join(*std::exchange(thread_, {}), nullptr);
+    // For a moment longer it counts against a limit on processes.
+    while (tgkill(getpid(), thread_id_, 0) == 0) sched_yield();
 }
 
 void SideTask::finish() {

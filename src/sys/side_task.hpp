@@ -20,7 +20,7 @@ public:
     SideTask(const SideTask&) = delete;
     ~SideTask() { join(); }
 
-    /// Waits, and throws what the work threw.
+    /// Waits until the thread is gone, and throws what the work threw.
     void finish();
 
 private:
@@ -29,6 +29,7 @@ private:
     std::function<void()> work_;
     std::exception_ptr failure_;
     std::optional<pthread_t> thread_;
+    pid_t thread_id_ = 0;
 };
 
 }  // namespace agentbox

@@ -58,11 +58,10 @@ TEST_CASE("by default the host shows only system folders and the workspace, and 
     }
 }
 
-TEST_CASE("a workspace with a submount is copied") {
+TEST_CASE("a workspace is copied once an overlay has failed") {
     FakeHost machine;
-    machine.host.mount_points = {Path("/home/u/project"), Path("/home/u/project2/x")};
     CHECK(machine.plan().workspace.mode == WorkspaceMode::cow);
-    machine.host.mount_points.emplace_back("/home/u/project/x");
+    machine.host.overlay_works = false;
     CHECK(machine.plan().workspace.mode == WorkspaceMode::copy);
 }
 
