@@ -47,6 +47,13 @@ void kill_orphans() {
     }
 }
 
+/// A container's first process often reaps nothing, and would collect one zombie a run.
+bool is_in_machines_pid_namespace() {
+    constexpr ino_t machines = 0xEFFFFFFC;
+    struct stat status {};
+    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == machines;
+}
+
 /// If init is gone, its own report says why. After any other failure it would wait for ever.
 void tell(const Channel& init, const protocol::Message& message, const std::vector<int>& descriptors = {}) {
     if (!init.send(message, descriptors) && errno != EPIPE && errno != ECONNRESET)
@@ -127,10 +134,7 @@ void Sandbox::kill_and_wait() {
 }
 
 void Sandbox::leave_to_exit() {
-    // A container's first process often reaps nothing, and would collect one zombie a run.
-    constexpr ino_t machines_pid_namespace = 0xEFFFFFFC;
-    struct stat status {};
-    if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == machines_pid_namespace) is_reaped_ = true;
+    is_reaped_ |= are_orphans_reaped_;
 }
 
 void Sandbox::hang_up() {
@@ -154,6 +158,7 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
         }
     }
     if (handles_.listeners.size() != listeners_) fail("the sandbox's init sent the wrong listeners");
+    are_orphans_reaped_ = is_in_machines_pid_namespace();  // now, while we only wait for the command
 }
 
 }  // namespace agentbox

@@ -48,6 +48,7 @@ private:
     size_t listeners_ = 0;
     pid_t init_ = -1;
     bool is_reaped_ = false;
+    bool are_orphans_reaped_ = false;
     std::optional<Channel> channel_;
     Handles handles_;
 };

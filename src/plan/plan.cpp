@@ -10,11 +10,12 @@ namespace agentbox {
 namespace {
 
 constexpr size_t usual_mounts = 80;
+constexpr size_t usual_paths = 256;
 
 /// Planning asks about the same few folders again and again. One answer each is faster, and consistent.
 class RememberedFiles final : public FileView {
 public:
-    explicit RememberedFiles(const FileView& files) : files_(files) {}
+    explicit RememberedFiles(const FileView& files) : files_(files), known_(usual_paths) {}
 
     FileInfo info(const Path& path) const override {
         const auto [known, is_new] = known_.try_emplace(path.str());

@@ -1,40 +1,44 @@
 #include "plan/resolve.hpp"
 
-#include <forward_list>
 #include <set>
 
 #include "sys/text.hpp"
 
 namespace agentbox {
+namespace {
+
+/// Removes the first component from `text`, with the slashes on both sides. Empty if there is none.
+std::string_view take_component(std::string_view& text) {
+    const auto skip_slashes = [&] { text.remove_prefix(std::min(text.find_first_not_of('/'), text.size())); };
+    skip_slashes();
+    const std::string_view component = text.substr(0, text.find('/'));
+    text.remove_prefix(component.size());
+    skip_slashes();
+    return component;
+}
+
+}  // namespace
 
 Resolved resolve(const FileView& files, std::string_view text, const Path& base) {
     constexpr size_t most_links = 40;
     Resolved resolved{base};
-    std::forward_list<std::string> targets;  // what `pending` points into
-    std::vector<std::string_view> pending;   // the next component is last
-    const auto push = [&](std::string_view path) {
-        if (path.starts_with('/')) resolved.path = Path();
-        const auto parts = split(path, '/');
-        pending.insert(pending.end(), parts.rbegin(), parts.rend());
-        if (parts.empty()) pending.emplace_back(".");
-    };
-    push(text);
-    bool missing = false;
-    while (!pending.empty()) {
-        resolved.path = resolved.path / pending.back();
-        pending.pop_back();
-        if (missing) continue;
+    if (text.starts_with('/')) resolved.path = Path();
+    std::string through_link;  // what `text` points into, once a symlink has been met
+    do {
+        resolved.path.append(take_component(text));
         resolved.info = files.info(resolved.path);
         if (resolved.info.kind == FileKind::symlink && resolved.links.size() < most_links) {
-            resolved.links.push_back(resolved.path);
-            resolved.path = resolved.path.parent();
-            push(targets.emplace_front(files.link_target(resolved.links.back())));
+            const std::string target = files.link_target(resolved.links.emplace_back(resolved.path));
+            resolved.path = target.starts_with('/') ? Path() : resolved.path.parent();
+            through_link = target + '/' + std::string(text);
+            text = through_link;
         } else if (resolved.info.kind == FileKind::symlink || !resolved.exists()) {
             if (resolved.info.is_denied) resolved.closed_folder = resolved.path.parent();
             resolved.info = {};
-            missing = true;
+            resolved.path.append(text);
+            break;
         }
-    }
+    } while (!text.empty());
     return resolved;
 }
 

@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
 constexpr int smallest_splice = 4 * PIPE_BUF;
-constexpr int flood_size = 256 << 10;
+constexpr int flood_size = 1 << 20;
+constexpr auto rest_in_a_flood = std::chrono::microseconds(100);
 // A terminal cannot say how much it holds, but it is less than this.
 constexpr uint64_t most_in_a_terminal = uint64_t{1} << 20;
 
@@ -40,6 +41,8 @@ OutputRelay::OutputRelay(Fd source, int destination, OutputBudget& budget)
 void OutputRelay::watch(Wakeups& wakeups) {
     if (waits_for_room_) {
         wakeups.on_writable(destination_, [this] { pump(); });
+    } else if (rests_until_) {
+        wakeups.at(*rests_until_, [this] { pump(); });
     } else {
         wakeups.on_readable(source_.get(), [this] { pump(); });
     }
@@ -57,6 +60,7 @@ void OutputRelay::drain() {
 
 void OutputRelay::pump() {
     waits_for_room_ = false;
+    rests_until_.reset();
     flush();
     while (source_ && !waits_for_room_ && move_once() && left_to_drain_) {
     }
@@ -74,9 +78,7 @@ bool OutputRelay::move_once() {
         if (moved < 0 && errno != EAGAIN) stop(errno);
         waits_for_room_ = moved < 0 && source_;
         if (moved > 0) count_moved(moved);
-        // A flood then wakes the command less often. If it fails, the flood is merely slower.
-        if (budget_.used > flood_size && !std::exchange(is_widened_, true))
-            fcntl(source_.get(), F_SETPIPE_SZ, flood_size);
+        if (moved > 0 && budget_.used > flood_size && !left_to_drain_) pace_flood(moved);
         return moved > 0;
     }
 
@@ -102,6 +104,17 @@ bool OutputRelay::move_once() {
         flush();
     }
     return true;
+}
+
+/// Waking for each write would cost the writer and the reader a third of their speed. So both pipes get
+/// room for a batch, and we let one gather.
+void OutputRelay::pace_flood(size_t moved) {
+    const auto widen = [](int pipe, int size) {
+        if (fcntl(pipe, F_GETPIPE_SZ) < size) fcntl(pipe, F_SETPIPE_SZ, size);  // the kernel may refuse
+        return std::max(fcntl(pipe, F_GETPIPE_SZ), 0);
+    };
+    if (!batch_) batch_ = std::min(widen(source_.get(), flood_size), widen(destination_, flood_size / 2));
+    if (*batch_ >= flood_size / 2 && moved < *batch_) rests_until_ = Clock::now() + rest_in_a_flood;
 }
 
 void OutputRelay::count_moved(size_t count) {

@@ -42,6 +42,7 @@ private:
     enum class Sink { capture, pipe, socket, other };
 
     bool move_once();
+    void pace_flood(size_t moved);
     void count_moved(size_t count);
     void flush();
     void capture(std::string_view bytes);
@@ -56,7 +57,8 @@ private:
     Fd reopened_;
     std::string* capture_ = nullptr;
     std::string pending_;
-    bool is_widened_ = false;
+    std::optional<size_t> batch_;  ///< in a flood: what both pipes hold
+    std::optional<Clock::time_point> rests_until_;
     bool waits_for_room_ = false;
     std::optional<uint64_t> left_to_drain_;
     int write_error_ = 0;

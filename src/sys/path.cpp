@@ -1,6 +1,7 @@
 #include "sys/path.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace agentbox {
 
@@ -38,8 +39,12 @@ std::string_view Path::name() const {
 }
 
 bool Path::contains(const Path& other) const {
-    if (!other.text_.starts_with(text_)) return false;
-    return is_root() || other.text_.size() == text_.size() || other.text_[text_.size()] == '/';
+    // Planning asks this of every pair of mounts, and most pairs differ in these first tests.
+    const size_t size = text_.size();
+    const char* const others = other.text_.data();
+    if (size == 1) return true;
+    if (other.text_.size() < size || (other.text_.size() > size && others[size] != '/')) return false;
+    return std::memcmp(others, text_.data(), size) == 0;
 }
 
 std::string_view Path::below(const Path& ancestor) const {

@@ -16,6 +16,8 @@ public:
 
     /// Appends `tail`, unless that is absolute.
     Path operator/(std::string_view tail) const;
+    /// In place, and below this path even if `relative` starts with a slash.
+    void append(std::string_view relative);
     Path parent() const;
     std::string_view name() const;
     bool is_root() const { return text_.size() == 1; }
@@ -35,8 +37,6 @@ public:
     bool operator<(const Path& other) const { return text_ < other.text_; }
 
 private:
-    void append(std::string_view relative);
-
     std::string text_ = "/";
 };
 
