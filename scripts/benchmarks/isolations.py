@@ -28,6 +28,7 @@ def wait_until_warm(bench: Bench) -> None:
         time.sleep(0.1)
         listing = subprocess.run([bench.binary, "pool", "list", "--json"], capture_output=True, check=True)
         if all(pool["warm"] >= pool["target"] for pool in json.loads(listing.stdout)["pools"]):
+            time.sleep(0.1)  # a guest that stands goes on to fill its caches
             return
     raise SystemExit("the pool does not warm up")
 

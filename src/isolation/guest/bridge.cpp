@@ -1,5 +1,6 @@
 #include "isolation/guest/bridge.hpp"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -52,6 +53,17 @@ void ask_for_short_turns() {
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+/// Keeps this CPU free for those who wait for the verdict, while the monitor dies on the others.
+void move_monitor_away() {
+    constexpr pid_t usual_last_thread = 160;  // ids count up from ours
+    cpu_set_t others;
+    const int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof others, &others) < 0 || CPU_COUNT(&others) < 2) return;
+    CPU_CLR(current, &others);
+    for (pid_t thread = 2; thread <= usual_last_thread; ++thread)
+        sched_setaffinity(thread, sizeof others, &others);
+}
+
 }  // namespace
 
 Bridge::Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests)
@@ -84,11 +96,15 @@ void Bridge::serve() {
 }
 
 Emptied Bridge::kill_monitor() const {
-    if (getpid() == 1) kill(-1, SIGKILL);
-    if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
     // A killed process runs no further, and taking a monitor apart lasts as long as a whole pooled run. So
     // where the guest has finished of itself, that one case does not wait for it.
-    if (!is_pooled_run_ || !totals_) kill_all_processes(plan_);
+    const bool waits = !is_pooled_run_ || !totals_;
+    if (getpid() == 1) {
+        if (!waits) move_monitor_away();
+        kill(-1, SIGKILL);
+    }
+    if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
+    if (waits) kill_all_processes(plan_);
     return totals_.value_or(Emptied());
 }
 

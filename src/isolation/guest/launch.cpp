@@ -21,10 +21,14 @@ constexpr size_t kept_bytes = 4096;
 constexpr size_t quoted_lines = 4;
 constexpr size_t quoted_bytes_a_line = 300;
 
-/// In a new one it could mount the cgroup that it is in, and write to its limits.
-void refuse_cgroup_namespaces() {
-    const scmp_arg_cmp asks_for_one{0, SCMP_CMP_MASKED_EQ, CLONE_NEWCGROUP, CLONE_NEWCGROUP};
-    load_filter(seccomp::compile({{"clone unshare", SCMP_ACT_ERRNO(EPERM), {asks_for_one}}}));
+void narrow_runscs_calls() {
+    // In a new one it could mount the cgroup that it is in, and write to its limits.
+    const scmp_arg_cmp cgroup_namespace{0, SCMP_CMP_MASKED_EQ, CLONE_NEWCGROUP, CLONE_NEWCGROUP};
+    // Where the CPU can, runsc traps CPUID, only to pass on the host's answer. glibc asks a hundred times
+    // at each program's start. Refused, runsc does as on the CPUs that cannot.
+    const scmp_arg_cmp trap_cpuid{0, SCMP_CMP_EQ, 0x1012, 0};  // ARCH_SET_CPUID
+    load_filter(seccomp::compile({{"clone unshare", SCMP_ACT_ERRNO(EPERM), {cgroup_namespace}},
+                                  {"arch_prctl", SCMP_ACT_ERRNO(ENODEV), {trap_cpuid}}}));
 }
 
 /// When a process with threads outgrows its table of descriptors, the kernel stalls it for some 15 ms, and
@@ -49,7 +53,7 @@ void widen_descriptor_tables() {
     apply_process_limits(walls);
     confine(walls, Filters(walls.seccomp), supervisor);
     if (plan.guest.monitor_is_root) {
-        refuse_cgroup_namespaces();
+        narrow_runscs_calls();
         check(prctl(PR_SET_DUMPABLE, 1), "open the monitor's id maps");
         enter_user_namespace({});
     }
