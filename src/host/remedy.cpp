@@ -15,9 +15,9 @@ bool setting_is(const char* file, std::string_view value) {
 }
 
 bool needs_namespace_privilege(std::string_view step) {
-    constexpr std::array<std::string_view, 8> steps{
-        "create the namespaces", "create a network namespace", "map ids through",  "bring up loopback",
-        "set the host name",     "make the mounts private",    "mount a new proc", "pivot to the new root"};
+    constexpr std::array<std::string_view, 7> steps{
+        "create the namespaces",   "create a network namespace", "map ids through",      "set the host name",
+        "make the mounts private", "mount a new proc",           "pivot to the new root"};
     return contains(steps, step);
 }
 

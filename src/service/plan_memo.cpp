@@ -30,7 +30,9 @@ Look look_at(const std::string& path, bool with_entries) {
     wire::Writer writer;
     writer(status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_btime.tv_sec,
            status.stx_btime.tv_nsec, status.stx_mode, status.stx_uid, status.stx_gid);
-    if (S_ISDIR(status.stx_mode) && !with_entries) return {std::move(writer.bytes)};
+    // A device has no content, and other programs do move the times of /dev/null.
+    if (S_ISCHR(status.stx_mode) || (S_ISDIR(status.stx_mode) && !with_entries))
+        return {std::move(writer.bytes)};
     const statx_timestamp time = status.stx_ctime;
     writer(time.tv_sec, time.tv_nsec);
     // File times move in ticks, of whole seconds on some filesystems. A change within one keeps its time.

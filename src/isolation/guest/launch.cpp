@@ -24,8 +24,8 @@ constexpr size_t quoted_bytes_a_line = 300;
 void narrow_runscs_calls() {
     // In a new one it could mount the cgroup that it is in, and write to its limits.
     const scmp_arg_cmp cgroup_namespace{0, SCMP_CMP_MASKED_EQ, CLONE_NEWCGROUP, CLONE_NEWCGROUP};
-    // Where the CPU can, runsc traps CPUID, only to pass on the host's answer. glibc asks a hundred times
-    // at each program's start. Refused, runsc does as on the CPUs that cannot.
+    // Where the CPU can, runsc traps CPUID, which glibc asks a hundred times at each program's start.
+    // Refused, runsc does as on the CPUs that cannot, and the guest reads the host's own answers.
     const scmp_arg_cmp trap_cpuid{0, SCMP_CMP_EQ, 0x1012, 0};  // ARCH_SET_CPUID
     load_filter(seccomp::compile({{"clone unshare", SCMP_ACT_ERRNO(EPERM), {cgroup_namespace}},
                                   {"arch_prctl", SCMP_ACT_ERRNO(ENODEV), {trap_cpuid}}}));
