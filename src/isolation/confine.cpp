@@ -17,17 +17,27 @@
 namespace agentbox {
 namespace {
 
+using Capabilities = std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3>;
+
+bool may_narrow_bounding_set() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    Capabilities held{};
+    check(syscall(SYS_capget, &header, held.data()), "read our capabilities");
+    return (held[CAP_TO_INDEX(CAP_SETPCAP)].effective & CAP_TO_MASK(CAP_SETPCAP)) != 0;
+}
+
 void drop_capabilities(bool owns_namespace) {
-    // Without a user namespace an ordinary user may not empty the bounding set. Under no_new_privs it
-    // grants nothing anyway.
     int capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
-    const bool dropped_all = errno == EINVAL && capability > CAP_SYS_ADMIN;
-    if (!dropped_all && (owns_namespace || errno != EPERM))
-        throw SystemError("empty the capability bounding set", errno);
+    const int error = errno;
+    const bool dropped_all = error == EINVAL && capability > CAP_SYS_ADMIN;
+    // Without a user namespace an ordinary user may not empty it. Under no_new_privs it grants nothing
+    // anyway.
+    if (!dropped_all && (owns_namespace || error != EPERM || may_narrow_bounding_set()))
+        throw SystemError("empty the capability bounding set", error);
 
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    const std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+    const Capabilities none{};
     check(syscall(SYS_capset, &header, none.data()), "drop capabilities");  // the ambient set follows
 }
 

@@ -15,7 +15,7 @@ from harness import BUILD
 CHOSEN = os.environ.get("AGENTBOX_FAULTS")
 SAMPLE_STRIDE = 11
 # Any call can run short of memory. EPERM is what a container's filter answers, and what fallbacks act on.
-ERRORS = [errno.ENOMEM, errno.EPERM] if CHOSEN else [errno.ENOMEM]
+ERRORS = [errno.ENOMEM, errno.EPERM]
 # The kernel carries these out whatever they return, or has no way to fail them.
 INFALLIBLE = set("""close exit exit_group umask brk munmap madvise futex arch_prctl set_tid_address set_robust_list rseq
     getpid gettid getuid geteuid getgid getegid rt_sigprocmask rt_sigaction clock_gettime kill wait4 shutdown""".split())
@@ -125,6 +125,8 @@ def choose(calls, error, project):
     calls = sorted((call for call in calls if call.name not in INFALLIBLE), key=lambda call: (call[:2], int(call.nth)))
     if CHOSEN:
         return [call for call in calls if CHOSEN == "all" or re.search(CHOSEN, describe(call, error))]
+    if error == errno.EPERM:  # an ordinary user's honest answer, which must not excuse root
+        return [call for call in calls if call.name == "prctl"][::SAMPLE_STRIDE]
     guards = re.compile(re.escape(str(project)) + r"/(\.env|keys|\.git/config)$")
     return [call for at, call in enumerate(calls) if at % SAMPLE_STRIDE == 0 or call.nth == "1" or guards.match(call.path)]
 
