@@ -1,5 +1,6 @@
 """What only gVisor has, and the edges of the link that both guests share. See also test_conformance.py."""
 
+import json
 import os
 import re
 import shutil
@@ -65,6 +66,39 @@ def test_every_part_of_runsc_is_confined_and_the_commands_sockets_are_not_the_ho
             assert not (part / f"root{root_box.outside}").exists() and ":7777" not in (part / "net/tcp").read_text()
         run.communicate("\n")
     assert run.returncode == 0
+
+
+def status_of(pid):
+    try:
+        return Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return ""
+
+
+def cpus_of_threads_below(pid):
+    found = set()
+    for process in descendants(pid):
+        try:
+            found |= {frozenset(os.sched_getaffinity(int(thread))) for thread in os.listdir(f"/proc/{process}/task")}
+        except OSError:
+            pass  # it has just ended
+    return found
+
+
+@pytest.mark.parametrize("flags", [[], ["--cpus", "1"]])
+def test_a_pooled_command_keeps_the_cpus_that_it_was_given_and_no_others(root_box, flags):
+    assert root_box.agentbox("pool", "start", "warm", "--size", "1", GVISOR, *flags).returncode == 0
+    try:
+        pool = json.loads(root_box.agentbox("pool", "list", "--json").stdout)["pools"][0]
+        with root_box.start("--pool", "warm", "sh", "-c", "sleep 0.3; echo up; read _", stdin=subprocess.PIPE) as run:
+            assert run.stdout.readline() == "up\n"
+            inits = [pid for pid in descendants(pool["pid"]) if re.search(r"(?m)^NSpid:\t\d+\t1$", status_of(pid))]
+            count = 1 if flags else len(os.sched_getaffinity(0))
+            wait_until(lambda: {len(cpus) for init in inits for cpus in cpus_of_threads_below(init)} == {count})
+            run.communicate("\n")
+        assert run.returncode == 0
+    finally:
+        assert root_box.agentbox("pool", "stop", "warm").returncode == 0
 
 
 def test_a_runsc_that_has_host_uid_0_cannot_write_the_machines_part_of_proc(root_box):

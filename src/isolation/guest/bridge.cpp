@@ -1,6 +1,5 @@
 #include "isolation/guest/bridge.hpp"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -53,17 +52,6 @@ void ask_for_short_turns() {
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-/// Keeps this CPU free for those who wait for the verdict, while the monitor dies on the others.
-void move_monitor_away() {
-    constexpr pid_t usual_last_thread = 160;  // ids count up from ours
-    cpu_set_t others;
-    const int current = sched_getcpu();
-    if (current < 0 || sched_getaffinity(0, sizeof others, &others) < 0 || CPU_COUNT(&others) < 2) return;
-    CPU_CLR(current, &others);
-    for (pid_t thread = 2; thread <= usual_last_thread; ++thread)
-        sched_setaffinity(thread, sizeof others, &others);
-}
-
 }  // namespace
 
 Bridge::Bridge(const Plan& plan, Channel& supervisor, Launched monitor, Fd socket_requests)
@@ -100,7 +88,7 @@ Emptied Bridge::kill_monitor() const {
     // where the guest has finished of itself, that one case does not wait for it.
     const bool waits = !is_pooled_run_ || !totals_;
     if (getpid() == 1) {
-        if (!waits) move_monitor_away();
+        if (!waits) MonitorCpus::send_away();
         kill(-1, SIGKILL);
     }
     if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
@@ -117,6 +105,7 @@ void Bridge::fail_boot(std::string_view what) {
 void Bridge::watch(Wakeups& wakeups) {
     watch_supervisor(wakeups);
     console_.watch(wakeups);
+    cpus_.watch(wakeups);
     // A guest that talks faster than the supervisor listens is made to wait.
     if (reports_.empty()) link_.watch_input(wakeups, [this](const Frame& frame) { hear_guest(frame); });
     terminals_.watch(wakeups);
@@ -158,6 +147,7 @@ void Bridge::hear_supervisor(Channel::Received received) {
     if (const auto* spawn = std::get_if<Spawn>(&received.message)) {
         has_started_command_ = true;
         is_pooled_run_ = was_made_ahead_ && spawn->ends_sandbox;
+        if (is_pooled_run_ && plan_.isolation == Isolation::gvisor && getpid() == 1) cpus_.gather();
         live_jobs_.insert(spawn->job);
         awaiting_end_.insert(spawn->job);
         if (spawn->with_terminal) awaiting_terminal_.insert(spawn->job);

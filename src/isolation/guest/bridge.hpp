@@ -5,6 +5,7 @@
 #include "isolation/furnish.hpp"
 #include "isolation/guest/host_ports.hpp"
 #include "isolation/guest/launch.hpp"
+#include "isolation/guest/monitor_cpus.hpp"
 #include "isolation/guest/terminals.hpp"
 
 namespace agentbox::guest {
@@ -46,6 +47,7 @@ private:
     Multiplexer streams_{link_, Multiplexer::Side::host};
     HostPorts ports_;
     HostTerminals terminals_{link_, streams_};
+    MonitorCpus cpus_;
 
     std::set<protocol::JobId> live_jobs_;
     std::set<protocol::JobId> awaiting_end_;
