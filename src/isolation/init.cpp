@@ -105,9 +105,9 @@ public:
     }
 
     Emptied kill_everything() {
-        if (bridge_) return bridge_->kill_monitor();
-        const Emptied totals = kill_all_processes(plan_);
+        const Emptied totals = bridge_ ? bridge_->kill_monitor() : kill_all_processes(plan_);
         host_scratch_.reset();
+        image_lock_.reset();  // agentbox returns before we exit, and `image rm` may come next
         return totals;
     }
 
@@ -134,6 +134,7 @@ private:
 
         Offer offer;
         root.build(offer, [this] { return expect<Proceed>().descriptors; });
+        image_lock_ = root.take_image_lock();
         const auto move_in = [&] {
             for (const Listener& listener : plan_.listeners)
                 offer.emplace_back(Role::listener, open_listener(listener, plan_, root.descriptor()));
@@ -174,6 +175,7 @@ private:
     Channel& supervisor_;
     Fd socket_requests_;
     Fd guest_usage_;
+    Fd image_lock_;
     std::optional<HostScratch> host_scratch_;
     std::optional<Jobs> jobs_;
     std::optional<guest::Bridge> bridge_;

@@ -16,6 +16,7 @@ public:
     /// Runs the plan's mounts. Adds the scratch folders to `offer`.
     void build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_idmapped_trees);
     int descriptor() const { return root_.get(); }
+    Fd take_image_lock() { return parts_.take_lock(); }
     /// Makes the root read-only, moves into it, and lets go of the host's.
     void enter();
 

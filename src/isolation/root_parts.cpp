@@ -10,12 +10,12 @@ namespace agentbox {
 namespace {
 
 /// The image store deletes no root that is locked.
-void hold_until_exit(int root, const Path& name) {
+Fd lock_against_deletion(int root, const Path& name) {
     Fd lock = open_at(root, ".", O_RDONLY | O_DIRECTORY);
     check(lock.get(), "read", name.str());
     if (flock(lock.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         fail("the root {} is locked by a program that is changing or removing it; try again", name);
-    lock.release();
+    return lock;
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ Fd RootParts::cut(const Mount& part, int scratch) {
         // Before Linux 6.15 only an attached mount can be bound. The command never sees this place.
         const Path stage("whole-root");
         attach_in(whole_.get(), Furnisher(scratch).make_place(stage, true), stage);
-        hold_until_exit(whole_.get(), folder);
+        lock_ = lock_against_deletion(whole_.get(), folder);
     }
     const Fd place = open_without_symlinks(whole_.get(), std::string(part.source.below(folder)), O_PATH);
     if (!place && (errno == EACCES || errno == ENOENT)) return {};  // closed to us, or gone since planning

@@ -10,9 +10,12 @@ public:
     void take_whole(Fd tree) { whole_ = std::move(tree); }
     /// The detached tree for `part`; empty if it is closed to us.
     Fd cut(const Mount& part, int scratch);
+    /// While this is open, the image store keeps the root's files.
+    Fd take_lock() { return std::move(lock_); }
 
 private:
     Fd whole_;
+    Fd lock_;
     bool is_staged_ = false;
 };
 

@@ -29,7 +29,8 @@ Look look_at(const std::string& path, bool with_entries) {
         return {errno == ENOENT ? "" : std::to_string(errno)};
     wire::Writer writer;
     writer(status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_btime.tv_sec,
-           status.stx_btime.tv_nsec, status.stx_mode, status.stx_uid, status.stx_gid);
+           status.stx_btime.tv_nsec, status.stx_mode, status.stx_uid, status.stx_gid, status.stx_rdev_major,
+           status.stx_rdev_minor);
     // A device has no content, and other programs do move the times of /dev/null.
     if (S_ISCHR(status.stx_mode) || (S_ISDIR(status.stx_mode) && !with_entries))
         return {std::move(writer.bytes)};

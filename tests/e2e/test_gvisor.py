@@ -85,15 +85,18 @@ def cpus_of_threads_below(pid):
     return found
 
 
-@pytest.mark.parametrize("flags", [[], ["--cpus", "1"]])
-def test_a_pooled_command_keeps_the_cpus_that_it_was_given_and_no_others(root_box, flags):
+@pytest.mark.parametrize("withheld", [0, 1])
+def test_a_pooled_command_keeps_the_cpus_that_it_was_given_and_no_others(root_box, withheld):
+    count = len(os.sched_getaffinity(0)) - withheld
+    if count == 0:
+        pytest.skip("needs two CPUs")
+    flags = ["--cpus", str(count)] if withheld else []
     assert root_box.agentbox("pool", "start", "warm", "--size", "1", GVISOR, *flags).returncode == 0
     try:
         pool = json.loads(root_box.agentbox("pool", "list", "--json").stdout)["pools"][0]
         with root_box.start("--pool", "warm", "sh", "-c", "sleep 0.3; echo up; read _", stdin=subprocess.PIPE) as run:
             assert run.stdout.readline() == "up\n"
             inits = [pid for pid in descendants(pool["pid"]) if re.search(r"(?m)^NSpid:\t\d+\t1$", status_of(pid))]
-            count = 1 if flags else len(os.sched_getaffinity(0))
             wait_until(lambda: {len(cpus) for init in inits for cpus in cpus_of_threads_below(init)} == {count})
             run.communicate("\n")
         assert run.returncode == 0
