@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
 constexpr int smallest_splice = 4 * PIPE_BUF;
-constexpr int flood_size = 512 << 10;
+constexpr int flood_size = 1 << 20;
 constexpr auto rest_in_a_flood = std::chrono::microseconds(100);
 // A terminal cannot say how much it holds, but it is less than this.
 constexpr uint64_t most_in_a_terminal = uint64_t{1} << 20;
@@ -109,12 +109,12 @@ bool OutputRelay::move_once() {
 /// Waking for each write would cost the writer and the reader a third of their speed. So both pipes get
 /// room for a batch, and we let one gather.
 void OutputRelay::pace_flood(size_t moved) {
-    const auto widen = [](int pipe) {
-        if (fcntl(pipe, F_GETPIPE_SZ) < flood_size) fcntl(pipe, F_SETPIPE_SZ, flood_size);  // may be refused
+    const auto widen = [](int pipe, int size) {
+        if (fcntl(pipe, F_GETPIPE_SZ) < size) fcntl(pipe, F_SETPIPE_SZ, size);  // the kernel may refuse
         return std::max(fcntl(pipe, F_GETPIPE_SZ), 0);
     };
-    if (!batch_) batch_ = std::min(widen(source_.get()), widen(destination_));
-    if (*batch_ >= flood_size && moved < *batch_) rests_until_ = Clock::now() + rest_in_a_flood;
+    if (!batch_) batch_ = std::min(widen(source_.get(), flood_size), widen(destination_, flood_size / 2));
+    if (*batch_ >= flood_size / 2 && moved < *batch_) rests_until_ = Clock::now() + rest_in_a_flood;
 }
 
 void OutputRelay::count_moved(size_t count) {
