@@ -44,8 +44,7 @@ Channel start_relay(Relay& relay, int link) {
     return {std::move(ours), largest_request};
 }
 
-bool is_kept_waiting(const Channel& relay) {
-    constexpr int patience_ms = 20;  // a command that was sent ahead comes well within this
+bool is_kept_waiting(const Channel& relay, int patience_ms) {
     pollfd request{relay.descriptor(), POLLIN, 0};
     return poll(&request, 1, patience_ms) == 0;
 }
@@ -55,7 +54,8 @@ void serve(const Plan& plan, const Filters& filters, Channel& relay, Kernel& ker
     try {
         confine(plan, filters, relay);
         relay.send(Ready{});
-        if (is_kept_waiting(relay)) kernel.warm_up();
+        constexpr int patience_ms = 20;  // a command that was sent ahead comes well within this
+        if (is_kept_waiting(relay, patience_ms)) kernel.warm_up([&] { return is_kept_waiting(relay, 0); });
         jobs.serve();
     } catch (const SystemError& error) {
         if (!jobs.has_started_command()) relay.send(SetupFailed{error.step, error.code, error.path});

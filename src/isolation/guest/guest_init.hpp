@@ -3,6 +3,8 @@
 // Init inside a guest. It serves the same protocol with the same code as any init, behind a relay that turns
 // the link to the bridge back into a socket that passes descriptors.
 
+#include <functional>
+
 #include "plan/plan.hpp"
 
 namespace agentbox::guest {
@@ -20,8 +22,8 @@ public:
     /// Whether its terminals turn keys and new sizes into signals. If not, the relay does.
     virtual bool has_terminal_signals() const { return true; }
     /// On init's own thread, behind its walls, when no command is waiting: a chance to do ahead what the
-    /// first one would pay for.
-    virtual void warm_up() {}
+    /// first one would pay for. What takes long should stop once `is_idle` says no.
+    virtual void warm_up(const std::function<bool()>& /*is_idle*/) {}
     /// Before init hears of a command.
     virtual void before_command() {}
     /// Before the host hears that a command ended, and again before it hears that all its processes did.

@@ -92,10 +92,13 @@ public:
 
     /// gVisor keeps the host process behind an address space for the next one, and remembers the system's
     /// files. No program but our own is executed, since nobody watches the limits yet.
-    void warm_up() override {
+    void warm_up(const std::function<bool()>& is_idle) override {
         // That host process needs a thread for each of gVisor's that comes to run it, so once is too few.
-        constexpr int rehearsals = 3;
-        for (int round = 0; round < rehearsals; ++round) rehearse_start();
+        constexpr int rehearsals = 10;
+        for (int round = 0; round < rehearsals; ++round) {
+            if (!is_idle()) return;
+            rehearse_start();
+        }
         for (const char* path : files_of_most_programs)
             open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     }

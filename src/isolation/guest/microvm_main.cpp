@@ -91,7 +91,7 @@ public:
         available_at_start_ = available_memory();
     }
 
-    void warm_up() override {
+    void warm_up(const std::function<bool()>& /*is_idle*/) override {
         for (const char* path : {"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
                                  "/lib64/libc.so.6", "/etc/ld.so.cache", "/bin/sh"}) {
             read_ahead(path);
