@@ -58,7 +58,7 @@ def compare_work(bench: Bench, isolation: str, options: Command, rounds: int) ->
 def run(bench: Bench) -> None:
     os.chdir(bench.folder("project"))
     bench.call("kernel", "prepare", *(["--system"] if os.getuid() == 0 else []))
-    for isolation, starts, works in [("process", 20, 5), ("namespace", 20, 5), ("gvisor", 20, 3), ("microvm", 4, 2)]:
+    for isolation, starts, works in [("process", 20, 5), ("namespace", 20, 5), ("gvisor", 40, 3), ("microvm", 4, 2)]:
         options = options_for(isolation, bench)
         compare_starts(bench, isolation, options, starts)
         compare_work(bench, isolation, options, works)

@@ -84,15 +84,11 @@ void Bridge::serve() {
 }
 
 Emptied Bridge::kill_monitor() const {
+    if (getpid() == 1) kill(-1, SIGKILL);
+    if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
     // A killed process runs no further, and taking a monitor apart lasts as long as a whole pooled run. So
     // where the guest has finished of itself, that one case does not wait for it.
-    const bool waits = !is_pooled_run_ || !totals_;
-    if (getpid() == 1) {
-        if (!waits) MonitorCpus::send_away();
-        kill(-1, SIGKILL);
-    }
-    if (sole_jobs_end_) supervisor_.send(*sole_jobs_end_);
-    if (waits) kill_all_processes(plan_);
+    if (!is_pooled_run_ || !totals_) kill_all_processes(plan_);
     return totals_.value_or(Emptied());
 }
 

@@ -42,12 +42,4 @@ void MonitorCpus::watch(Wakeups& wakeups) {
     });
 }
 
-void MonitorCpus::send_away() {
-    const int current = sched_getcpu();
-    auto others = our_several_cpus();
-    if (current < 0 || !others) return;
-    CPU_CLR(current, &*others);
-    move_threads(usual_last_thread, *others);
-}
-
 }  // namespace agentbox::guest

@@ -15,8 +15,6 @@ public:
     void gather();
     /// Gives them all our CPUs back when that moment is over.
     void watch(Wakeups& wakeups);
-    /// Keeps this CPU free for those who wait for the verdict, while the monitor dies on the others.
-    static void send_away();
 
 private:
     std::deque<Clock::time_point> releases_;
