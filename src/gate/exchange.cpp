@@ -2,6 +2,7 @@
 
 #include "gate/inflater.hpp"
 #include "gate/websocket_scrubber.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::gate {
 namespace {

@@ -29,7 +29,12 @@ public:
                 .owner = {status.st_uid, status.st_gid},
                 .mode = status.st_mode & ALLPERMS,
                 .type = status.st_mode & S_IFMT,
-                .device = status.st_rdev};
+                .device = status.st_rdev,
+                .inode = status.st_ino,
+                .size = static_cast<uint64_t>(status.st_size),
+                .link_count = status.st_nlink,
+                .changed = FileTime(std::chrono::seconds(status.st_ctim.tv_sec) +
+                                    std::chrono::nanoseconds(status.st_ctim.tv_nsec))};
     }
 
     std::string link_target(const Path& path) const override {
@@ -54,11 +59,11 @@ public:
     }
 
     std::optional<std::string> read(const Path& path) const override {
-        constexpr size_t limit = size_t{1} << 20;
-        const Fd file = open_regular(path);
-        auto content = file ? read_all(file.get(), limit) : std::nullopt;
-        if (file && !content && errno != EFBIG) excuse_absence("read", path.str());
-        return content;
+        return read_within(path, size_t{1} << 20);
+    }
+
+    std::optional<std::string> read_large(const Path& path) const override {
+        return read_within(path, size_t{256} << 20);
     }
 
     std::optional<std::string> read_start(const Path& path) const override {
@@ -70,6 +75,13 @@ public:
     }
 
 private:
+    static std::optional<std::string> read_within(const Path& path, size_t limit) {
+        const Fd file = open_regular(path);
+        auto content = file ? read_all(file.get(), limit) : std::nullopt;
+        if (file && !content && errno != EFBIG) excuse_absence("read", path.str());
+        return content;
+    }
+
     static Fd open_regular(const Path& path) {
         // Non-blocking, because a workspace may hold a FIFO where we expect a file.
         Fd file = open_without_symlinks(AT_FDCWD, path.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);

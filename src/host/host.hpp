@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,8 @@
 #include "sys/path.hpp"
 
 namespace agentbox {
+
+using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 
 struct Owner {
     uid_t uid = 0;
@@ -25,6 +28,10 @@ struct FileInfo {
     bool is_denied = false;  ///< counts as missing only because its folder is closed to us
     mode_t type = 0;         ///< the S_IFMT bits, which tell the `other` kinds apart
     dev_t device = 0;        ///< a device node's number
+    ino_t inode = 0;
+    uint64_t size = 0;
+    uint64_t link_count = 1;
+    FileTime changed;  ///< the ctime, which no program can set
 };
 
 /// The host's files as planning sees them: read-only, and replaceable in tests.
@@ -42,6 +49,8 @@ public:
     virtual std::optional<std::string> read(const Path& path) const = 0;
     /// The first bytes of such a file, however large it is.
     virtual std::optional<std::string> read_start(const Path& path) const { return read(path); }
+    /// All of such a file, up to 256M.
+    virtual std::optional<std::string> read_large(const Path& path) const { return read(path); }
 };
 
 /// agentbox's own folders for this user. They may not exist yet.

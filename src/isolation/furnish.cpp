@@ -33,9 +33,9 @@ int Furnisher::make_place(const Path& path, bool is_folder, mode_t folder_mode) 
     return parent;
 }
 
-void Furnisher::make_file(const Path& path, std::string_view content) {
+void Furnisher::make_file(const Path& path, std::string_view content, mode_t mode) {
     const int parent = check(parent_of(path), "create", path.str());
-    const Fd file = open_at(parent, std::string(path.name()), O_WRONLY | O_CREAT | O_EXCL, 0444);
+    const Fd file = open_at(parent, std::string(path.name()), O_WRONLY | O_CREAT | O_EXCL, mode);
     if (!file || !try_write_all(file.get(), content)) throw SystemError("create", errno, path.str());
 }
 

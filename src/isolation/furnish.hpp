@@ -17,7 +17,7 @@ public:
     int parent_of(const Path& path);
     /// An empty folder or file, unless something is there already. Returns its parent.
     int make_place(const Path& path, bool is_folder, mode_t folder_mode = 0755);
-    void make_file(const Path& path, std::string_view content);
+    void make_file(const Path& path, std::string_view content, mode_t mode = 0444);
     /// An optional link gives way to whatever has its place.
     void make_symlink(const Mount& link);
 

@@ -19,6 +19,7 @@ struct Handles {
     Fd guest_usage;              ///< a file that holds a guest's last GuestUsage
     std::vector<Fd> ipc_tables;  ///< the sandbox's /proc/sysvipc files
     std::vector<Fd> listeners;   ///< in the order of the plan
+    std::vector<Fd> overlays;    ///< a filesystem context for each
     std::shared_ptr<SocketSource> socket_source;
 };
 

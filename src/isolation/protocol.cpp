@@ -9,9 +9,9 @@ namespace agentbox::wire {
 
 void fields_of(Mount& mount, auto& visit) {
     auto& [kind, target, source, content, access, is_folder, is_system, is_independent, make_target, optional,
-           act_as, reason] = mount;
+           in_place, act_as, reason] = mount;
     visit(kind, target, source, content, access, is_folder, is_system, is_independent, make_target, optional,
-          act_as);
+          in_place, act_as);
 }
 
 void fields_of(PathRule& rule, auto& visit) {
@@ -28,8 +28,8 @@ void fields_of(Plan& plan, auto& visit) {
     // Init gets only what it acts on. Spawn carries the environment and the folder.
     auto& [id, isolation, identity, workspace, mounts, landlock, seccomp, security, limits, commands, guest,
            listeners, needs_socket_source, environment, start_folder, own_folders, host_scratch, writable,
-           watched, degraded, notices] = plan;
-    auto& [mode, host_path, inside_path, masked] = workspace;
+           watched, guarded, records, follows_pointers, degraded, notices] = plan;
+    auto& [mode, host_path, inside_path, masked, repository, hard_links] = workspace;
     auto& [abi, deny_network, rules] = landlock;
     auto& [adjustments, guards] = seccomp;
     auto& [allow, deny] = adjustments;
@@ -37,7 +37,7 @@ void fields_of(Plan& plan, auto& visit) {
     auto& [wanted, by_cgroup, pids_by_rlimit, cpus, inodes] = limits;
     visit(isolation, identity, mode, host_path, inside_path, mounts, abi, deny_network, rules, allow, deny,
           guards, apparmor_profile, selinux_label, wanted, by_cgroup, pids_by_rlimit, cpus, inodes, commands,
-          guest, listeners, host_scratch);
+          guest, listeners, host_scratch, hard_links);
 }
 
 }  // namespace agentbox::wire

@@ -78,7 +78,7 @@ struct Lull {
 
 // ---- From init.
 
-enum class Role : uint8_t { workspace, workspace_writes, scratch, tmp, home, ipc_table, listener };
+enum class Role : uint8_t { workspace, workspace_writes, scratch, tmp, home, ipc_table, listener, overlay };
 
 /// The sandbox stands. Descriptors: one for each role.
 struct Ready {

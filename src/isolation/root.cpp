@@ -9,6 +9,7 @@
 #include "isolation/copy_tree.hpp"
 #include "isolation/device_access.hpp"
 #include "isolation/mount_calls.hpp"
+#include "isolation/private_files.hpp"
 #include "plan/root.hpp"
 #include "sys/error.hpp"
 #include "sys/side_task.hpp"
@@ -35,9 +36,7 @@ bool is_opened_late(const Mount& mount) {
 
 /// These end the plan. The masks of /proc, which hide nothing of the host's, come in their place.
 bool goes_on_top(const Mount& mount) {
-    const bool is_cover =
-        mount.kind == MountKind::mask || mount.kind == MountKind::protect || mount.kind == MountKind::pin;
-    return mount.kind == MountKind::alias || (is_cover && !Path("/proc").contains(mount.target));
+    return mount.kind == MountKind::alias || (mount.is_cover() && !Path("/proc").contains(mount.target));
 }
 
 std::vector<MountOption> scratch_options(const Plan& plan) {
@@ -47,7 +46,7 @@ std::vector<MountOption> scratch_options(const Plan& plan) {
     const auto& inodes = plan.limits.inodes;
     return {{"mode", "700"},
             {"size", std::to_string(disk ? disk->count : unlimited)},
-            {"nr_inodes", std::to_string(inodes ? *inodes + plan.mounts.size() : unlimited >> 10)}};
+            {"nr_inodes", std::to_string(inodes ? *inodes + 2 * plan.mounts.size() : unlimited >> 10)}};
 }
 
 }  // namespace
@@ -84,7 +83,7 @@ void Root::build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_
     attach(scratch_.get(), open_at(AT_FDCWD, stage.str(), O_PATH).get(), stage);
     offer_folder(Role::scratch, scratch_.get());
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
-    attach(root_.get(), new_scratch_folder(S_IRWXU).get(), Path());
+    attach(root_.get(), new_scratch_folder("root", S_IRWXU).get(), Path());
 
     SideTask helper([this] { run_independent(); });
     Furnisher furnisher(root_.get());
@@ -100,6 +99,7 @@ void Root::build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_
     need_trees();
     run_independent();
     helper.finish();
+    join_hard_links(root_.get(), plan_.workspace.hard_links);
     for (const Mount& mount : std::span(first_on_top, plan_.mounts.end())) run(mount, Fd(), furnisher);
 }
 
@@ -124,9 +124,12 @@ void Root::enter() {
 void Root::run(const Mount& mount, Fd source, Furnisher& furnisher) {
     Fd tree;
     switch (mount.kind) {
-        case MountKind::file: return furnisher.make_file(mount.target, mount.content);
+        case MountKind::file:
+            return furnisher.make_file(mount.target, mount.content, mount.access.write ? 0644 : 0444);
         case MountKind::symlink: return furnisher.make_symlink(mount);
         case MountKind::mask:
+        case MountKind::divert:
+        case MountKind::shadow:
         case MountKind::protect:
         case MountKind::pin: return cover(mount);
         case MountKind::bind:
@@ -162,8 +165,11 @@ void Root::run(const Mount& mount, Fd source, Furnisher& furnisher) {
     if (mount.target == Path(inside::home)) offer_folder(Role::home, tree.get());
 }
 
-Fd Root::new_scratch_folder(mode_t mode) {
-    const std::string name = std::to_string(scratch_folders_++);
+std::string Root::scratch_name_of(const Mount& mount) const {
+    return scratch_name(&mount - plan_.mounts.data());
+}
+
+Fd Root::new_scratch_folder(const std::string& name, mode_t mode) {
     check(mkdirat(scratch_.get(), name.c_str(), mode), "create a scratch folder");
     return Fd(
         check(open_at(scratch_.get(), name, O_RDONLY | O_DIRECTORY).release(), "open a scratch folder"));
@@ -171,8 +177,8 @@ Fd Root::new_scratch_folder(mode_t mode) {
 
 Fd Root::make_scratch(const Mount& mount) {
     const bool is_workspace = mount.target == plan_.workspace.inside_path;
-    const Fd folder =
-        new_scratch_folder(is_workspace || mount.target == Path(inside::home) ? S_IRWXU : shared_folder);
+    const Fd folder = new_scratch_folder(
+        scratch_name_of(mount), is_workspace || mount.target == Path(inside::home) ? S_IRWXU : shared_folder);
     if (is_workspace) offer_folder(Role::workspace_writes, folder.get());
     if (mount.target == Path("/tmp")) offer_folder(Role::tmp, folder.get());
     return clone_tree(folder.get(), attributes_for(mount.access), mount.target);
@@ -180,7 +186,7 @@ Fd Root::make_scratch(const Mount& mount) {
 
 Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     // Short relative names keep the host's path, with its commas and colons, out of the options.
-    const Fd layers = new_scratch_folder(S_IRWXU);
+    const Fd layers = new_scratch_folder(scratch_name_of(mount), S_IRWXU);
     check(fchdir(layers.get()), "enter a scratch folder");
     Furnisher furnisher(layers.get());
     attach_in(lower.get(), furnisher.make_place(Path("lower"), true), Path("lower"));
@@ -208,7 +214,8 @@ Fd Root::make_copy(const Mount& mount, const Fd& original) {
     }
     const Fd from = open_at(original.get(), ".", O_RDONLY | O_DIRECTORY);
     check(from.get(), "read", mount.source.str());
-    const Fd copy = new_scratch_folder((status_of(from.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
+    const Fd copy = new_scratch_folder(scratch_name_of(mount),
+                                       (status_of(from.get(), mount.source).st_mode & ACCESSPERMS) | S_IRWXU);
     copy_tree(from.get(), copy.get(), mount.source, masked);
     if (mount.target == plan_.workspace.inside_path) offer_folder(Role::workspace_writes, copy.get());
     return clone_tree(copy.get(), attributes_for(mount.access), mount.target);
@@ -216,6 +223,7 @@ Fd Root::make_copy(const Mount& mount, const Fd& original) {
 
 void Root::cover(const Mount& mount) {
     if (any_of(masked_in_place_, [&](const Path& folder) { return folder.contains(mount.target); })) return;
+    if (mount.in_place && mask_in_place(root_.get(), mount)) return;
     const Fd place = open_inside(mount.target);
     // A folder that is closed even to us, as root's home is to its stand-in, loses nothing by a mask.
     if (!place && errno == EACCES && mount.kind == MountKind::mask && !mount.target.parent().is_root()) {
@@ -226,20 +234,41 @@ void Root::cover(const Mount& mount) {
     // What the sandbox's user cannot reach now, it might after a chmod, so only "missing" is excused.
     if (!place && mount.optional && errno == ENOENT) return;
     check(place.get(), mount.kind == MountKind::mask ? "hide" : "protect", mount.target.str());
-    Fd tree;
-    if (mount.kind == MountKind::mask) {
-        const bool is_folder = S_ISDIR(status_of(place.get(), mount.target).st_mode);
-        Fd& blank = is_folder ? blank_folder_ : blank_file_;
-        if (!blank)
-            blank = is_folder ? new_scratch_folder(0555)
-                              : open_at(scratch_.get(), "blank", O_RDONLY | O_CREAT, 0444);
-        tree = clone_tree(blank.get(), attributes_for({}), mount.target);
-    } else {
-        // A mount point can be neither renamed nor removed.
-        tree =
-            clone_tree(place.get(), mount.kind == MountKind::protect ? MOUNT_ATTR_RDONLY : 0, mount.target);
+    attach(make_cover(mount, place).get(), place.get(), mount.target);
+}
+
+Fd Root::make_cover(const Mount& mount, const Fd& place) {
+    switch (mount.kind) {
+        case MountKind::mask: return make_mask(mount, status_of(place.get(), mount.target));
+        case MountKind::shadow: return make_copy(mount, place);
+        case MountKind::divert: {
+            const std::string name = scratch_name_of(mount);
+            check(symlinkat(mount.content.c_str(), scratch_.get(), name.c_str()), "protect",
+                  mount.target.str());
+            const Fd link = open_at(scratch_.get(), name, O_PATH | O_NOFOLLOW);
+            return clone_tree(link.get(), attributes_for({}), mount.target);
+        }
+        default:  // a mount point can be neither renamed nor removed
+            return clone_tree(place.get(), mount.kind == MountKind::protect ? MOUNT_ATTR_RDONLY : 0,
+                              mount.target);
     }
-    attach(tree.get(), place.get(), mount.target);
+}
+
+Fd Root::make_mask(const Mount& mount, const struct stat& original) {
+    if (mount.access.write) {
+        const std::string name = scratch_name_of(mount);
+        if (!make_mask_file(scratch_.get(), name, mount, original))
+            throw SystemError("hide", errno, mount.target.str());
+        const Fd file = open_at(scratch_.get(), name, O_PATH);
+        return clone_tree(file.get(), attributes_for(mount.access), mount.target);
+    }
+    const bool is_folder = S_ISDIR(original.st_mode);
+    Fd& blank = is_folder ? blank_folder_ : blank_file_;
+    if (!blank) {
+        blank = is_folder ? new_scratch_folder("empty", 0555)
+                          : open_at(scratch_.get(), "blank", O_RDONLY | O_CREAT, 0444);
+    }
+    return clone_tree(blank.get(), attributes_for({}), mount.target);
 }
 
 Fd Root::open_inside(const Path& path) const {

@@ -24,11 +24,14 @@ private:
     void run(const Mount& mount, Fd source, Furnisher& furnisher);
     void run_independent();
     void take_idmapped(std::vector<Fd> trees);
-    Fd new_scratch_folder(mode_t mode);
+    std::string scratch_name_of(const Mount& mount) const;
+    Fd new_scratch_folder(const std::string& name, mode_t mode);
     Fd make_scratch(const Mount& mount);
     Fd make_overlay(const Mount& mount, const Fd& lower);
     Fd make_copy(const Mount& mount, const Fd& original);
     void cover(const Mount& mount);
+    Fd make_cover(const Mount& mount, const Fd& place);
+    Fd make_mask(const Mount& mount, const struct stat& original);
     Fd open_inside(const Path& path) const;
     void offer_folder(protocol::Role role, int folder, const char* name = ".");
 
@@ -43,7 +46,6 @@ private:
     std::vector<Path> masked_in_place_;  ///< closed folders, in place of what they hold
     Fd blank_file_;
     Fd blank_folder_;
-    int scratch_folders_ = 0;
 };
 
 }  // namespace agentbox

@@ -159,6 +159,7 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
             case Role::tmp: handles_.tmp = std::move(descriptor); break;
             case Role::home: handles_.home = std::move(descriptor); break;
             case Role::ipc_table: handles_.ipc_tables.push_back(std::move(descriptor)); break;
+            case Role::overlay: handles_.overlays.push_back(std::move(descriptor)); break;
             case Role::listener: handles_.listeners.push_back(std::move(descriptor)); break;
         }
     }

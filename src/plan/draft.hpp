@@ -25,6 +25,8 @@ struct Draft {
     std::optional<Path> workspace;  ///< its host path, unless it is empty
     std::vector<DirEntry> workspace_entries;
     std::optional<Path> linked_git_folder;
+    /// Added to the command's environment, unless the policy sets the same name.
+    std::map<std::string, std::string> tool_environment;
 
     /// What `text` means in a policy: "~" is the caller's home, and relative paths start at the workspace.
     Path expand(std::string_view text) const { return host.expand(text, plan.workspace.host_path); }
@@ -63,6 +65,10 @@ const Mount* mount_holding(const std::vector<Mount>& mounts, const Path& path);
 void choose_root(Draft& draft);
 /// Adds the files of `root` around the settled mounts.
 void fill_from_root(Draft& draft);
+/// Whatever could be written in a writable /proc, bar the processes' own files. For plan_covers.
+std::vector<Mount> covers_of_proc(const Draft& draft, const Mount& proc);
+/// For plan_system.
+void plan_system_facts(Draft& draft);
 /// For plan_devices.
 void plan_gpu(Draft& draft);
 
@@ -71,6 +77,7 @@ void plan_identity(Draft& draft);
 void choose_workspace(Draft& draft);
 void plan_system(Draft& draft);
 void plan_etc(Draft& draft);
+/// With the dependency caches.
 void plan_toolchains(Draft& draft);
 void plan_devices(Draft& draft);
 void plan_nesting(Draft& draft);

@@ -19,12 +19,6 @@ constexpr std::string_view project_names[] = {
 
 constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", "commondir", "gitdir"};
 
-std::string lower_case(std::string_view text) {
-    std::string lower(text);
-    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    return lower;
-}
-
 }  // namespace
 
 std::span<const std::string_view> host_executed_names() {

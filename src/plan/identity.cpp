@@ -71,6 +71,7 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
         variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
         variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();
     }
+    variables.insert(draft.tool_environment.begin(), draft.tool_environment.end());
     if (draft.root) variables.erase("PATH");
     variables.insert(draft.image_environment.begin(), draft.image_environment.end());  // ours stay
     for (const auto& [name, value] : host.environment) {

@@ -28,6 +28,8 @@ Place InsideFiles::place_of(const Path& path) const {
         switch (mount.kind) {
             case MountKind::alias:
             case MountKind::pin:
+            case MountKind::divert:
+            case MountKind::shadow:
             case MountKind::symlink: break;
             case MountKind::mask:
             case MountKind::protect:

@@ -80,15 +80,7 @@ public:
         }
     }
 
-    /// Whatever could be written in a writable /proc, bar the processes' own files.
-    void protect_kernel_settings(const Mount& proc) {
-        for (const DirEntry& entry : draft_.files.list(proc.target)) {
-            if (entry.kind == FileKind::symlink || parse_unsigned(entry.name)) continue;
-            const Path path = proc.target / entry.name;
-            if (entry.kind == FileKind::directory || (draft_.files.info(path).mode & 0222) != 0)
-                covers_.push_back({.kind = MountKind::protect, .target = path, .optional = true});
-        }
-    }
+    void add_cover(Mount cover) { covers_.push_back(std::move(cover)); }
 
     void protect(const Path& path) {
         const Resolved found = resolve(draft_.files, path.str());
@@ -227,7 +219,8 @@ void plan_covers(Draft& draft) {
     for (const Path& path : draft.unwritable) covers.protect(path);
     for (const Mount& mount : draft.plan.mounts) {
         if (!mount.make_target && !mount.access.write) covers.pin_parents_of(mount);
-        if (mount.kind == MountKind::proc && mount.access.write) covers.protect_kernel_settings(mount);
+        if (mount.kind != MountKind::proc) continue;
+        for (Mount& cover : covers_of_proc(draft, mount)) covers.add_cover(std::move(cover));
     }
     covers.append_to_plan();
     if (draft.has_workspace_alias()) {

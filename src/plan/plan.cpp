@@ -26,6 +26,8 @@ public:
     std::vector<DirEntry> list(const Path& folder) const override { return files_.list(folder); }
     bool is_closed(const Path& folder) const override { return files_.is_closed(folder); }
     std::optional<std::string> read(const Path& path) const override { return files_.read(path); }
+    std::optional<std::string> read_start(const Path& path) const override { return files_.read_start(path); }
+    std::optional<std::string> read_large(const Path& path) const override { return files_.read_large(path); }
 
 private:
     const FileView& files_;

@@ -12,6 +12,8 @@ namespace inside {
 constexpr const char* workspace = "/workspace";
 constexpr const char* own = "/agentbox";
 constexpr const char* home = "/agentbox/home";
+constexpr const char* git_settings = "/agentbox/git";
+constexpr const char* private_configs = "/agentbox/config";
 }  // namespace inside
 
 struct Access {
@@ -27,9 +29,11 @@ enum class MountKind {
     scratch,  ///< an empty folder on scratch
     proc,
     devpts,
-    file,     ///< a read-only file that holds `content`
+    file,     ///< a file that holds `content`
     symlink,  ///< to `content`
-    mask,     ///< covers `target` with an empty read-only file or folder
+    mask,  ///< covers `target`: empty and read-only, or if writable with a private file that holds `content`
+    divert,   ///< covers `target` with a symlink to `content`
+    shadow,   ///< covers the folder `target` with a private copy of itself
     protect,  ///< makes `target` read-only
     pin,      ///< keeps `target` from being renamed or removed
     alias,    ///< shows `source`, a path inside, at `target` too
@@ -47,9 +51,11 @@ struct Mount {
     bool is_independent = false;  ///< neither in nor around another mount, so any thread may make it
     bool make_target = true;      ///< false where that would create a file on the host
     bool optional = false;        ///< skipped where its source is closed, or its target missing or taken
+    bool in_place = false;        ///< a mask that replaces the file in an overlay or copy, with no mount
     std::optional<Owner> act_as;  ///< for a root caller: whose files under `source` count as the sandbox's
     std::string reason;           ///< the rule behind it, for messages
 
+    bool is_cover() const { return kind >= MountKind::mask && kind <= MountKind::pin; }
     bool shows_host_files() const {
         return kind == MountKind::bind || kind == MountKind::overlay || kind == MountKind::copy;
     }
@@ -77,6 +83,7 @@ enum class Guard {
     no_setuid,
     no_setgid,
     no_memfd,
+    no_debugging,
     fixed_affinity,
     shared_host,
     no_unix_sockets,
@@ -89,6 +96,7 @@ enum class Guard {
     ask_processes,
     ask_signals,
     ask_loader,
+    ask_renames,
     tell_programs,
     tell_everything,
 };
@@ -117,11 +125,21 @@ struct LimitPlan {
     std::optional<uint64_t> inodes;
 };
 
+/// The git repository that the workspace is, or lies in.
+struct Repository {
+    Path top;         ///< of its working tree
+    Path git_folder;  ///< holds this working tree's HEAD and index
+    Path common;      ///< holds the history; the same, except for a linked worktree
+};
+
 struct WorkspacePlan {
     WorkspaceMode mode = WorkspaceMode::empty;  ///< as it will be, after any fallback
     Path host_path;
     Path inside_path;          ///< where its mount is; /workspace may be an alias of it
     std::vector<Path> masked;  ///< host paths that the command does not see
+    std::optional<Repository> repository;
+    /// Each group names one file, inside. An overlay would part the names at the first write.
+    std::vector<std::vector<Path>> hard_links;
 };
 
 /// A socket that listens inside from the start, and is held outside.
@@ -162,10 +180,13 @@ struct Plan {
     std::vector<std::string> environment;  ///< NAME=VALUE
     Path start_folder;
 
-    std::vector<Path> own_folders;     ///< agentbox's folders on the host that must exist first
-    std::optional<Path> host_scratch;  ///< without mounts: the host folder behind HOME and TMPDIR
-    std::vector<Path> writable;        ///< host paths that writes reach
-    std::vector<Path> watched;         ///< host paths that the host would execute and no mount protects
+    std::vector<Path> own_folders;        ///< agentbox's folders on the host that must exist first
+    std::optional<Path> host_scratch;     ///< without mounts: the host folder behind HOME and TMPDIR
+    std::vector<Path> writable;           ///< host paths that writes reach
+    std::vector<Path> watched;            ///< host paths that the host would execute and no mount protects
+    std::vector<Path> guarded;            ///< those of them that git tracks, and may check out
+    std::map<Path, std::string> records;  ///< files in agentbox's state, which the supervisor writes
+    bool follows_pointers = false;        ///< something is shown on the word of the workspace's files
     std::vector<std::string> degraded;
     std::vector<std::string> notices;
 
@@ -173,6 +194,11 @@ struct Plan {
     /// The command runs on another kernel, which itself runs inside the namespaces.
     bool has_guest() const { return isolation == Isolation::gvisor || isolation == Isolation::microvm; }
 };
+
+/// Where on the scratch space init keeps what is private of `plan.mounts[index]`.
+inline std::string scratch_name(size_t index) {
+    return "mount-" + std::to_string(index);
+}
 
 /// Reads the host only through `host`, and changes nothing. Throws where the policy cannot be met.
 Plan make_plan(const Policy& policy, const Host& host, const std::string& id,

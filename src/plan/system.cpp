@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/draft.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -45,12 +46,6 @@ void plan_system_folders(Draft& draft) {
         if (!draft.is_shown(folder.path)) draft.show(folder, "the system folders");
         draft.link(Path(name), folder.path);  // a merged /usr
     }
-}
-
-/// Runtimes and numeric libraries size their thread pools and caches from this.
-void plan_cpu_facts(Draft& draft) {
-    const Resolved cpus = resolve(draft.files, "/sys/devices/system/cpu");
-    if (cpus.is_folder()) draft.show(cpus, "the system folders").access.execute = false;
 }
 
 void plan_kernel_files(Draft& draft) {
@@ -109,10 +104,22 @@ void plan_scratch(Draft& draft) {
 
 }  // namespace
 
+std::vector<Mount> covers_of_proc(const Draft& draft, const Mount& proc) {
+    std::vector<Mount> covers;
+    if (!proc.access.write) return covers;
+    for (const DirEntry& entry : draft.files.list(proc.target)) {
+        if (entry.kind == FileKind::symlink || parse_unsigned(entry.name)) continue;
+        const Path path = proc.target / entry.name;
+        if (entry.kind == FileKind::directory || (draft.files.info(path).mode & 0222) != 0)
+            covers.push_back({.kind = MountKind::protect, .target = path, .optional = true});
+    }
+    return covers;
+}
+
 void plan_system(Draft& draft) {
     choose_root(draft);
     if (!draft.root) plan_system_folders(draft);
-    plan_cpu_facts(draft);
+    plan_system_facts(draft);
     plan_kernel_files(draft);
     plan_scratch(draft);
 }

@@ -76,9 +76,7 @@ Path choose_inside_path(const Draft& draft) {
 }
 
 Path choose_start_folder(const Draft& draft) {
-    const WorkspacePlan& workspace = draft.plan.workspace;
-    const bool at_alias = draft.has_workspace_alias() && workspace.mode != WorkspaceMode::read_write;
-    const Path top = at_alias ? Path(inside::workspace) : workspace.inside_path;
+    const Path& top = draft.plan.workspace.inside_path;
     const std::string& chosen = draft.policy.workspace.chdir;
     if (chosen == "~" || chosen.starts_with("~/")) return Path(draft.home_inside.str() + chosen.substr(1));
     if (!chosen.empty()) return top / chosen;

@@ -160,12 +160,4 @@ std::optional<uint16_t> parse_port(std::string_view text) {
     return static_cast<uint16_t>(*number);
 }
 
-std::string lower_case(std::string_view text) {
-    std::string lowered(text);
-    for (char& letter : lowered) {
-        if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-    }
-    return lowered;
-}
-
 }  // namespace agentbox

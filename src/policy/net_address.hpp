@@ -79,6 +79,4 @@ struct Endpoint {
     bool operator==(const Endpoint&) const = default;
 };
 
-std::string lower_case(std::string_view text);
-
 }  // namespace agentbox

@@ -41,6 +41,7 @@ struct FilesystemPolicy {
     std::string home;
     bool mask_secrets = true;
     bool toolchains = false;
+    bool caches = false;
     bool allow_sensitive = false;
     std::string rootfs;
     std::string image;

@@ -12,7 +12,6 @@ namespace agentbox::service {
 namespace {
 
 using namespace std::chrono_literals;
-using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 
 struct Look {
     std::string state;  ///< empty for what cannot be reached
@@ -81,6 +80,10 @@ public:
     std::optional<std::string> read_start(const Path& path) const override {
         stamp(path.str(), false);
         return files_.read_start(path);
+    }
+    std::optional<std::string> read_large(const Path& path) const override {
+        stamp(path.str(), false);
+        return files_.read_large(path);
     }
 
 private:

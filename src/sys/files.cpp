@@ -126,7 +126,7 @@ std::vector<DirEntry> list_directory(int dir) {
             status.st_mode = DTTOIF(entry->d_type);
             if (entry->d_type == DT_UNKNOWN && fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
                 excuse_absence(step);
-            entries.push_back({std::string(name), kind_of_mode(status.st_mode)});
+            entries.push_back({std::string(name), kind_of_mode(status.st_mode), entry->d_ino});
         }
     }
 }

@@ -19,6 +19,7 @@ FileKind kind_of_mode(mode_t mode);
 struct DirEntry {
     std::string name;
     FileKind kind;
+    ino_t inode = 0;
 };
 
 // Functions that return an Fd, an optional or a bool leave the cause of a failure in errno.

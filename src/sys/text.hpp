@@ -12,6 +12,8 @@ namespace agentbox {
 /// The non-empty pieces between separators.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+/// Of the ASCII letters.
+std::string lower_case(std::string_view text);
 /// Every `from`, which must not be empty, becomes `to`.
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 /// The whole of `text` as a number, or nothing.

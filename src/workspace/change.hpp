@@ -18,9 +18,9 @@
 #include <set>
 #include <string>
 
-namespace agentbox {
+#include "host/host.hpp"
 
-using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
+namespace agentbox {
 
 enum class NodeKind { absent, file, directory, symlink, fifo, socket, character_device, block_device };
 constexpr std::array<std::string_view, 8> node_kind_names{

@@ -64,7 +64,7 @@ void lay(const Fd& tree, const Fd& root, const Path& target) {
 void lay_cached(const Fd& share, const Fd& root, const Path& folder, const std::vector<Path>& apart) {
     const Fd source = open_at(find_in(share, folder).get(), ".", O_RDONLY | O_DIRECTORY);
     if (!source && errno == EACCES) return;
-    for (const auto& [name, kind] :
+    for (const auto& [name, kind, inode] :
          list_directory(check(source.get(), "read, in the guest,", folder.str()))) {
         const Path path = folder / name;
         if (contains(apart, path)) continue;

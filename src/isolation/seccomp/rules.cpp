@@ -171,6 +171,8 @@ std::vector<Rule> guard_rules(Guard guard) {
         case Guard::no_setgid: return no_mode_bit(S_ISGID);
         // A memfd is on no mount, so neither noexec nor Landlock reaches it. Callers fall back to /dev/shm.
         case Guard::no_memfd: return {{"memfd_create", absent}};
+        case Guard::no_debugging: return {{"ptrace process_vm_readv process_vm_writev kcmp", refuse}};
+        case Guard::ask_renames: return {{"rename renameat renameat2", ask}};
         case Guard::fixed_affinity: return {{"sched_setaffinity", refuse}};
         case Guard::shared_host: return shared_host();
         case Guard::no_unix_sockets: return no_unix_sockets();
