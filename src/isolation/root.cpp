@@ -199,11 +199,17 @@ Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     furnisher.make_place(Path("work"), true);
     // Before Linux 6.6 tmpfs has no user xattrs. The overlay would mount, then fail `rm -r` with EIO.
     check(setxattr("work", "user.probe", "", 0, 0), "mount a new overlay");
+    // No xino: with it each new folder is opaque, and would hide one that the host makes under that name.
     Fd overlay = new_filesystem(
         "overlay", {{"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}, {"userxattr"}},
         attributes_for(mount.access));
     if (mount.target == plan_.workspace.inside_path)
         offer_folder(Role::workspace_writes, layers.get(), "upper");
+    // Sandbox::accept takes these as a pair.
+    offer_->emplace_back(Role::overlay, check(fspick(overlay.get(), "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC),
+                                              "keep a handle to", mount.target.str()));
+    offer_->emplace_back(Role::overlay, check(fcntl(overlay.get(), F_DUPFD_CLOEXEC, 0), "keep a handle to",
+                                              mount.target.str()));
     return overlay;
 }
 

@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -122,6 +123,7 @@ void Sandbox::assist_set_up(const Plan& plan) {
 
 Sandbox::~Sandbox() {
     handles_ = {};
+    overlay_tops_.clear();
     kill_and_wait();
 }
 
@@ -142,6 +144,12 @@ void Sandbox::leave_to_exit() {
     is_reaped_ |= are_orphans_reaped_;
 }
 
+void Sandbox::drop_unused_names() const {
+    // Even a reconfiguration that changes nothing does this. We may, as the user namespace's owner.
+    for (const Fd& context : handles_.overlays)
+        check(fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0), "refresh an overlay");
+}
+
 void Sandbox::hang_up() {
     shutdown(channel_->descriptor(), SHUT_WR);
 }
@@ -159,7 +167,10 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
             case Role::tmp: handles_.tmp = std::move(descriptor); break;
             case Role::home: handles_.home = std::move(descriptor); break;
             case Role::ipc_table: handles_.ipc_tables.push_back(std::move(descriptor)); break;
-            case Role::overlay: handles_.overlays.push_back(std::move(descriptor)); break;
+            case Role::overlay:  // its context, then its top
+                (handles_.overlays.size() == overlay_tops_.size() ? handles_.overlays : overlay_tops_)
+                    .push_back(std::move(descriptor));
+                break;
             case Role::listener: handles_.listeners.push_back(std::move(descriptor)); break;
         }
     }

@@ -36,6 +36,11 @@ public:
 
     /// Sorts the descriptors of a Ready message into `handles`.
     void accept(const protocol::Ready& ready, std::vector<Fd> descriptors);
+    /// An overlay remembers each name that it has looked up, whatever the host does to it since. This makes
+    /// all of them forget those that are not in use.
+    void drop_unused_names() const;
+    /// The top of an overlay as the command sees it, by its place among the plan's overlays.
+    int overlay_top(size_t index) const { return overlay_tops_.at(index).get(); }
     /// Tells init to kill everything, report its totals and leave.
     void hang_up();
     /// Init has reported that it is alone and leaving. Spares us the wait while the kernel takes its mounts
@@ -56,6 +61,7 @@ private:
     bool are_orphans_reaped_ = false;
     std::optional<Channel> channel_;
     Handles handles_;
+    std::vector<Fd> overlay_tops_;
 };
 
 }  // namespace agentbox

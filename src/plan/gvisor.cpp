@@ -7,7 +7,9 @@
 
 #include "plan/draft.hpp"
 #include "plan/monitors.hpp"
+#include "plan/named.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -17,10 +19,27 @@ using Kind = MonitorFile::Kind;
 
 constexpr auto boot_timeout = std::chrono::seconds(60);
 
+/// In gVisor's own memory, which counts against the memory limit. On a shared folder two names of one file
+/// are two files to a futex, and sem_open names each semaphore by a hard link, so a waiter would never wake.
+json::value shared_memory(const GuestMount& mount, const Limits& limits) {
+    json::array options{"nosuid", "nodev", "mode=1777"};
+    if (!mount.execute) options.emplace_back("noexec");
+    if (limits.disk) options.emplace_back(fmt::format("size={}", limits.disk->count));
+    return {{"type", "tmpfs"},
+            {"source", "tmpfs"},
+            {"destination", mount.target.str()},
+            {"options", std::move(options)}};
+}
+
 /// gVisor caches what it learns of the root, but asks the host anew each time about these.
-json::array bundle_mounts(const GuestPlan& guest) {
+json::array bundle_mounts(const Plan& plan) {
     json::array mounts;
-    for (const GuestMount& mount : guest.mounts) {
+    for (const GuestMount& mount : plan.guest.mounts) {
+        if (mount.target == Path("/dev/shm") && mount.target != plan.workspace.inside_path &&
+            mount_holding(plan.mounts, mount.target)->kind == MountKind::scratch) {
+            mounts.push_back(shared_memory(mount, plan.limits.wanted));
+            continue;
+        }
         json::array options{"rbind", mount.write ? "rw" : "ro"};
         if (!mount.execute) options.emplace_back("noexec");
         mounts.push_back({{"type", "bind"},
@@ -31,7 +50,20 @@ json::array bundle_mounts(const GuestPlan& guest) {
     return mounts;
 }
 
-std::string bundle_configuration(const GuestPlan& guest) {
+/// The places inside that show an overlay, if it has to follow the host.
+std::vector<Path> followed_overlays(const Draft& draft) {
+    std::vector<Path> places;
+    if (!is_named(draft.policy)) return places;
+    for (const Mount& mount : draft.plan.mounts) {
+        if (mount.kind == MountKind::overlay) places.push_back(mount.target);
+        if (mount.kind == MountKind::alias && contains(places, mount.source)) places.push_back(mount.target);
+    }
+    return places;
+}
+
+std::string bundle_configuration(const Plan& plan, const std::vector<Path>& overlays) {
+    json::array arguments{guest_init_path, "gvisor"};
+    for (const Path& overlay : overlays) arguments.emplace_back(overlay.str());
     // For Gvisor::enter. Init gives them up before it starts a command.
     const json::array capabilities{"CAP_CHOWN", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID"};
     return json::serialize(json::value{
@@ -39,9 +71,9 @@ std::string bundle_configuration(const GuestPlan& guest) {
         {"hostname", "agentbox"},
         // It is read-only already, and runsc's way to make it so would fail on the locked flags.
         {"root", {{"path", monitor_paths::guest_root}, {"readonly", false}}},
-        {"mounts", bundle_mounts(guest)},
+        {"mounts", bundle_mounts(plan)},
         {"process",
-         {{"args", json::array{guest_init_path, "gvisor"}},
+         {{"args", std::move(arguments)},
           {"cwd", "/"},
           {"env", json::array{"HOME=/"}},  // or runsc reads /etc/passwd to find one
           {"user", {{"uid", 0}, {"gid", 0}}},
@@ -66,9 +98,10 @@ void plan_gvisor(Draft& draft) {
     Plan& plan = draft.plan;
     const Path own(monitor_paths::own);
     GuestPlan& guest = plan.guest;
+    const std::vector<Path> overlays = followed_overlays(draft);
     guest.files.insert(guest.files.end(),
                        {{Kind::host_file, own / "runsc", *runsc},
-                        {Kind::made_up, own / "config.json", {}, bundle_configuration(guest)},
+                        {Kind::made_up, own / "config.json", {}, bundle_configuration(plan, overlays)},
                         {Kind::scratch, own / "state"},
                         {Kind::scratch, Path("/tmp")},
                         {Kind::proc, Path("/proc")}});
@@ -83,6 +116,8 @@ void plan_gvisor(Draft& draft) {
                       "run",
                       "--bundle=" + own.str(),
                       "guest"};
+    // gVisor keeps open each name that it caches, and an overlay cannot forget a name that is in use.
+    if (!overlays.empty()) guest.launcher.insert(guest.launcher.begin() + 1, "--dcache=0");
     guest.boot_timeout = boot_timeout;
 
     // runsc puts each of its parts into new namespaces, an empty root and a seccomp filter of its own.

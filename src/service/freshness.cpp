@@ -66,6 +66,13 @@ Freshness::Freshness(const Plan& plan) : walls_(walls_of(plan)) {
         if (mount.kind == MountKind::copy)
             copies_.emplace_back(mount.source, digest_of(AT_FDCWD, mount.source.str()));
     }
+    // Set-up copies these into the overlay's upper layer.
+    for (const std::vector<Path>& names : plan.workspace.hard_links) {
+        for (const Path& name : names) {
+            const Path original = name.rebased(plan.workspace.inside_path, plan.workspace.host_path);
+            sources_.push_back({original, identity_of(original)});
+        }
+    }
     // Landlock ties the right to run a program to its file, and not to its name.
     for (const Path& program : plan.commands.host_files) sources_.push_back({program, identity_of(program)});
     for (const PathRule& rule : plan.landlock.rules) {

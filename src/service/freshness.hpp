@@ -7,8 +7,8 @@ namespace agentbox::service {
 
 /// What a sandbox was built from, to tell later whether building it again would give the same.
 ///
-/// A bound folder shows the host's changes by itself. So does an overlay, as long as nobody has looked into
-/// it. What does not follow is the plan, with its masks of secret files; a mount or an allowed program
+/// A bound folder shows the host's changes by itself. So does an overlay, which is refreshed before each
+/// command. What does not follow is the plan, with its masks of secret files; a mount or an allowed program
 /// whose file the host has replaced; a filesystem mounted since; and a copy.
 ///
 /// Each check gives the cause of staleness, or nothing.

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "plan/named.hpp"
 #include "service/detach.hpp"
 #include "supervisor/run.hpp"
 
@@ -41,7 +42,9 @@ Resident::Resident(const std::string& name, Policy policy, Host host, control::L
             [this] { hear_knock(); }),
       oversight_(policy_, host_),
       result_(new_result()),
-      description_{.name = name, .id = result_.id, .pid = getpid()} {}
+      description_{.name = name, .id = result_.id, .pid = getpid()} {
+    mark_as_named(policy_);
+}
 
 void Resident::live() {
     try {
@@ -53,6 +56,7 @@ void Resident::live() {
             set_refused(result_, error);
         }
     }
+    follower_.reset();
     supervisor_ = nullptr;
     while (!commands_.empty()) {
         set_abandoned(commands_.front().result(), Error("its supervisor failed"));
@@ -74,6 +78,7 @@ void Resident::occupy(Supervisor& supervisor) {
         answer_commands();
         if (cause_ && live_jobs_.empty()) supervisor.end();
     }
+    follower_.reset();
     supervisor.conclude();
     if (!ready_at_) return;
     settle_last_commands();
@@ -84,6 +89,7 @@ void Resident::occupy(Supervisor& supervisor) {
 
 void Resident::hear_of_ready() {
     if (is_ending()) return;
+    follower_.emplace(*supervisor_);
     ready_at_ = used_at_ = Clock::now();
     const WorkspacePlan& workspace = supervisor_->plan().workspace;
     description_.profile = policy_.name;
@@ -102,6 +108,7 @@ void Resident::watch(Wakeups& wakeups) {
     // Clients first: a command whose output is known to be through when it ends is answered in one step.
     for (RemoteCommand& command : commands_) command.watch(wakeups);
     supervisor_->watch(wakeups, !live_jobs_.empty());
+    if (follower_) follower_->watch(wakeups, !live_jobs_.empty());
     drain_.watch(wakeups);
     farewells_.watch(wakeups);
     wakeups.on_readable(notices_.descriptor(), [this] { share_notices(); });
@@ -164,6 +171,7 @@ void Resident::serve(control::Link& client, control::Link::Received request) {
     } else if (std::holds_alternative<control::Files>(request.message) && request.descriptors.size() == 1) {
         if (!ready_at_) fail("the sandbox {} is still starting", description_.name);
         Fd& connection = request.descriptors.front();
+        follower_->accompany(connection);
         for (const auto& feature : supervisor_->features()) {
             if (connection) feature->serve(connection);
         }

@@ -4,6 +4,7 @@
 
 #include "service/door.hpp"
 #include "service/drain.hpp"
+#include "service/host_follower.hpp"
 #include "service/notice_board.hpp"
 #include "service/remote_command.hpp"
 #include "service/start.hpp"
@@ -62,6 +63,7 @@ private:
     Result result_;
     Description description_;
     Supervisor* supervisor_ = nullptr;
+    std::optional<HostFollower> follower_;  ///< there while the sandbox stands
 
     Commands commands_;
     std::set<protocol::JobId> live_jobs_;

@@ -34,6 +34,7 @@ void Resident::start_commands() {
             if (is_ending()) fail("the sandbox {} is ending", description_.name);
             Terms terms = terms_of_exec(command->request(), command->result().id, policy_,
                                         supervisor_->plan(), supervisor_->provisions());
+            follower_->before_command(!live_jobs_.empty());
             if (++last_job_ == protocol::sole_job) ++last_job_;
             if (command->start(*supervisor_, last_job_, std::move(terms), oversight_, meanwhile)) {
                 live_jobs_.insert(last_job_);
@@ -52,6 +53,7 @@ void Resident::answer_commands() {
         const auto command = next++;
         if (!command->awaits_verdict()) continue;
         share_notices();
+        if (follower_) follower_->after_command();  // before its caller can go on to change the host
         command->judge(command->ending());
         if (cause_) notice(fmt::format("the sandbox has ended: {}", cause_->text));
         drain_.add(command->take_streams());

@@ -36,6 +36,7 @@ void FileDesk::start_next() {
         try {
             thread_ = std::thread(work, connections_.front().get());
         } catch (const std::system_error&) {
+            shutdown(connections_.front().get(), SHUT_RDWR);
             connections_.pop_front();  // one client fails, and the sandbox lives
         }
     }

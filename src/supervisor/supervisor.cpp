@@ -147,6 +147,7 @@ void Supervisor::spawn(Spawn request, const std::vector<int>& streams) {
     }
     for (const auto& feature : features_)
         feature->begin(request.arguments, request.environment, request.folder);
+    sandbox_.drop_unused_names();
     // A host folder must be measured before init removes it.
     request.ends_sandbox = request.job == sole_job && !plan_.host_scratch;
     sandbox_.channel().post(std::move(request), streams);

@@ -45,6 +45,7 @@ public:
 
     Supervisor(const Parts& parts, Tenant& tenant);
 
+    Sandbox& sandbox() { return sandbox_; }
     const Plan& plan() const { return plan_; }
     const Provisions& provisions() const { return provisions_; }
     const Features& features() const { return features_; }

@@ -32,7 +32,15 @@ Baseline::Baseline(const Plan& plan, bool finds_conflicts)
 }
 
 Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) const {
-    return compare({writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied_,
+    // An applied file leaves the upper layer when the host changes it, and that is no deletion.
+    Applied applied = applied_;
+    std::erase_if(applied.paths, [&](const auto& each) {
+        const auto& [path, last] = each;
+        if (layout_ != Comparison::Layout::upper_layer || writes.inspect(path).exists()) return false;
+        const Entry now = host_->inspect(path);
+        return now.inode != last.host.inode || now.status_changed != last.host.status_changed;
+    });
+    return compare({writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied,
                     started_, most_changes});
 }
 
@@ -60,6 +68,8 @@ void Baseline::note_applied(const Changes& changes) {
         const Entry on_host = host_->inspect(path);
         if (!on_host.has_shape_of(change.after)) continue;  // the host has been quicker than we
         applied_.paths[path] = {change.after, on_host};
+        // The whiteout goes with the apply, so one that is there later is a new deletion.
+        if (layout_ == Comparison::Layout::upper_layer && !on_host.exists()) applied_.paths.erase(path);
         std::string folder = on_host.is_folder() ? path : relative::parent(path);
         for (; folders.insert(folder).second; folder = relative::parent(folder))
             applied_.folders[folder] = host_->inspect(folder).inode;

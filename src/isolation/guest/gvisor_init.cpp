@@ -67,6 +67,18 @@ void rehearse_start() {
     if (child > 0) waitpid(child, nullptr, 0);
 }
 
+/// gVisor closes a mount's files on the host a hundred at a time, or as soon as one of them is deleted. Until
+/// then the overlay behind it cannot follow the host.
+void close_unused_files(const std::string& mount) {
+    struct stat before {};
+    if (stat(mount.c_str(), &before) < 0) return;
+    const std::string name = mount + "/.agentbox-" + random_name(8);
+    const Fd file = open_at(AT_FDCWD, name, O_RDONLY | O_CREAT | O_EXCL, S_IRUSR);
+    if (!file) return;
+    unlink(name.c_str());
+    utimensat(AT_FDCWD, mount.c_str(), std::array{before.st_atim, before.st_mtim}.data(), 0);
+}
+
 uint64_t count_processes() {
     const Fd folder = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
     const std::vector<DirEntry> entries = list_directory(folder.get());
@@ -76,6 +88,8 @@ uint64_t count_processes() {
 
 class Gvisor final : public Kernel {
 public:
+    explicit Gvisor(std::vector<std::string> followed_overlays) : overlays_(std::move(followed_overlays)) {}
+
     void enter(Plan& plan) override {
         most_tasks_ = plan.limits.wanted.pids;
         mend_statx();
@@ -103,6 +117,10 @@ public:
             open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     }
 
+    void flush_files() override {
+        for (const std::string& overlay : overlays_) close_unused_files(overlay);
+    }
+
     /// The host measures our memory itself.
     GuestUsage usage() override {
         struct sysinfo system {};
@@ -114,6 +132,7 @@ public:
     }
 
 private:
+    std::vector<std::string> overlays_;
     Limit<uint64_t> most_tasks_;
     uint64_t peak_tasks_ = 3;  ///< init's two, and the command
     GuestUsage usage_;
@@ -121,7 +140,7 @@ private:
 
 }  // namespace
 
-void gvisor_main() {
+void gvisor_main(std::vector<std::string> followed_overlays) {
     // Each move of the heap's end costs several trips to gVisor's kernel, and a command would wait for two.
     constexpr int heap_step = 1 << 20;
     mallopt(M_TOP_PAD, heap_step);
@@ -130,7 +149,7 @@ void gvisor_main() {
     mallopt(M_ARENA_MAX, 1);  // another would cost the relay's thread four calls and fresh pages
     Fd link(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     dup2(STDERR_FILENO, STDIN_FILENO);
-    Gvisor kernel;
+    Gvisor kernel(std::move(followed_overlays));
     run_init(std::move(link), kernel);
 }
 
