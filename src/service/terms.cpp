@@ -55,12 +55,7 @@ std::map<std::string, std::string> variables_of(const std::vector<std::string>& 
 Path folder_for(const std::string& chosen, const Plan& plan, const std::string& home) {
     if (chosen.empty()) return plan.start_folder;
     if (chosen == "~" || chosen.starts_with("~/")) return Path(home + chosen.substr(1));
-    const Path alias(inside::workspace);
-    const bool is_at_alias =
-        plan.workspace.mode != WorkspaceMode::read_write && any_of(plan.mounts, [&](const Mount& mount) {
-            return mount.kind == MountKind::alias && mount.target == alias;
-        });
-    return (is_at_alias ? alias : plan.workspace.inside_path) / chosen;
+    return plan.workspace.inside_path / chosen;
 }
 
 }  // namespace

@@ -52,8 +52,8 @@ def test_options_hold_for_one_command(user_service):
     show = 'echo "$PWD $(pwd) $A $B $C $TERM"'
     env = {"B": "exec", "C": "exec", "TERM": "vt52"}
     assert user_service.out(show, "--chdir", "sub", "-e", "A=exec", "-e", "C", env=env).split() == [
-        "/workspace/sub", "/workspace/sub", "exec", "start", "exec", "vt52"]
-    assert user_service.out(show).split() == ["/workspace", "/workspace", "start", "start"]
+        *[f"{user_service.box.project}/sub"] * 2, "exec", "start", "exec", "vt52"]
+    assert user_service.out(show).split() == [*[str(user_service.box.project)] * 2, "start", "start"]
     assert user_service.ok("exec", "-e", "A=before", "a", "printenv", "A").stdout == "before\n"
     assert user_service.exec("echo", "--json", "--", "-e").stdout == "--json -- -e\n"
 

@@ -115,7 +115,7 @@ def test_the_command_has_the_takers_folder_and_variables(user_service):
     sub = box.folder("sub")
     user_service.start_pool("-e", "PASSED", "-e", "SET=pool", size=3, env={"PASSED": "pool", "TZ": "pool"})
     env = {"PASSED": "taker", "TZ": "UTC", "OTHER": "taker"}
-    assert box.out("echo $(pwd) $PASSED $SET $TZ $OTHER", *POOL, cwd=sub, env=env) == "/workspace/sub taker pool UTC\n"
+    assert box.out("echo $(pwd) $PASSED $SET $TZ $OTHER", *POOL, cwd=sub, env=env) == f"{sub} taker pool UTC\n"
     assert box.out("echo $(pwd) $PASSED $OWN", *POOL, "--chdir", "/tmp", "-e", "OWN=1") == "/tmp 1\n"
     assert box.out("ls", *POOL, cwd=box.outside) == "sub\n"
     assert user_service.pool()["cold_starts"] == 0
