@@ -40,12 +40,23 @@ bool is_proc_read_only() {
     return statvfs("/proc/self", &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
 }
 
+bool has_outer_init_the_listener() {
+    // With no program, this loads nothing.
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr) < 0 &&
+           errno == listener_is_inits;
+}
+
 bool may_choose_cpus() {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 && sched_setaffinity(0, sizeof cpus, &cpus) == 0;
 }
 
 std::optional<std::string> nesting_remedy(const SystemError& error) {
+    if (error.step == "trace the command in place of a seccomp listener" && error.code == EPERM) {
+        return "a sandbox inside another needs ptrace: run the command directly, or keep debuggers away from "
+               "agentbox and kernel.yama.ptrace_scope below 2; an outer --noexec needs --set "
+               "syscalls.allow=ptrace";
+    }
     const bool lacks_namespaces = error.step == "create the namespaces" && error.code == EPERM;
     const bool lacks_listener = error.step == "load the seccomp filter" && error.code == EBUSY;
     const bool lacks_subreaper = error.step == "adopt orphans" && error.code == EINVAL;

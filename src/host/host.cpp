@@ -194,7 +194,7 @@ Host probe_host() {
     host.own = find_own_folders(host);
     host.cpus = read_cpus();
     if (is_inside_sandbox()) {
-        host.is_nested = is_proc_read_only();
+        host.is_nested = has_outer_init_the_listener() || is_proc_read_only();
         host.cpus_are_fixed = !may_choose_cpus();
     }
     host.landlock_abi = find_landlock_abi();

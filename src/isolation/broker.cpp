@@ -1,7 +1,5 @@
 #include "isolation/broker.hpp"
 
-#include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -25,10 +23,31 @@ bool loads_library_from_noexec(const seccomp_notif& call) {
            (mount.f_flag & ST_NOEXEC) != 0;
 }
 
+bool is_rename(int number) {
+#ifdef SYS_rename
+    if (number == SYS_rename) return true;
+#endif
+    return number == SYS_renameat || number == SYS_renameat2;
+}
+
+bool is_for_init(const seccomp_notif& call) {
+    return is_rename(call.data.nr) || call.data.nr == SYS_ptrace;
+}
+
+/// A thread's id in its own pid namespace.
+std::optional<uint64_t> id_inside(pid_t thread) {
+    const std::string status = read_process_file(thread, "status");
+    for (const std::string_view line : split(status, '\n')) {
+        if (line.starts_with("NSpid:")) return parse_unsigned(split(line, '\t').back());
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
-Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe)
+Broker::Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe)
     : listener_(std::move(listener)),
+      to_init_(std::move(to_init)),
       init_(init),
       quotas_(std::move(quotas)),
       programs_(plan.commands),
@@ -40,27 +59,34 @@ Broker::Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObs
     }
 }
 
-void Broker::answer() {
-    // Receiving blocks, and the listener also wakes us when its last process is gone.
-    pollfd waiting{listener_.get(), POLLIN, 0};
-    if (poll(&waiting, 1, 0) <= 0) return;
-    if ((waiting.revents & POLLIN) == 0) return listener_.reset();
-    seccomp_notif call{};
-    if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return;
-
-    const Verdict verdict = reporter_ ? decide_and_report(call) : decide(call);
-    seccomp_notif_resp response{.id = call.id, .error = -verdict.value_or(0)};
-    if (!verdict) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+void Broker::watch(Wakeups& wakeups) {
+    wakeups.on_readable(listener_.descriptor(), [this] { answer(); });
+    wakeups.on_readable(to_init_.descriptor(), [this] { hear_init(); });
 }
 
-Broker::Verdict Broker::decide_and_report(const seccomp_notif& call) const {
-    const uint32_t fate = reporter_->fate_of(call);
-    const Verdict verdict = fate == SECCOMP_RET_ALLOW        ? Verdict()
-                            : fate == SECCOMP_RET_USER_NOTIF ? decide(call)
+void Broker::answer() {
+    const auto call = listener_.receive();
+    if (!call) return;
+    const uint32_t fate = reporter_ ? reporter_->fate_of(*call) : SECCOMP_RET_USER_NOTIF;
+    const bool is_with_init = fate == SECCOMP_RET_USER_NOTIF && is_for_init(*call) && ask_init(*call);
+    const Verdict verdict = is_with_init || fate == SECCOMP_RET_ALLOW ? Verdict()
+                            : fate == SECCOMP_RET_USER_NOTIF          ? decide(*call)
                                                              : seccomp::error_of(fate).value_or(EPERM);
-    reporter_->report(call, fate, verdict);
-    return verdict;
+    // What init does to prepare a rename is not the command's doing.
+    if (reporter_ && static_cast<pid_t>(call->pid) != init_) reporter_->report(*call, fate, verdict);
+    if (!is_with_init) listener_.respond(call->id, verdict);
+}
+
+bool Broker::ask_init(seccomp_notif call) {
+    const auto thread = id_inside(static_cast<pid_t>(call.pid));
+    if (!thread) return false;
+    call.pid = static_cast<uint32_t>(*thread);
+    return to_init_.send(call) && with_init_.insert(call.id).second;
+}
+
+void Broker::hear_init() {
+    const auto response = to_init_.receive();
+    if (response && with_init_.erase(response->id) == 1) listener_.respond(response->id, response->verdict);
 }
 
 Broker::Verdict Broker::decide(const seccomp_notif& call) const {
@@ -71,6 +97,7 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         const Fd memory = open_memory(call, O_RDONLY);
         return memory ? change_metadata(call.data, thread, memory.get(), writable_) : EPERM;
     }
+    if (is_rename(call.data.nr)) return {};  // init has no room for it, and it needs no permission
     switch (call.data.nr) {
 #ifdef SYS_fork
         case SYS_fork:
@@ -135,8 +162,7 @@ Broker::Verdict Broker::aimed_at_group(pid_t group) const {
 
 Fd Broker::open_memory(const seccomp_notif& call, int flags) const {
     Fd memory = open_at(AT_FDCWD, fmt::format("/proc/{}/mem", call.pid), flags);
-    // If the call is still waiting, the id was not reused.
-    return ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0 ? std::move(memory) : Fd();
+    return listener_.is_waiting(call.id) ? std::move(memory) : Fd();
 }
 
 /// A signal that comes before we have taken a call makes it fail with EINTR, unless the handler has

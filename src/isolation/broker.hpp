@@ -3,9 +3,12 @@
 #include <linux/seccomp.h>
 
 #include <functional>
+#include <set>
 
+#include "isolation/call_listener.hpp"
 #include "isolation/call_reporter.hpp"
 #include "plan/allowed_programs.hpp"
+#include "sys/event_loop.hpp"
 
 namespace agentbox {
 
@@ -21,24 +24,27 @@ public:
         std::function<bool()> may_create_file;
     };
 
-    Broker(Fd listener, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe = {});
+    /// `to_init` is the socket for the calls that are an InitBroker's to answer, or empty.
+    Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe = {});
 
-    int descriptor() const { return listener_.get(); }
-    /// Answers one waiting call, if there is one.
-    void answer();
+    bool has_ended() const { return listener_.descriptor() < 0; }
+    void watch(Wakeups& wakeups);
 
 private:
-    /// An errno, or zero for a call that we carried out. Empty lets the kernel go on with it.
-    using Verdict = std::optional<int>;
+    using Verdict = CallVerdict;
 
-    Verdict decide_and_report(const seccomp_notif& call) const;
+    void answer();
+    bool ask_init(seccomp_notif call);
+    void hear_init();
     Verdict decide(const seccomp_notif& call) const;
     Verdict aimed_at(pid_t target) const;
     Verdict aimed_at_group(pid_t group) const;
     Fd open_memory(const seccomp_notif& call, int flags) const;
     void make_handler_restart(const seccomp_notif& call) const;
 
-    Fd listener_;
+    CallListener listener_;
+    CallRelay to_init_;
+    std::set<uint64_t> with_init_;  ///< the calls that init has yet to answer
     pid_t init_;
     Quotas quotas_;
     std::optional<CallReporter> reporter_;

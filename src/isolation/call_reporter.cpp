@@ -29,7 +29,7 @@ std::string_view advice_against(Guard guard) {
 
 CallReporter::CallReporter(const Plan& plan, pid_t init, CallObserver observe)
     : plan_(plan.seccomp),
-      filters_(plan.seccomp),
+      filters_(Filters::of_commands(plan)),
       is_traced_(plan.commands.is_traced),
       observe_(std::move(observe)) {
     // Without namespaces init stays outside the walls, and its child loads the main filter.

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "isolation/call_listener.hpp"
 #include "isolation/landlock.hpp"
 #include "sys/capabilities.hpp"
 #include "sys/error.hpp"
@@ -60,6 +61,36 @@ void forbid_new_privileges() {
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 
+Fd load_filter_for_init(const Plan& plan, const Filters& filters) try {
+    return load_filter(filters.main, filters.asks_init);
+} catch (const SystemError& error) {
+    if (error.code != EBUSY) throw;
+    // A container around us has the only listener, so the command goes without what init would answer.
+    SeccompPlan narrower = plan.seccomp;
+    std::erase(narrower.guards, Guard::ask_renames);
+    narrower.guards.push_back(Guard::no_debugging);
+    return load_filter(Filters(narrower).main);
+}
+
+void hand_over(const Channel& supervisor, const std::vector<int>& descriptors) {
+    if (!supervisor.send(protocol::Listening{}, descriptors))
+        throw SystemError("reach the supervisor", errno);
+}
+
+Fd load_main_filter(const Plan& plan, const Filters& filters, const Channel& supervisor,
+                    const CallTracer* tracer) {
+    if (!filters.notifies) return load_filter_for_init(plan, filters);
+    if (tracer != nullptr) {
+        load_filter(filter_for_tracer(filters, plan.seccomp));
+        hand_over(supervisor, {tracer->listener()});
+        return {};
+    }
+    auto [inits, relay] = filters.asks_init ? CallRelay::make_sockets() : std::pair<Fd, Fd>();
+    const Fd listener = load_filter(filters.main, true);
+    hand_over(supervisor, relay ? std::vector{listener.get(), relay.get()} : std::vector{listener.get()});
+    return std::move(inits);
+}
+
 }  // namespace
 
 void request_security_label(const SecurityModulePolicy& security) {
@@ -74,8 +105,8 @@ void request_security_label(const SecurityModulePolicy& security) {
     }
 }
 
-void confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
-             const std::vector<PathRule>& extra_rules) {
+Fd confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
+           const std::vector<PathRule>& extra_rules, const CallTracer* tracer) {
     choose_cpus(plan.limits.cpus);
     forbid_new_privileges();
     // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
@@ -85,14 +116,11 @@ void confine(const Plan& plan, const Filters& filters, const Channel& supervisor
     if (landlock.abi > 0) enforce_landlock(make_landlock_ruleset(landlock));
     drop_capabilities(plan.has_namespaces());
     // Last, so that the allowlist need hold nothing for the sake of set-up.
-    const Fd listener = load_filter(filters.main, filters.notifies);
-    if (listener && !supervisor.send(protocol::Listening{}, {listener.get()})) {
-        throw SystemError("reach the supervisor", errno);
-    }
+    return load_main_filter(plan, filters, supervisor, tracer);
 }
 
-void confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
-                   const Channel& supervisor) {
+Fd confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
+                 const Channel& supervisor) {
     // Such a filter would put our own calls to the supervisor.
     if (filters.notifies) {
         last_step();
@@ -107,9 +135,10 @@ void confine_after(const std::function<void()>& last_step, const Plan& plan, con
     choose_cpus(plan.limits.cpus);
     forbid_new_privileges();
     drop_capabilities(plan.has_namespaces());
-    load_filter(filters.main);
+    Fd listener = load_filter_for_init(plan, filters);
     helper.finish();
     enforce_landlock(ruleset);
+    return listener;
 }
 
 void apply_process_limits(const Plan& plan) {

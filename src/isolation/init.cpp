@@ -85,7 +85,7 @@ public:
     }
 
     void set_up() {
-        filters_.emplace(plan_.seccomp);
+        filters_ = Filters::of_commands(plan_);
         request_security_label(plan_.security);
         callers_mask_ = umask(0);
         Offer offer = plan_.has_namespaces() ? set_up_namespaces() : set_up_shared_host();
@@ -106,7 +106,8 @@ public:
 
     void serve() {
         if (bridge_) return bridge_->serve();
-        jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_)).serve();
+        jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_), std::move(listener_))
+            .serve();
     }
 
     Emptied kill_everything() {
@@ -154,7 +155,7 @@ private:
         if (plan_.has_guest()) {
             move_in();  // the bridge has walls of its own
         } else {
-            confine_after(move_in, plan_, *filters_, supervisor_);
+            listener_ = confine_after(move_in, plan_, *filters_, supervisor_);
         }
         return offer;
     }
@@ -179,6 +180,7 @@ private:
     std::optional<Filters> filters_;
     Channel& supervisor_;
     Fd socket_requests_;
+    Fd listener_;
     Fd guest_usage_;
     Fd image_lock_;
     std::optional<HostScratch> host_scratch_;

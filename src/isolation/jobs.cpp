@@ -39,6 +39,7 @@ void Jobs::serve() {
     sigaddset(&child_changed, SIGCHLD);
     const Fd children(check(signalfd(-1, &child_changed, SFD_CLOEXEC | SFD_NONBLOCK), "watch for children"));
     for (Wakeups wakeups; !is_finished(); wakeups.wait()) {
+        broker_.watch(wakeups);
         keepers_.watch(wakeups);
         wakeups.on_readable(supervisor_.descriptor(), [&] {
             while (auto received = supervisor_.receive()) obey(std::move(*received));
@@ -53,6 +54,7 @@ void Jobs::serve() {
         // A timer can be set to deliver SIGCONT, so stopping once is not enough.
         if (is_paused_) wakeups.at(Clock::now() + 20ms, [&] { signal_everyone(is_paused_ ? SIGSTOP : 0); });
     }
+    broker_.stop();
     keepers_.dismiss_waiting();  // or it would count as one of the command's
 }
 
@@ -87,6 +89,7 @@ void Jobs::start(const Spawn& request, const std::vector<Fd>& streams) {
 /// A keeper's whole life.
 void Jobs::keep(Channel& init, Channel::Received& request) {
     socket_requests_.reset();
+    broker_ = InitBroker(Fd());
     Jobs kept(plan_, filters_, init, Fd());
     kept.start(std::get<Spawn>(request.message), request.descriptors);
     request.descriptors.clear();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "isolation/confine.hpp"
+#include "isolation/init_broker.hpp"
 #include "isolation/keepers.hpp"
 
 namespace agentbox {
@@ -11,11 +12,12 @@ namespace agentbox {
 /// loop with init in the place of the supervisor.
 class Jobs {
 public:
-    Jobs(const Plan& plan, const Filters& filters, Channel& supervisor, Fd socket_requests)
+    Jobs(const Plan& plan, const Filters& filters, Channel& supervisor, Fd socket_requests, Fd listener = {})
         : plan_(plan),
           filters_(filters),
           supervisor_(supervisor),
           socket_requests_(std::move(socket_requests)),
+          broker_(std::move(listener)),
           keepers_(supervisor, std::bind_front(&Jobs::keep, this)) {}
     Jobs(const Jobs&) = delete;
 
@@ -36,6 +38,7 @@ private:
     const Filters& filters_;
     Channel& supervisor_;
     Fd socket_requests_;
+    InitBroker broker_;
     Keepers keepers_;
     protocol::JobId job_ = protocol::sole_job;
     std::optional<pid_t> command_;

@@ -109,6 +109,12 @@ void Keepers::end(JobId job) const {
 }
 
 void Keepers::watch(Wakeups& wakeups) {
+    if (!keeperless_.empty()) {
+        wakeups.at(next_sweep_, [this] {
+            kill_below_strays();
+            kill_strays();
+        });
+    }
     for (const auto& entry : keepers_) {
         if (entry.second.channel.has_ended()) continue;
         wakeups.on_readable(entry.second.channel.descriptor(), [this, job = entry.first] {
@@ -148,12 +154,26 @@ void Keepers::note_change(pid_t child, int status) {
     keepers_.erase(found);
 }
 
+bool Keepers::is_keeper(pid_t child) const {
+    return any_of(keepers_, [&](const auto& entry) { return entry.second.pid == child; });
+}
+
+/// A stray's death is told to its tracer instead of us, and that tracer can be its own descendant.
+void Keepers::kill_below_strays() const {
+    if (getpid() != 1) return;  // elsewhere an id that was reused could be the host's
+    for (const pid_t child : children_of_thread(getpid(), getpid())) {
+        if (is_keeper(child)) continue;
+        for (const ProcessEntry& process : descendants_of(child)) kill(process.pid, SIGKILL);
+    }
+}
+
 void Keepers::kill_strays() {
     if (keeperless_.empty()) return;
+    next_sweep_ = Clock::now() + std::chrono::milliseconds(50);
     bool found_any = false;
     // Only a child's id cannot be reused under us. Each death makes its children ours, and brings us back.
     for (const pid_t child : children_of_thread(getpid(), getpid())) {
-        if (any_of(keepers_, [&](const auto& entry) { return entry.second.pid == child; })) continue;
+        if (is_keeper(child)) continue;
         kill(child, SIGKILL);
         found_any = true;
     }

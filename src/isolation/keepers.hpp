@@ -44,6 +44,8 @@ private:
     /// Without a Spawn, the keeper waits for one.
     Keeper fork_keeper(std::optional<Channel::Received> spawn);
     [[noreturn]] void become_keeper(Fd init, std::optional<Channel::Received> spawn);
+    void kill_below_strays() const;
+    bool is_keeper(pid_t child) const;
     void listen_to(Keeper& keeper) const;
 
     const Channel& supervisor_;
@@ -51,6 +53,7 @@ private:
     std::optional<Keeper> waiting_;
     std::map<protocol::JobId, Keeper> keepers_;
     std::vector<protocol::JobId> keeperless_;  ///< jobs that may still have strays
+    Clock::time_point next_sweep_;
 };
 
 }  // namespace agentbox

@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "host/enclosure.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -62,6 +63,7 @@ struct Child {
     int terminal;
     std::vector<char*> arguments;
 
+    std::optional<CallTracer> tracer;
     std::exception_ptr setup_failure;
     std::optional<protocol::ExecFailed> exec_failure;
 
@@ -92,7 +94,8 @@ struct Child {
             own.push_back({Path(*name), PathRule::Kind::device});
         }
         apply_process_limits(plan);
-        confine(plan, filters, supervisor, own);
+        if (tracer) tracer->submit();
+        confine(plan, filters, supervisor, own, tracer ? &*tracer : nullptr);
     }
 
     static int run(void* self) {
@@ -120,6 +123,7 @@ std::optional<pid_t> spawn_command(const Plan& plan, const Filters& filters, con
                 {},
                 request.with_terminal ? open_terminal(request, supervisor) : -1,
                 to_pointers(request.arguments)};
+    if (!plan.has_namespaces() && has_outer_init_the_listener()) child.tracer.emplace();
     Fd null;
     size_t next_passed = 0;
     for (size_t i = 0; i < child.streams.size(); ++i) {

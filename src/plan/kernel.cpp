@@ -1,13 +1,14 @@
 // How each limit will be held, and which seccomp guards the rest of the plan calls for.
 
+#include "plan/debugging.hpp"
 #include "plan/draft.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
 
-/// Inside another sandbox /proc is read-only, so the broker cannot make a shell's SIGCHLD handler restart a
-/// fork that waits for it, and pipelines would fail at random. Forks go unasked there.
+/// Inside another sandbox /proc may be read-only, so that the broker cannot make a shell's SIGCHLD handler
+/// restart a fork that waits for it, and pipelines would fail at random. Forks go unasked there.
 bool forks_freely(const Draft& draft) {
     return draft.host.is_nested && draft.host.caller.uid != 0 && !draft.plan.has_namespaces();
 }
@@ -85,6 +86,7 @@ void plan_seccomp(Draft& draft) {
     add_if(!plan.writable.empty(), Guard::no_setuid);
     add_if(!plan.writable.empty() && draft.host.caller.uid == 0, Guard::no_setgid);
     add_if(!draft.policy.workspace.exec || restricts_programs, Guard::no_memfd);
+    add_if(!allows_debugging(draft), Guard::no_debugging);
     add_if(!limits.cpus.empty() && !draft.host.cgroup_limits_cpu, Guard::fixed_affinity);
 
     add_if(shares_host, Guard::shared_host);
@@ -102,6 +104,8 @@ void plan_seccomp(Draft& draft) {
     const bool has_listener = any_of(plan.seccomp.guards, asks_supervisor);
     add_if(has_listener, Guard::no_listener);
     add_if(has_listener, Guard::ask_child_handler);
+    const auto is_overlay = [](const Mount& mount) { return mount.kind == MountKind::overlay; };
+    add_if(any_of(plan.mounts, is_overlay), Guard::ask_renames);
     add_if(shares_host, Guard::ask_files);
     add_if(shares_host, Guard::ask_processes);
     add_if(shares_host && abi < 6, Guard::ask_signals);

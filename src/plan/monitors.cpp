@@ -12,7 +12,7 @@ constexpr std::string_view program_folders[] = {"/usr/local/bin", "/usr/bin", "/
 Plan bare_walls(const Plan& plan) {
     Plan walls{.isolation = plan.isolation, .identity = plan.identity};
     walls.landlock.abi = plan.landlock.abi;
-    walls.seccomp.guards = {Guard::arguments};
+    walls.seccomp.guards = {Guard::arguments, Guard::no_debugging};
     walls.limits.cpus = plan.limits.cpus;
     return walls;
 }

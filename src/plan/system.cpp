@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/debugging.hpp"
 #include "plan/draft.hpp"
 #include "sys/text.hpp"
 
@@ -19,7 +20,10 @@ constexpr std::pair<std::string_view, std::string_view> device_links[] = {{"/dev
                                                                           {"/dev/stderr", "/proc/self/fd/2"},
                                                                           {"/dev/ptmx", "pts/ptmx"}};
 
-// /proc is read-only, except for CUDA. These leak the host's keys, boot secrets, addresses or processes.
+// Where the kernel and its drivers keep settings that need no privilege. The rest takes host uid 0 to write.
+constexpr std::string_view open_proc_folders[] = {"/proc/sys",  "/proc/pressure", "/proc/driver",
+                                                  "/proc/acpi", "/proc/asound",   "/proc/scsi"};
+// These leak the host's keys, boot secrets, addresses or processes.
 constexpr std::string_view proc_masks[] = {"/proc/keys", "/proc/cmdline", "/proc/kallsyms"};
 // Only host uid 0 can open these.
 constexpr std::string_view proc_masks_for_root[] = {
@@ -65,7 +69,9 @@ void plan_kernel_files(Draft& draft) {
         mounts.push_back({.kind = MountKind::symlink, .target = Path(name), .content = std::string(target)});
     }
     mounts.push_back({.kind = MountKind::devpts, .target = Path("/dev/pts")});
-    mounts.push_back({.kind = MountKind::proc, .target = Path("/proc")});
+    // A debugger writes to /proc/PID/mem, which neither a mount nor Landlock can open alone.
+    mounts.push_back(
+        {.kind = MountKind::proc, .target = Path("/proc"), .access = {.write = allows_debugging(draft)}});
     const auto mask = [&](std::string_view name) {
         mounts.push_back({.kind = MountKind::mask, .target = Path(name), .optional = true});
     };
@@ -106,7 +112,14 @@ void plan_scratch(Draft& draft) {
 
 std::vector<Mount> covers_of_proc(const Draft& draft, const Mount& proc) {
     std::vector<Mount> covers;
-    if (!proc.access.write) return covers;
+    if (!proc.access.write || draft.plan.has_guest()) return covers;
+    if (draft.plan.identity.outside.uid != 0 && !draft.policy.filesystem.gpu) {
+        for (const std::string_view name : open_proc_folders) {
+            if (draft.files.info(Path(name)).kind == FileKind::directory)
+                covers.push_back({.kind = MountKind::protect, .target = Path(name), .optional = true});
+        }
+        return covers;
+    }
     for (const DirEntry& entry : draft.files.list(proc.target)) {
         if (entry.kind == FileKind::symlink || parse_unsigned(entry.name)) continue;
         const Path path = proc.target / entry.name;

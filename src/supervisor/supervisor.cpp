@@ -52,8 +52,8 @@ void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
     if (give_up_at_) wakeups.at(*give_up_at_, [] {});
     if (!monitor_) return;
 
-    brokers_.remove_if([](const Broker& broker) { return broker.descriptor() < 0; });
-    for (Broker& broker : brokers_) wakeups.on_readable(broker.descriptor(), [&broker] { broker.answer(); });
+    brokers_.remove_if([](const Broker& broker) { return broker.has_ended(); });
+    for (Broker& broker : brokers_) broker.watch(wakeups);
     // A guest may take its time over ending, but not more than its limits.
     if (give_up_at_ && plan_.has_guest()) monitor_->watch(wakeups);
     if (give_up_at_) return;
@@ -118,11 +118,13 @@ void Supervisor::hear(Channel::Received received) {
 }
 
 void Supervisor::add_broker(std::vector<Fd> descriptors) {
-    if (descriptors.size() != 1) fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
+    if (descriptors.size() != (plan_.has_namespaces() ? 2 : 1))
+        fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
     const Broker::Quotas quotas{[this](pid_t thread) { return !give_up_at_ && monitor_->may_fork(thread); },
                                 [this] { return monitor_->may_create_file(); }};
-    brokers_.emplace_back(std::move(descriptors.front()), plan_, sandbox_.init_pid(), quotas,
-                          [this](const ObservedCall& call) {
+    descriptors.resize(2);
+    brokers_.emplace_back(std::move(descriptors[0]), std::move(descriptors[1]), plan_, sandbox_.init_pid(),
+                          quotas, [this](const ObservedCall& call) {
                               for (const auto& feature : features_) feature->observe(call);
                           });
 }

@@ -31,8 +31,8 @@ def test_the_command_has_no_privilege(box):
 
 
 def test_a_dangerous_call_fails_until_it_is_allowed(box):
-    assert errno_of(box, "ptrace(0, 0, 0, 0)") == errno.EPERM
-    assert errno_of(box, "ptrace(0, 0, 0, 0)", "--set", "syscalls.allow=ptrace") == 0
+    assert errno_of(box, "chroot(b'/missing')") == errno.EPERM
+    assert errno_of(box, "chroot(b'/missing')", "--set", "syscalls.allow=chroot") == errno.ENOENT
 
 
 def test_no_namespace_can_be_made(box):
@@ -125,8 +125,8 @@ def test_no_descriptor_is_inherited(box):
         assert str(file.fileno()) in box.host("ls /proc/$$/fd", pass_fds=[file.fileno()]).split()
 
 
-def test_proc_is_read_only_and_masked(box):
-    assert box.sh("echo 1000 > /proc/self/oom_score_adj").returncode != 0
+def test_proc_is_masked_and_without_debugging_read_only(box):
+    assert box.sh("echo 1000 > /proc/self/oom_score_adj", "--noexec").returncode != 0
     assert box.out("cat /proc/cmdline /proc/kallsyms") == ""
     assert box.host("echo 1000 > /proc/self/oom_score_adj; cat /proc/cmdline") != ""
 

@@ -48,7 +48,7 @@ def test_a_person_reads_the_trace_on_stderr_with_odd_names_escaped(box):
     done = box.sh(f"echo out; echo > \"$(printf 'a\\033[2J')\"; cat {missing}", "--trace")
     assert done.stdout == "out\n" and "\x1b" not in done.stderr
     assert f"agentbox: ran /usr/bin/cat: cat {missing}\n" in done.stderr
-    assert "agentbox: wrote /workspace/a" in done.stderr
+    assert f"agentbox: wrote {box.project}/a" in done.stderr
     assert f"agentbox: denied file {missing}; allow it with --ro {missing}\n" in done.stderr
 
 
@@ -118,7 +118,7 @@ def test_a_program_that_is_found_late_on_a_long_path_is_no_denial(user_box):
 
 def test_a_neighbour_of_the_workspace_is_granted_where_the_command_looks_for_it(box):
     data = box.write(box.home / "sibling/data")
-    assert only_hint_works(box, "cat ../sibling/data") == f"--ro {data}:/sibling/data"
+    assert only_hint_works(box, "cat ../sibling/data") == f"--ro {data}"
 
 
 @ISOLATIONS
@@ -163,15 +163,15 @@ def test_tracing_changes_no_verdict_of_seccomp(box, profile):
     code = CALL + (
         "import socket, os\n"
         "def errno(result): return ctypes.get_errno() if result < 0 else 0\n"
-        "print(errno(libc.unshare(0x10000000)), errno(libc.ptrace(0, 0, 0, 0)), errno(libc.socket(17, 3, 0)),\n"
+        "print(errno(libc.unshare(0x10000000)), errno(libc.chroot(0)), errno(libc.socket(17, 3, 0)),\n"
         "      errno(libc.syscall(435, 0, 0)), errno(libc.syscall(9999)), errno(libc.sysinfo(b' ' * 256)))"
     )
     flags = ["-p", profile, "--set", "syscalls.deny=sysinfo", "--set", "syscalls.deny=setpgid"]
     plain, traced = (box.result(*flags, *more, "--", "python3", "-c", code) for more in ([], ["--trace"]))
     assert plain["stdout"] == traced["stdout"] == "1 1 1 38 38 1\n"
     hints = dict(denials(traced, "syscall"))
-    assert hints.keys() == {"unshare", "ptrace", "socket", "9999", "sysinfo"}
-    assert hints["ptrace"] == "--set syscalls.allow=ptrace"
+    assert hints.keys() == {"unshare", "chroot", "socket", "9999", "sysinfo"}
+    assert hints["chroot"] == "--set syscalls.allow=chroot"
     assert hints["sysinfo"] == "remove sysinfo from syscalls.deny"
 
 

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/ptrace.h>
 
 #include <catch2/catch.hpp>
 #include <csignal>
@@ -45,7 +46,7 @@ struct Judge {
 TEST_CASE("dangerous calls are refused, unknown ones are absent, and ordinary ones pass") {
     const Judge verdict({Guard::arguments});
     for (const char* name :
-         {"unshare", "setns", "mount", "open_tree", "ptrace", "process_vm_writev", "bpf", "keyctl",
+         {"unshare", "setns", "mount", "open_tree", "pidfd_getfd", "process_madvise", "bpf", "keyctl",
           "io_uring_setup", "userfaultfd", "perf_event_open", "open_by_handle_at", "kexec_load"}) {
         CHECK(verdict(name) == refused);
     }
@@ -130,14 +131,41 @@ TEST_CASE("a refusal comes before a question, and all guards together fit in one
 }
 
 TEST_CASE("syscalls.allow widens the allowlist and no other promise") {
-    const Judge verdict({Guard::arguments, Guard::no_memfd},
+    const Judge verdict({Guard::arguments, Guard::no_memfd, Guard::no_debugging},
                         {{"ptrace", "socket", "memfd_create"}, {"getpid"}});
     CHECK(verdict("ptrace") == allowed);
+    CHECK(verdict("process_vm_writev") == refused);
     CHECK(verdict("socket", AF_VSOCK) == allowed);
     CHECK(verdict("memfd_create") == absent);
     CHECK(verdict("bpf") == refused);
     CHECK(evaluate(verdict.filters.denials,
                    {seccomp_syscall_resolve_name("getpid"), seccomp_arch_native()}) == refused);
+}
+
+TEST_CASE("init is asked about renames and about stops at exit, and needs no supervisor for that") {
+    Judge verdict({});
+    verdict.filters = Filters({{}, {Guard::arguments, Guard::ask_renames}}, true);
+    CHECK_FALSE(verdict.filters.notifies);
+    CHECK(verdict("renameat2") == asked);
+    CHECK(evaluate(verdict.filters.main, {seccomp_syscall_resolve_name("renameat2"),
+                                          seccomp_arch_native(),
+                                          0,
+                                          {0, 0, 0, 0, 0, unasked_rename}}) == allowed);
+    CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXEC) == allowed);
+    CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXIT) == asked);
+    CHECK(verdict("ptrace", PTRACE_SETOPTIONS, 2, 0, PTRACE_O_TRACEEXIT | high_bits) == asked);
+    CHECK(verdict("seccomp", SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER) ==
+          (SECCOMP_RET_ERRNO | EALREADY));
+}
+
+TEST_CASE("under a tracer no process can trace, whatever syscalls.allow says") {
+    const SeccompPlan plan{{{"ptrace"}, {}}, {Guard::arguments, Guard::no_debugging, Guard::ask_files}};
+    Judge verdict(plan.guards, plan.adjustments);
+    CHECK(verdict("ptrace") == allowed);
+    verdict.filters.main = filter_for_tracer(verdict.filters, plan);
+    CHECK(verdict("ptrace") == refused);
+    CHECK(verdict("fchmod") == SECCOMP_RET_TRACE);
+    CHECK(verdict("read") == allowed);
 }
 
 TEST_CASE("a traced filter allows nothing new, and the supervisor can work out each verdict") {

@@ -65,6 +65,8 @@ std::vector<Rule> allowlist_rules() {
          "semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend "
          "mq_timedreceive mq_notify mq_getsetattr",
          allow},
+        // Debugging. The kernel keeps it to the sandbox's own processes, and init is undumpable.
+        {"ptrace process_vm_readv process_vm_writev kcmp", allow},
         // A program may confine itself further.
         {"seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self", allow},
 
@@ -72,10 +74,8 @@ std::vector<Rule> allowlist_rules() {
         {"unshare setns mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount fspick "
          "mount_setattr name_to_handle_at open_by_handle_at",
          refuse},
-        // Reaching into other processes
-        {"ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd kcmp get_robust_list "
-         "move_pages migrate_pages",
-         refuse},
+        // Other ways to reach into a process
+        {"process_madvise pidfd_getfd get_robust_list move_pages migrate_pages", refuse},
         // Large or much-exploited parts of the kernel
         {"bpf perf_event_open io_uring_setup io_uring_enter io_uring_register userfaultfd keyctl add_key "
          "request_key fanotify_init fanotify_mark modify_ldt",

@@ -17,7 +17,7 @@ namespace {
 constexpr std::initializer_list<sock_filter> precompiled[] = {
 #include "precompiled.inc"
 };
-static_assert(std::size(precompiled) == 1 + guard_count);
+static_assert(std::size(precompiled) == 1 + guard_count + 1);
 
 seccomp::Program precompiled_guard(Guard guard) {
     return precompiled[1 + static_cast<size_t>(guard)];
@@ -42,6 +42,15 @@ public:
 
 bool only_reports(Guard guard) {
     return guard >= Guard::tell_programs;
+}
+
+/// Allowing a call by name lifts these. The other guards hold other promises.
+bool yields_to_names(Guard guard) {
+    return guard == Guard::arguments || guard == Guard::no_debugging;
+}
+
+bool needs_supervisor(Guard guard) {
+    return asks_supervisor(guard) && guard != Guard::ask_renames;
 }
 
 /// Init may make these between loading the filter and handing over its listener, when nobody could answer.
@@ -72,18 +81,23 @@ void check_syscall_names(const SyscallPolicy& policy) {
     seccomp::require_known_calls(policy.deny, "syscalls.deny");
 }
 
-Filters::Filters(const SeccompPlan& plan) : notifies(any_of(plan.guards, asks_supervisor)) {
+Filters::Filters(const SeccompPlan& plan, bool with_init_rules)
+    : notifies(any_of(plan.guards, needs_supervisor)), asks_init(with_init_rules) {
     check_syscall_names(plan.adjustments);
     const std::vector<std::string>& allowed = plan.adjustments.allow;
     Chain chain;
-    // Allowing a call by name lifts the limits on its arguments. The other guards hold other promises.
-    chain.add(allowed.empty() ? precompiled_guard(Guard::arguments)
-                              : seccomp::compile(seccomp::guard_rules(Guard::arguments), allowed));
+    const auto add_guard = [&](Guard guard) {
+        chain.add(yields_to_names(guard) && !allowed.empty()
+                      ? seccomp::compile(seccomp::guard_rules(guard), allowed)
+                      : precompiled_guard(guard));
+    };
+    add_guard(Guard::arguments);
     chain.add(allowed.empty() ? seccomp::Program(precompiled[0]) : seccomp::compile_allowlist(allowed));
     // In the order of the enum, so that a refusal comes before any question.
     for (const Guard guard : std::set(plan.guards.begin(), plan.guards.end())) {
-        if (guard != Guard::arguments && !only_reports(guard)) chain.add(precompiled_guard(guard));
+        if (guard != Guard::arguments && !only_reports(guard)) add_guard(guard);
     }
+    if (asks_init) chain.add(precompiled[1 + guard_count]);
     const std::vector<std::string>& denied = plan.adjustments.deny;
     if (!denied.empty()) denials = refusals_of(denied, [](std::string_view) { return true; });
     if (any_of(plan.guards, only_reports)) verdicts = chain.program;
@@ -101,6 +115,21 @@ Filters::Filters(const SeccompPlan& plan) : notifies(any_of(plan.guards, asks_su
     }
     if (contains(plan.guards, Guard::tell_programs)) chain.add(precompiled_guard(Guard::tell_programs));
     main = std::move(chain.program);
+}
+
+std::vector<sock_filter> filter_for_tracer(const Filters& filters, const SeccompPlan& plan) {
+    // No process may become a tracer and answer in our place. And the outer sandbox's question about a
+    // rename outranks ours, so the refusal of one cannot be left to the supervisor.
+    std::vector<seccomp::Rule> refused{{"ptrace", SCMP_ACT_ERRNO(EPERM)}};
+    for (const std::string& name : plan.adjustments.deny) {
+        if (name.starts_with("rename")) refused.push_back({name, SCMP_ACT_ERRNO(EPERM)});
+    }
+    Chain chain{seccomp::compile(refused)};
+    chain.add(filters.main);
+    for (sock_filter& step : chain.program) {
+        if (step.code == (BPF_RET | BPF_K) && step.k == SECCOMP_RET_USER_NOTIF) step.k = SECCOMP_RET_TRACE;
+    }
+    return std::move(chain.program);
 }
 
 uint32_t evaluate(std::span<const sock_filter> program, const seccomp_data& call) {
@@ -126,7 +155,7 @@ uint32_t evaluate(std::span<const sock_filter> program, const seccomp_data& call
 
 std::optional<Guard> refusing_guard(const SeccompPlan& plan, const seccomp_data& call) {
     for (const Guard guard : plan.guards) {
-        if (guard != Guard::arguments && seccomp::error_of(evaluate(precompiled_guard(guard), call)))
+        if (!yields_to_names(guard) && seccomp::error_of(evaluate(precompiled_guard(guard), call)))
             return guard;
     }
     return std::nullopt;

@@ -1,4 +1,4 @@
-// Runs during the build. Writes the allowlist, then each guard in order, as C++ initialisers.
+// Runs during the build. Writes the allowlist, each guard in order and init's rules as C++ initialisers.
 
 #include <cstdio>
 
@@ -23,6 +23,7 @@ int main(int argc, char** argv) try {
     for (size_t guard = 0; guard < guard_count; ++guard) {
         text += to_initialiser(seccomp::compile(seccomp::guard_rules(static_cast<Guard>(guard))));
     }
+    text += to_initialiser(seccomp::compile(seccomp::init_rules()));
     const Fd output = open_at(AT_FDCWD, argv[1], O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);
     if (!output || !try_write_all(output.get(), text)) throw SystemError("write", errno, argv[1]);
     return 0;

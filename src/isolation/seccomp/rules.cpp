@@ -12,9 +12,13 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 
 #include <csignal>
+
+#include "host/enclosure.hpp"
+#include "isolation/seccomp/filters.hpp"
 
 namespace agentbox::seccomp {
 namespace {
@@ -42,6 +46,7 @@ scmp_arg_cmp above(unsigned argument, uint32_t value) {
 }
 
 constexpr uint32_t socket_type_mask = 0xf;
+constexpr uint32_t old_set_options = 21;  // x86 has a second number for PTRACE_SETOPTIONS
 constexpr uint32_t temporary_file = O_TMPFILE & ~O_DIRECTORY;
 
 Rules arguments() {
@@ -162,7 +167,20 @@ Rules tell_files() {
             {"statx", ask, {is(2, 0, AT_EMPTY_PATH)}}};
 }
 
+Rule no_listener(int error) {
+    return {"seccomp",
+            SCMP_ACT_ERRNO(error),
+            {is(0, SECCOMP_SET_MODE_FILTER), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}};
+}
+
 }  // namespace
+
+std::vector<Rule> init_rules() {
+    return {{"ptrace", ask, {is(0, PTRACE_SEIZE), has(3, PTRACE_O_TRACEEXIT)}},
+            {"ptrace", ask, {is(0, PTRACE_SETOPTIONS), has(3, PTRACE_O_TRACEEXIT)}},
+            {"ptrace", refuse, {is(0, old_set_options)}},
+            no_listener(listener_is_inits)};
+}
 
 std::vector<Rule> guard_rules(Guard guard) {
     switch (guard) {
@@ -172,17 +190,15 @@ std::vector<Rule> guard_rules(Guard guard) {
         // A memfd is on no mount, so neither noexec nor Landlock reaches it. Callers fall back to /dev/shm.
         case Guard::no_memfd: return {{"memfd_create", absent}};
         case Guard::no_debugging: return {{"ptrace process_vm_readv process_vm_writev kcmp", refuse}};
-        case Guard::ask_renames: return {{"rename renameat renameat2", ask}};
+        case Guard::ask_renames:
+            return {{"rename renameat renameat2", ask, {{5, SCMP_CMP_NE, unasked_rename, 0}}}};
         case Guard::fixed_affinity: return {{"sched_setaffinity", refuse}};
         case Guard::shared_host: return shared_host();
         case Guard::no_unix_sockets: return no_unix_sockets();
         case Guard::no_truncate: return no_truncate();
         case Guard::no_signal_owner: return no_signal_owner();
         // Were our listener closed, the command could add its own and answer in our place.
-        case Guard::no_listener:
-            return {{"seccomp",
-                     SCMP_ACT_ERRNO(EBUSY),
-                     {is(0, SECCOMP_SET_MODE_FILTER), has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}}};
+        case Guard::no_listener: return {no_listener(EBUSY)};
         case Guard::ask_forks: return {{"clone fork vfork", ask}};
         case Guard::ask_child_handler: return {{"rt_sigaction", ask, {is(0, SIGCHLD), is_not(1, 0)}}};
         case Guard::ask_files: return ask_files();
