@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <utility>
+
 #include "limits/memory_meter.hpp"
 
 namespace agentbox {
@@ -40,9 +42,25 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
     // A short command takes longer in a guest, and a look costs more.
     next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(),
                                                             plan.has_guest() ? longest_pause : 10ms);
+    next_tmpfs_sample_ = Clock::now();
+}
+
+/// A tmpfs enforces its own size, and keeps no record of having been full. A tool that then deletes its
+/// partial file leaves only a moment to see it, so this look, which is one system call, has a pace of its
+/// own.
+void Monitor::watch_tmpfs(Wakeups& wakeups) {
+    const std::chrono::duration<double> until_full(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
+    if (until_full > 2 * longest_pause) return;
+    const auto pause = std::max<Clock::duration>(duration_cast<Clock::duration>(until_full / 2), 250us);
+    wakeups.at(next_tmpfs_sample_, [this, pause] {
+        const uint64_t before = disk_.bytes;
+        sample_disk({});
+        next_tmpfs_sample_ = Clock::now() + (disk_.bytes == before ? std::max(pause, shortest_pause) : pause);
+    });
 }
 
 void Monitor::watch(Wakeups& wakeups) {
+    if (limits_.disk && tmpfs_ >= 0 && !seen_.reached_disk) watch_tmpfs(wakeups);
     wakeups.at(next_sample_, [this] {
         const auto start = Clock::now();
         sample();
@@ -63,9 +81,7 @@ Clock::duration Monitor::time_to_nearest_limit() const {
         consider(room(limits_.memory->count, memory_) / bytes_per_second);
     if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids && !plan_.has_guest())
         consider(room(*limits_.pids, threads_) / forks_per_second);
-    // A tmpfs enforces its own size, and is watched only so that we can say it was full.
-    if (limits_.disk && (scratch_device_ || !seen_.reached_disk))
-        consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
+    if (limits_.disk && scratch_device_) consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
     if (limits_.cpu_time) consider(std::chrono::duration<double>(*limits_.cpu_time - seen_.cpu_time).count());
     if (limits_.cpu_time && cgroup_ == nullptr && !plan_.has_guest())
         nearest = std::min<decltype(nearest)>(nearest, 5ms);  // see CpuMeter
@@ -166,6 +182,7 @@ void Monitor::sample_memory(const Tree& tree) {
 void Monitor::sample_disk(const Tree& tree) {
     if (tmpfs_ >= 0) {
         disk_ = measure_tmpfs(tmpfs_);
+        if (!seen_.broke_memory) seen_.scratch_in_memory = disk_.bytes;
     } else if (plan_.host_scratch && limits_.disk) {
         const bool was_full = disk_.is_full;
         disk_ = measure_folder(*plan_.host_scratch, *plan_.limits.inodes);
@@ -174,6 +191,7 @@ void Monitor::sample_disk(const Tree& tree) {
         if (disk_.is_full || was_full) set_file_size_limit(tree);
     }
     if (limits_.disk && disk_.is_full) seen_.reached_disk = true;
+    rising_peak_disk_ = std::max(rising_peak_disk_, disk_.bytes);
 }
 
 /// Fails writes while the host folder is full, and allows them again once there is room.
@@ -191,6 +209,7 @@ void Monitor::set_file_size_limit(const Tree& tree) const {
 
 void Monitor::note_command_ended() {
     sample_disk({});
+    seen_.peak_disk = std::exchange(rising_peak_disk_, 0);
     if (plan_.has_guest()) return hear_guest();
     // What lies in tmpfs and SysV objects outlives the processes, so even a short run shows it.
     if (cgroup_ != nullptr || tmpfs_ < 0) return;

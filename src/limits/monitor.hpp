@@ -11,7 +11,9 @@ namespace agentbox {
 
 struct Consumption {
     uint64_t peak_memory = 0;
-    uint64_t peak_processes = 0;  ///< without their threads
+    uint64_t peak_processes = 0;     ///< without their threads
+    uint64_t scratch_in_memory = 0;  ///< now, or when the memory limit was broken
+    uint64_t peak_disk = 0;          ///< from the end of the command before to the end of the last one
     std::chrono::microseconds cpu_time{};
     // These two must end the run.
     bool broke_memory = false;
@@ -49,6 +51,7 @@ private:
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
     void sample_disk(const Tree& tree);
+    void watch_tmpfs(Wakeups& wakeups);
     void set_file_size_limit(const Tree& tree) const;
     Clock::duration time_to_nearest_limit() const;
 
@@ -70,9 +73,11 @@ private:
     std::optional<std::chrono::microseconds> cpu_time_at_boot_;
     uint64_t threads_ = 0;
     DiskUse disk_;
+    uint64_t rising_peak_disk_ = 0;
     NamelessFiles nameless_;
     uint64_t lowest_machines_shared_ = 0;
     Clock::time_point next_sample_;
+    Clock::time_point next_tmpfs_sample_;
     Clock::time_point next_exact_peak_;
     Clock::time_point next_disk_recount_;
 };

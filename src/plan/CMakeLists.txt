@@ -1,1 +1,21 @@
 agentbox_module(plan policy host libinih.a)
+
+# Each ecosystem's file becomes a string literal. The values that tell whether a run needs the file go beside it,
+# so that a start parses no other.
+file(GLOB ecosystem_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/profiles/ecosystems/*.toml)
+set(embedded "")
+foreach(file ${ecosystem_files})
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} text)
+  string(APPEND embedded "{\"${name}\", ")
+  foreach(key markers on_path given_by)
+    string(REGEX MATCHALL "\n${key} = (\"[^\"]*\"|\\[[^]]*\\])" assignments "\n${text}")
+    string(REGEX MATCHALL "\"[^\"]*\"" values "${assignments}")
+    list(JOIN values " \" \" " words)
+    string(APPEND embedded "\"\" ${words}, ")
+  endforeach()
+  string(APPEND embedded "R\"toml(${text})toml\"},\n")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ecosystem_files})
+file(CONFIGURE OUTPUT ecosystems.inc CONTENT "@embedded@" @ONLY)
+set_source_files_properties(ecosystem.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,38 +1,18 @@
-// The toolchains on the caller's PATH, read-only and without their credential files.
+// The toolchains that the caller's PATH and variables, or the project, lead to: read-only and without their
+// credential files.
 
-#include <array>
-
-#include "plan/draft.hpp"
+#include "plan/caches.hpp"
+#include "plan/interpreters.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
 
-/// A version manager's shims need more than their own folder. Paths are under the home folder.
-struct Manager {
-    std::string_view on_path;
-    std::array<std::string_view, 5> needs;
-};
+using namespace ecosystems;
 
-constexpr Manager managers[] = {
-    {".pyenv", {".pyenv"}},
-    {".rbenv", {".rbenv"}},
-    {".nodenv", {".nodenv"}},
-    {".goenv", {".goenv"}},
-    {".nvm", {".nvm"}},
-    {".volta", {".volta"}},
-    {".asdf", {".asdf", ".tool-versions"}},
-    {".sdkman", {".sdkman/candidates"}},
-    {".ghcup", {".ghcup"}},
-    {".elan", {".elan"}},
-    {".cargo", {".cargo/bin", ".rustup"}},
-    {".local/share/mise", {".local/share/mise"}},
-    {".local/bin",
-     {".local/bin", ".local/lib", ".local/pipx/venvs", ".local/share/pipx/venvs", ".local/share/uv/python"}},
-};
-
+constexpr std::string_view environment_mark = "pyvenv.cfg";
 // A folder that holds one of these is an installation and nothing else, so all of it is shown.
-constexpr std::string_view installation_marks[] = {"pyvenv.cfg", "conda-meta", "jmods", "go.env",
+constexpr std::string_view installation_marks[] = {environment_mark, "conda-meta", "jmods", "go.env",
                                                    "lib/jvm.cfg"};
 // Any other folder above a bin/ may be a project, and shows only these.
 constexpr std::string_view prefix_parts[] = {"lib", "lib64", "libexec", "include", "share"};
@@ -41,13 +21,14 @@ constexpr std::string_view credential_names[] = {".npmrc",   "npmrc",        ".c
 
 class Toolchains {
 public:
-    explicit Toolchains(Draft& draft) : draft_(draft), home_(draft.sensitive.homes.front()) {}
+    Toolchains(Draft& draft, Project& project)
+        : draft_(draft), project_(project), home_(draft.sensitive.homes.front()) {}
 
     void add_path_entry(const Path& entry) {
         if (contains(seen_, entry)) return;
         seen_.push_back(entry);
         const Resolved folder = resolve(draft_.files, entry.str());
-        if (!folder.is_folder() || draft_.is_redirected(folder)) return;
+        if (!folder.is_folder() || is_redirected(folder)) return;
         add_programs(entry, folder);
         // Installers put a symlink here and the program elsewhere.
         if (entry == draft_.host.home / ".local/bin" || entry == draft_.host.home / "bin" ||
@@ -56,12 +37,52 @@ public:
         }
     }
 
-    /// rustup's proxies find their toolchains through a variable that does not come along.
-    void add_rustup_home(const std::string& folder) {
-        if (folder.starts_with('/') && add(Path(folder))) link_into_home(".rustup", Path(folder));
+    void add_installations(const EcosystemFile& file) {
+        const bool is_used = project_.uses(file);
+        const auto is_set = [&](std::string_view name) {
+            return draft_.host.environment.contains(std::string(name));
+        };
+        if (!is_used && !any_of(split(file.given_by, ' '), is_set)) return;
+        const Ecosystem& ecosystem = project_.ecosystem(file);
+        UserSettings settings(draft_, project_, ecosystem);
+        for (const Installation& installation : ecosystem.installations) {
+            if (installation.given_by.empty() ? is_used : is_set(installation.given_by))
+                add_installation(installation, settings);
+        }
+    }
+
+    /// Last, since a virtual environment that is shown by now has an interpreter too.
+    void add_interpreters(const EcosystemFile& file) {
+        if (!project_.uses(file) &&
+            (environments_.empty() || !contains(split(file.markers, ' '), environment_mark)))
+            return;
+        for (const PointedInterpreter& interpreter :
+             find_interpreters(draft_, project_, project_.ecosystem(file), environments_)) {
+            for (const Path& part : interpreter.parts) add(part);
+            for (const auto& [name, real] : interpreter.links) draft_.link(name, real);
+            for (const Path& path : interpreter.hidden) draft_.hidden.push_back(path);
+            draft_.link_from_home(interpreter.prefix, interpreter.prefix);
+        }
     }
 
 private:
+    bool is_redirected(const Resolved& found) const {
+        return project_.has_a_say_in(found) && !project_.holds(found.path);
+    }
+
+    void add_installation(const Installation& installation, UserSettings& settings) {
+        const bool is_given = !installation.given_by.empty();
+        const auto folder =
+            settings.first_path(is_given ? Words{'$' + installation.given_by} : installation.folder);
+        if (!folder || !resolve(draft_.files, (*folder / installation.holds).str()).exists()) return;
+        const bool is_the_projects = draft_.workspace && project_.holds(*folder);
+        if (!is_the_projects && !add(*folder)) return;
+        const std::string& variable = is_given ? installation.given_by : installation.variable;
+        if (!variable.empty()) draft_.tool_environment[variable] = folder->str();
+        if (!is_the_projects && !installation.folder.empty())
+            link_into_home(std::string_view(installation.folder.back()).substr(2), *folder);
+    }
+
     void add_programs(const Path& known_as, const Resolved& folder) {
         if (draft_.is_shown(folder.path)) {
             draft_.link(known_as, folder.path);
@@ -81,16 +102,20 @@ private:
     /// The manager may be another account's, as under sudo or a changed HOME. Returns whether there is one.
     bool add_manager(const Path& folder) {
         const std::string text = folder.str() + '/';
-        for (const Manager& manager : managers) {
-            const size_t at = text.find(fmt::format("/{}/", manager.on_path));
-            if (at == std::string::npos) continue;
-            const Path home(text.substr(0, at));
-            if (contains(managers_seen_, home / manager.on_path)) return true;
-            managers_seen_.push_back(home / manager.on_path);
-            for (const std::string_view part : manager.needs) {
-                if (!part.empty() && add(home / part)) link_into_home(part, home / part);
+        for (const EcosystemFile& file : ecosystem_files()) {
+            for (const std::string_view on_path : split(file.on_path, ' ')) {
+                const size_t at = text.find(fmt::format("/{}/", on_path));
+                if (at == std::string::npos) continue;
+                const Path home(text.substr(0, at));
+                if (contains(managers_seen_, home / on_path)) return true;
+                managers_seen_.push_back(home / on_path);
+                const auto& managers = project_.ecosystem(file).managers;
+                for (const std::string& part :
+                     std::ranges::find(managers, on_path, &Manager::on_path)->needs) {
+                    if (add(home / part)) link_into_home(part, home / part);
+                }
+                return true;
             }
-            return true;
         }
         return false;
     }
@@ -119,7 +144,7 @@ private:
             if (draft_.is_shown(first_hop)) continue;
             const Resolved program = resolve(draft_.files, entry.name, folder);
             if (program.info.kind != FileKind::file || (program.info.mode & S_IXUSR) == 0) continue;
-            if (draft_.is_redirected(program) || draft_.is_shown(program.path)) continue;
+            if (is_redirected(program) || draft_.is_shown(program.path)) continue;
             const Path parent = program.path.parent();
             if (parent.name() != "bin" || !add_prefix(parent.parent())) add(program.path);
             if (draft_.is_shown(program.path)) draft_.link(first_hop, program.path);
@@ -128,7 +153,7 @@ private:
 
     bool add(const Path& known_as) {
         const Resolved found = resolve(draft_.files, known_as.str());
-        if (!may_show(found)) return false;
+        if (!draft_.policy.filesystem.toolchains || !may_show_unasked(draft_, project_, found)) return false;
         if (!draft_.is_shown(found.path)) {
             Mount& mount = draft_.show(found, "a toolchain on PATH");
             mount.optional = true;  // under sudo it may lie in a home that init cannot enter
@@ -137,30 +162,18 @@ private:
                 home_.contains(found.path)) {
                 mount.act_as = draft_.acting_owner(found.info);
             }
-            hide_credentials(found.path);
+            look_into(found.path);
         }
         draft_.link(known_as, found.path);
         return true;
     }
 
-    bool may_show(const Resolved& found) const {
-        const SensitivePaths& sensitive = draft_.sensitive;
-        if (!found.is_folder() && found.info.kind != FileKind::file) return false;
-        const bool is_shared_temporary = (found.info.mode & S_ISVTX) != 0;
-        const bool is_kernel = any_of(std::array{"/proc", "/sys", "/dev"},
-                                      [&](const char* top) { return Path(top).contains(found.path); });
-        if (is_shared_temporary || is_kernel || draft_.is_redirected(found)) return false;
-        if (sensitive.objection(found.path) || sensitive.is_own_state(found.path)) return false;
-        // The workspace's own mode decides what shows of it, even when that is nothing.
-        const Path& workspace = draft_.plan.workspace.host_path;
-        if (!sensitive.covers_a_home(workspace) && workspace.contains(found.path)) return false;
-        return draft_.policy.filesystem.toolchains;
-    }
-
-    void hide_credentials(const Path& top) {
+    /// Hides its credential files, and notes a virtual environment.
+    void look_into(const Path& top) {
         for (const Path& folder : {top, top / "etc"}) {
             for (const DirEntry& entry : draft_.files.list(folder)) {
                 if (entry.kind != FileKind::file) continue;
+                if (entry.name == environment_mark) environments_.push_back(folder);
                 if (is_secret_file_name(entry.name) || matches_any(credential_names, entry.name)) {
                     draft_.hidden.push_back(resolve(draft_.files, (folder / entry.name).str()).path);
                 }
@@ -169,21 +182,31 @@ private:
     }
 
     Draft& draft_;
+    Project& project_;
     const Path home_;
+    std::vector<Path> environments_;
     std::vector<Path> seen_;
     std::vector<Path> managers_seen_;
 };
 
-}  // namespace
-
-void plan_toolchains(Draft& draft) {
-    if (draft.root) return;  // they were built for the host's libraries
-    Toolchains toolchains(draft);
-    toolchains.add_rustup_home(draft.host.variable("RUSTUP_HOME"));
+void show_toolchains(Draft& draft, Project& project) {
+    Toolchains toolchains(draft, project);
+    for (const EcosystemFile& file : ecosystem_files()) toolchains.add_installations(file);
     const std::string path = draft.host.variable("PATH");
     for (const std::string_view entry : split(path, ':')) {
         if (entry.starts_with('/')) toolchains.add_path_entry(Path(entry));
     }
+    if (!draft.policy.filesystem.toolchains) return;
+    for (const EcosystemFile& file : ecosystem_files()) toolchains.add_interpreters(file);
+}
+
+}  // namespace
+
+void plan_toolchains(Draft& draft) {
+    Project project(draft);
+    // Under another root the host's programs would miss the libraries that they were built for.
+    if (!draft.root) show_toolchains(draft, project);
+    plan_caches(draft, project);
 }
 
 }  // namespace agentbox

@@ -18,6 +18,7 @@
 
 #include <toml++/toml.h>
 
+#include "policy/data_table.hpp"
 #include "policy/profile_text.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -139,6 +140,22 @@ toml::table parse_toml(std::string_view text, const std::string& label) try {
          remedy);
 }
 
+DataTable to_data(const toml::table& table) {
+    DataTable data;
+    for (const auto& [name, node] : table) {
+        const std::string key(name.str());
+        if (node.is_array_of_tables()) {
+            for (const toml::node& item : *node.as_array())
+                data.tables.emplace_back(to_data(*item.as_table())).heading = key;
+        } else if (node.is_string()) {
+            data.values[key] = {to_string(node, false)};
+        } else {
+            data.values[key] = std::get<List>(to_value(node, key, ValueType::list));
+        }
+    }
+    return data;
+}
+
 std::string quoted(std::string_view text) {
     std::string out = "\"";
     for (const char c : valid_utf8(text)) {
@@ -181,6 +198,10 @@ ProfileFile parse_profile(std::string_view text, const std::string& label) {
             read_entry(profile, key + "." + std::string(inner.str()), item, label);
     }
     return profile;
+}
+
+DataTable parse_data(std::string_view text) {
+    return to_data(toml::parse(text));
 }
 
 std::string to_toml(const Value& value) {

@@ -16,9 +16,33 @@ void name_limit(std::string_view what, const Limit<Unit>& limit, std::string_vie
         fmt::format("{} of {} reached; raise it with {}", what, limit ? to_text(*limit) : "the host", flag));
 }
 
-void report_limit(Reason reason, const Limits& limits) {
+/// Rounded up, for people.
+std::string rough_size(uint64_t bytes) {
+    const uint64_t unit = bytes < (uint64_t{1} << 20) ? uint64_t{1} << 10 : uint64_t{1} << 20;
+    return to_text(Bytes{(bytes + unit - 1) / unit * unit});
+}
+
+void report_memory(const Limits& limits, uint64_t scratch) {
+    if (!limits.memory || scratch < limits.memory->count / 4)
+        return name_limit("memory limit", limits.memory, "--memory");
+    notice(fmt::format(
+        "memory limit of {} reached, with {} in scratch files (/tmp, HOME and writes that do not reach "
+        "the host); raise it with --memory",
+        to_text(*limits.memory), rough_size(scratch)));
+}
+
+/// The space may have been full between two looks, or have refused one large request whole.
+void report_likely_disk_limit(const Limits& limits, uint64_t peak) {
+    if (!limits.disk || peak < limits.disk->count / 2) return;
+    notice(fmt::format(
+        "scratch files took at least {} of the disk limit of {}; if the command ran out of space, "
+        "raise it with --disk",
+        rough_size(peak), to_text(*limits.disk)));
+}
+
+void report_limit(Reason reason, const Limits& limits, const Consumption& consumption) {
     if (reason == Reason::timeout) name_limit("timeout", limits.timeout, "--timeout");
-    if (reason == Reason::memory) name_limit("memory limit", limits.memory, "--memory");
+    if (reason == Reason::memory) report_memory(limits, consumption.scratch_in_memory);
     if (reason == Reason::cpu_time) name_limit("CPU time limit", limits.cpu_time, "--cpu-time");
     if (reason == Reason::output) name_limit("output limit", limits.output, "--max-output");
 }
@@ -66,11 +90,15 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
     }
 
     if (consumption.reached_pids) name_limit("process limit", limits.pids, "--pids");
-    if (consumption.reached_disk) name_limit("disk limit", limits.disk, "--disk");
+    if (consumption.reached_disk) {
+        name_limit("disk limit", limits.disk, "--disk");
+    } else if (result.exit_code != 0 && !ending.limit && !ending.exec_failure) {
+        report_likely_disk_limit(limits, consumption.peak_disk);
+    }
     if (!ending.limit) return;
     result.reason = *ending.limit;
     result.exit_code = result.reason == Reason::timeout ? exit_code::timeout : exit_code::killed;
-    report_limit(result.reason, limits);
+    report_limit(result.reason, limits, consumption);
 }
 
 }  // namespace agentbox

@@ -215,3 +215,29 @@ def test_strict_refuses_exactly_when_something_is_degraded(box):
     strict = box.run("--strict", "true")
     assert (strict.returncode, "cgroup v2" in strict.stderr) == ((125, True) if by_supervisor else (0, False))
     box.out("true", "--strict", "--memory", "none", "--pids", "none", "--cpus", "none")
+
+
+def test_the_default_limits_fit_a_large_build(user_box):
+    code = """threading.stack_size(1 << 16)
+for _ in range(600): threading.Thread(target=time.sleep, args=[30], daemon=True).start()
+os.posix_fallocate(os.open('/tmp/f', os.O_CREAT | os.O_WRONLY), 0, 2200 * M)"""
+    if os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 4 << 30:
+        pytest.skip("needs 4G of free memory")
+    assert_clean(run(user_box, code))
+
+
+@pytest.mark.parametrize("more, status", [("f.write(fill(20)); f.write(b'x')", 1), ("f.write(fill(1))", 0),
+                                          ("os.posix_fallocate(f.fileno(), 0, 30 * M)", 1)])
+def test_the_disk_flag_is_named_though_the_partial_file_is_deleted_at_once(box, more, status):
+    code = f"""f = open('/tmp/f', 'wb', 0); f.write(fill(12)); time.sleep(0.3)
+try: {more}
+finally: os.unlink(f.name); f.close()"""
+    result = run(box, code, "--disk", "20M")
+    assert (result["exit_code"], result["notices"].count("--disk")) == (status, status)
+
+
+def test_a_memory_kill_says_whether_scratch_files_caused_it(box):
+    by_files = run(box, HIDING_PLACES["tmpfs"] + "\ntime.sleep(10)", "--memory", "100M")
+    by_heap = run(box, "data = fill(200); time.sleep(10)", "--memory", "100M")
+    assert "in scratch files" in by_files["notices"]
+    assert by_heap["notices"] == "agentbox: memory limit of 100M reached; raise it with --memory\n"

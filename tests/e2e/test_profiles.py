@@ -76,3 +76,8 @@ def test_the_manual_covers_every_flag_and_key(user_box):
     keys = [f"{name}.{key}" for name, section in show(user_box).items() if isinstance(section, dict) for key in section]
     assert len(flags) > 20 and len(keys) > 20
     assert [name for name in flags + keys if name not in manual] == []
+
+
+def test_caches_are_on_except_under_critical(user_box):
+    levels = ["low", "medium", "high", "critical"]
+    assert [show(user_box, "-p", level)["filesystem"]["caches"] for level in levels] == [True, True, True, False]

@@ -28,7 +28,7 @@ TEST_CASE("the built-in levels have the documented limits") {
     };
     CHECK(summary("low") == "process ro 1G 128 1 256M 5m 64M");
     CHECK(summary("medium") == "namespace rw 8G 4096 none 4G none none");
-    CHECK(summary("high") == "namespace cow 2G 512 4 1G 10m 64M");
+    CHECK(summary("high") == "namespace cow 8G 2048 4 6G 10m 64M");
     CHECK(summary("critical") == "microvm copy 512M 128 1 256M 5m 16M");
 }
 

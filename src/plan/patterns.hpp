@@ -1,0 +1,54 @@
+#pragma once
+
+// The two kinds of pattern in an ecosystem's file: globs over paths, and regular expressions over text.
+
+#include <memory>
+
+#include "host/host.hpp"
+#include "plan/ecosystem.hpp"
+
+namespace re2 {
+class RE2;
+}
+
+namespace agentbox::ecosystems {
+
+/// Matches globs, and lists each folder once. It follows no symlink, though the last component may be one.
+class Finder {
+public:
+    explicit Finder(const FileView& files) : files_(files) {}
+
+    /// "**" stands for any number of folders whose names do not match `skip`.
+    std::vector<Path> find(const Path& base, std::string_view pattern, std::string_view skip = {});
+    const std::vector<DirEntry>& list(const Path& folder);
+
+private:
+    using Parts = std::span<const std::string_view>;
+    void walk(const Path& path, FileKind kind, Parts parts, std::string_view skip, std::vector<Path>& found);
+    FileKind kind_in(const Path& folder, std::string_view name) const;
+
+    const FileView& files_;
+    std::map<Path, std::vector<DirEntry>> listings_;
+};
+
+/// RE2's syntax, over bytes. ^ and $ match at each line.
+class Regex {
+public:
+    explicit Regex(const std::string& pattern);
+    ~Regex();
+
+    static std::string quote(const std::string& text);
+    bool occurs_in(std::string_view text) const;
+    /// The groups of each match.
+    std::vector<Words> matches(std::string_view text) const;
+
+private:
+    std::unique_ptr<re2::RE2> compiled_;
+};
+
+/// Replaces {1}, {2} and so on.
+std::string with_groups(std::string text, const Words& groups);
+/// A file with no symlink in its path, without a byte-order mark or carriage returns. Empty if there is none.
+std::string read_text(const FileView& files, const Path& file);
+
+}  // namespace agentbox::ecosystems

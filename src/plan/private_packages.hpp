@@ -1,0 +1,17 @@
+#pragma once
+
+#include "plan/project.hpp"
+
+namespace agentbox::ecosystems {
+
+struct PrivatePackages {
+    std::vector<Path> hidden;
+    std::vector<Path> wanted;  ///< those that the project names, with no proof that it has had them
+};
+
+/// What the command must not see of the cache in `folder`. A project can name any package, so it gets a
+/// private one only if it also knows the package's checksum.
+PrivatePackages find_private_packages(const Draft& draft, Project& project, UserSettings& settings,
+                                      const Cache& cache, const Path& folder);
+
+}  // namespace agentbox::ecosystems
