@@ -2,6 +2,7 @@
 
 #include "plan/draft.hpp"
 #include "plan/git.hpp"
+#include "plan/system_files.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -16,27 +17,26 @@ constexpr std::string_view harmless_entries[] = {
     "alternatives", "ld.so.cache", "os-release", "localtime", "mime.types", "protocols", "services", "fonts",
     // Public certificates
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
-    "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies",
+    "pki/ca-trust", "pki/java", "ca-certificates/extracted", "crypto-policies", "ssl/ca-bundle.pem",
+    "/var/lib/ca-certificates",
     // Languages and tools that do not start without their part
     "java", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
-    "ImageMagick-6", "ImageMagick-7"};
+    "ImageMagick-6", "ImageMagick-7", "mono", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/aspell", "xml",
+    // Indexes of what is installed
+    "/var/cache/fontconfig", "/var/cache/man"};
+
+// These are small, and a copy costs less than a mount.
+constexpr std::string_view copied_entries[] = {
+    "debian_version", "lsb-release", "redhat-release", "system-release", "alpine-release", "arch-release",
+    "timezone", "locale.conf", "default/locale", "locale.alias", "papersize", "shells", "inputrc",
+    "manpath.config", "man_db.conf", "man.conf", "groff/man.local", "ld.so.conf", "vim/vimrc"};
 // clang-format on
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
 constexpr std::string_view account_files[] = {"passwd", "group", "nsswitch.conf", "hosts"};
 
 void show_entry(Draft& draft, std::string_view name) {
-    const Path etc("/etc");
-    const Resolved entry = resolve(draft.files, name, etc);
-    if (entry.info.kind != FileKind::file && !entry.is_folder()) return;
-    if (draft.sensitive.objection(entry.path)) return;
-    if (draft.is_shown(entry.path)) {
-        draft.link(etc / name, entry.path);
-    } else {
-        Mount& mount = draft.show(entry, "the harmless parts of /etc");
-        mount.is_system = etc.contains(entry.path);
-        if (draft.plan.has_namespaces()) mount.target = etc / name;
-    }
+    show_system_path(draft, Path("/etc") / name);
 }
 
 /// Each JVM has a folder named after it: java-17-openjdk-amd64 has java-17-openjdk on Debian, and
@@ -50,6 +50,17 @@ void show_java_configuration(Draft& draft) {
     }
 }
 
+void copy_small_files(Draft& draft) {
+    const Path etc("/etc");
+    for (const std::string_view name : copied_entries) copy_system_file(draft, etc / name);
+    // The linker finds a library's own libraries through these.
+    copy_system_files(draft, etc / "ld.so.conf.d", "*.conf");
+    // On most machines it holds only a note.
+    if (any_of(draft.files.list(etc / "terminfo"),
+               [](const DirEntry& entry) { return entry.kind == FileKind::directory; }))
+        show_entry(draft, "terminfo");
+}
+
 void make_up_names(Draft& draft) {
     const Owner id = draft.plan.identity.inside;
     const std::string& user = draft.user_inside;
@@ -59,6 +70,9 @@ void make_up_names(Draft& draft) {
                                                     user, id.uid, id.gid, draft.home_inside));
     draft.add_file(Path("/etc/group"), fmt::format("{}:x:{}:\nroot:x:0:\nnogroup:x:65534:\n", user, id.gid));
     draft.add_file(Path("/etc/hosts"), "127.0.0.1 localhost agentbox\n::1 localhost ip6-localhost\n");
+    draft.add_file(Path("/etc/hostname"), "agentbox\n");
+    // D-Bus and browsers insist on one. The host's would identify the machine.
+    draft.add_file(Path("/etc/machine-id"), "6167656e74626f786167656e74626f78\n");
     draft.add_file(Path("/etc/resolv.conf"), "nameserver 127.0.0.1\noptions attempts:1 timeout:1\n");
     draft.add_file(Path("/etc/nsswitch.conf"), "passwd: files\ngroup: files\nhosts: files dns\n");
     draft.link(Path("/etc/mtab"), Path("/proc/self/mounts"));
@@ -70,6 +84,10 @@ void plan_etc(Draft& draft) {
     if (!draft.root) {
         for (const std::string_view name : harmless_entries) show_entry(draft, name);
         show_java_configuration(draft);
+        copy_small_files(draft);
+        show_package_database(draft);
+        show_ssh_configuration(draft);
+        pass_system_variables(draft);
     }
     if (draft.plan.has_namespaces()) {
         make_up_names(draft);

@@ -5,9 +5,15 @@
 namespace agentbox {
 
 void plan_system_facts(Draft& draft) {
-    // Runtimes and numeric libraries size their thread pools and caches from this.
-    const Resolved cpus = resolve(draft.files, "/sys/devices/system/cpu");
-    if (cpus.is_folder()) draft.show(cpus, "the system folders").access.execute = false;
+    // Runtimes, allocators and numeric libraries size their thread pools, arenas and caches from these.
+    for (const char* name : {"/sys/devices/system/cpu", "/sys/devices/system/node",
+                             "/sys/kernel/mm/hugepages", "/sys/kernel/mm/transparent_hugepage"}) {
+        const Resolved folder = resolve(draft.files, name);
+        if (!folder.is_folder()) continue;
+        Mount& mount = draft.show(folder, "the system folders");
+        mount.access.execute = false;
+        mount.is_system = true;
+    }
 }
 
 }  // namespace agentbox

@@ -2,6 +2,7 @@
 #include "service/control.hpp"
 #include "service/registry.hpp"
 #include "supervisor/attendant.hpp"
+#include "supervisor/interactive.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::service {
@@ -74,6 +75,7 @@ private:
         const std::unique_ptr<char, decltype(&free)> folder(getcwd(nullptr, 0), free);
         if (folder) request.callers_folder = Path(folder.get());
         const std::vector<int> streams = attendant_.streams().describe(request.spawn);
+        if (is_interactive_shell(request.spawn)) attendant_.warn_of_limits();
         server_.post(std::move(request), streams);
         attendant_.streams().close_inner_ends();
     }

@@ -17,7 +17,7 @@
 namespace agentbox::control {
 
 /// Leads every message. A sandbox can outlive an upgrade, so this must change whenever a message does.
-constexpr uint16_t version = 1;
+constexpr uint16_t version = 2;
 
 class OtherVersion : public Error {
 public:

@@ -43,7 +43,8 @@ std::map<std::string, std::string> paths_in_environment(const Host& host) {
     std::map<std::string, std::string> variables;
     for (const auto& [name, value] : host.environment) {
         const bool is_shells_own = name == "_" || name == "OLDPWD";
-        if (name == "PATH" || (value.starts_with('/') && !is_shells_own)) variables.emplace(name, value);
+        if (name == "PATH" || name == "JAVA_TOOL_OPTIONS" || (value.starts_with('/') && !is_shells_own))
+            variables.emplace(name, value);
     }
     return variables;
 }

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "service/registry.hpp"
+#include "supervisor/interactive.hpp"
 
 namespace agentbox::service {
 namespace {
@@ -42,6 +43,7 @@ bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversi
 
     spawn.environment = std::move(terms.environment);
     spawn.folder = terms.folder.str();
+    if (is_interactive_shell(spawn)) mark_prompt(spawn, supervisor.plan());
     spawn.job = job_ = job;
     awaits_terminal_ = spawn.with_terminal;
     supervisor.spawn(std::move(spawn), numbers_of(streams_));

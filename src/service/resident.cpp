@@ -109,6 +109,7 @@ void Resident::watch(Wakeups& wakeups) {
     for (RemoteCommand& command : commands_) command.watch(wakeups);
     supervisor_->watch(wakeups, !live_jobs_.empty());
     if (follower_) follower_->watch(wakeups, !live_jobs_.empty());
+    if (!live_jobs_.empty()) publish_hint_.watch(wakeups, *supervisor_);
     drain_.watch(wakeups);
     farewells_.watch(wakeups);
     wakeups.on_readable(notices_.descriptor(), [this] { share_notices(); });

@@ -8,6 +8,7 @@
 #include "service/notice_board.hpp"
 #include "service/remote_command.hpp"
 #include "service/start.hpp"
+#include "supervisor/publish_hint.hpp"
 #include "supervisor/signals.hpp"
 
 namespace agentbox::service {
@@ -68,6 +69,7 @@ private:
     Commands commands_;
     std::set<protocol::JobId> live_jobs_;
     protocol::JobId last_job_ = protocol::sole_job;
+    PublishHint publish_hint_{policy_};
     Drain drain_;
     Farewells farewells_;
 

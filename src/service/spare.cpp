@@ -9,6 +9,8 @@
 #include "service/freshness.hpp"
 #include "service/plan_memo.hpp"
 #include "service/remote_command.hpp"
+#include "supervisor/interactive.hpp"
+#include "supervisor/publish_hint.hpp"
 #include "supervisor/run.hpp"
 #include "supervisor/signals.hpp"
 #include "sys/text.hpp"
@@ -64,7 +66,11 @@ private:
         result.is_reported = command_->request().is_reported;
         result.degraded = plan.degraded;
 
-        const Terms terms{plan.limits.wanted, plan.environment, plan.start_folder};
+        Terms terms{plan.limits.wanted, plan.environment, plan.start_folder};
+        if (is_interactive_shell(command_->request().spawn)) {
+            terms.limits = limits_for_shell(terms.limits, policy_);
+            keep_shells_changes(supervisor, policy_);
+        }
         const auto meanwhile = [&](Wakeups& wakeups) {
             if (!supervisor.is_over()) watch(wakeups);
         };
@@ -121,6 +127,7 @@ private:
     void watch(Wakeups& wakeups) {
         supervisor_->watch(wakeups);
         if (command_) command_->watch(wakeups);
+        if (command_) publish_hint_.watch(wakeups, *supervisor_);
         if (command_ && command_->is_abandoned() && !command_->has_started()) end();
         watch_for_dismissal(wakeups);
         if (next_check_ && !take_ && !command_) wakeups.at(*next_check_, [this] { check_while_idle(); });
@@ -267,6 +274,7 @@ private:
     Result result_ = new_result();
     std::vector<std::string> label_;
     Supervisor* supervisor_ = nullptr;
+    PublishHint publish_hint_{policy_};
 
     std::optional<Freshness> freshness_;
     std::optional<PlanMemo> memo_;

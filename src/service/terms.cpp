@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "supervisor/interactive.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::service {
@@ -75,6 +76,7 @@ Terms terms_of_exec(const control::Exec& request, const std::string& id, const P
 
     std::map<std::string, std::string> variables = variables_of(plan.environment);
     Terms terms{wanted.limits, {}, folder_for(wanted.workspace.chdir, plan, variables["HOME"])};
+    if (is_interactive_shell(request.spawn)) terms.limits = limits_for_shell(terms.limits, wanted);
     std::map<std::string, std::string> given = wanted.environment.set;
     for (const std::string& name : wanted.environment.pass) {
         if (const auto found = request.callers_variables.find(name); found != request.callers_variables.end())
@@ -108,6 +110,7 @@ void adopt_takers_settings(const control::Exec& request, Policy& policy) {
     policy.workspace.chdir = wanted.workspace.chdir;
     policy.environment = wanted.environment;
     policy.changes = wanted.changes;
+    policy.origins = wanted.origins;
 }
 
 void require_no_prompt(const Policy& policy) {

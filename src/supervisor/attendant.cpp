@@ -1,6 +1,7 @@
 #include "supervisor/attendant.hpp"
 
 #include "sys/error.hpp"
+#include "sys/files.hpp"
 
 namespace agentbox {
 using protocol::Audience;
@@ -11,6 +12,7 @@ Attendant::Attendant(Line& line, const SignalInbox* signals, StreamChoice choice
 
 void Attendant::start_clock(Limit<Duration> timeout) {
     if (timeout) deadline_ = Clock::now() + *timeout;
+    if (timeout && warns_) warning_at_ = *deadline_ - std::min<Clock::duration>(*timeout / 4, 1min);
 }
 
 void Attendant::start_streams(Limit<Bytes> most_output) {
@@ -57,6 +59,18 @@ void Attendant::watch_signals_and_clock(Wakeups& wakeups) {
         });
     }
     if (deadline_ && !is_killed_) wakeups.at(*deadline_, [this] { on_timeout(); });
+    if (!warning_at_) return;
+    wakeups.at(*warning_at_, [this] {
+        const auto left =
+            std::chrono::ceil<std::chrono::seconds>(*deadline_ - *std::exchange(warning_at_, {}));
+        warn(fmt::format("this shell will be ended in {}s, at its --timeout", left.count()));
+    });
+}
+
+void Attendant::warn(std::string_view message) {
+    streams_.flush_output();
+    try_write_all(STDERR_FILENO, "\r\n");  // the cursor is behind a prompt
+    notice(message);
 }
 
 void Attendant::on_signal(int number) {
@@ -83,7 +97,11 @@ void Attendant::on_timeout() {
 }
 
 void Attendant::check_output() {
-    if (!streams_.budget().is_exceeded) return;
+    const OutputBudget& budget = streams_.budget();
+    if (warns_ && budget.limit && budget.used > *budget.limit - *budget.limit / 4 &&
+        !std::exchange(has_warned_of_output_, true))
+        warn("this shell has used three quarters of its --max-output, and will be ended at that limit");
+    if (!budget.is_exceeded) return;
     if (!delivery_.limit) delivery_.limit = Reason::output;
     kill();
 }
@@ -121,6 +139,8 @@ void Attendant::take_stock() {
     const OutputBudget& budget = streams_.budget();
     if (budget.is_exceeded && !delivery_.limit) delivery_.limit = Reason::output;
     delivery_.output_bytes = budget.used;
+    // A shell's exit code says nothing of a mistake made long before.
+    delivery_.mentions_read_only = streams_.mentions_read_only() && !warns_;
     delivery_.write_error = streams_.write_error();
     delivery_.is_truncated = budget.is_truncated || delivery_.write_error != 0;
 }

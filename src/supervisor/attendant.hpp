@@ -25,6 +25,8 @@ public:
 
     Streams& streams() { return streams_; }
     void start_clock(Limit<Duration> timeout);
+    /// A person is typing, and is told shortly before a limit ends that. Comes before the clock starts.
+    void warn_of_limits() { warns_ = true; }
     /// The command is running, or about to.
     void start_streams(Limit<Bytes> most_output);
     void hear_of_terminal(std::vector<Fd> descriptors);
@@ -45,6 +47,7 @@ public:
 private:
     void on_signal(int number);
     void on_timeout();
+    void warn(std::string_view message);
     void kill();
     void take_stock();
 
@@ -54,6 +57,9 @@ private:
     Delivery delivery_;
     bool is_running_ = false;
     bool is_killed_ = false;
+    bool warns_ = false;
+    bool has_warned_of_output_ = false;
+    std::optional<Clock::time_point> warning_at_;
     std::optional<Clock::time_point> deadline_;  ///< the timeout, and then the end of its grace
     std::optional<Clock::time_point> asked_to_suspend_at_;
 };

@@ -16,8 +16,11 @@ struct Delivery {
     uint64_t output_bytes = 0;
     bool is_truncated = false;
     int write_error = 0;
+    bool mentions_read_only = false;  ///< among the command's errors
 
-    void fields(auto& visit) { visit(limit, aborted_by, output_bytes, is_truncated, write_error); }
+    void fields(auto& visit) {
+        visit(limit, aborted_by, output_bytes, is_truncated, write_error, mentions_read_only);
+    }
 };
 
 }  // namespace agentbox

@@ -5,6 +5,7 @@
 
 #include <climits>
 
+#include "supervisor/read_only_hint.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox {
@@ -12,6 +13,8 @@ namespace {
 
 constexpr size_t block_size = size_t{64} << 10;
 constexpr int smallest_splice = 4 * PIPE_BUF;
+// Past this much on the errors' stream, large pieces pass unseen.
+constexpr uint64_t most_looked_through = uint64_t{256} << 10;
 constexpr int flood_size = 1 << 20;
 constexpr auto rest_in_a_flood = std::chrono::microseconds(100);
 // A terminal cannot say how much it holds, but it is less than this.
@@ -70,8 +73,9 @@ void OutputRelay::pump() {
 bool OutputRelay::move_once() {
     const uint64_t room = budget_.limit ? *budget_.limit - budget_.used : UINT64_MAX;
     int waiting = 0;
+    const bool sees_all = carries_errors_ && looked_through_ < most_looked_through;
     // Spliced pieces are never merged, so small ones would fill the caller's pipe after sixteen lines.
-    if (sink_ == Sink::pipe && room > 0 && ioctl(source_.get(), FIONREAD, &waiting) == 0 &&
+    if (sink_ == Sink::pipe && !sees_all && room > 0 && ioctl(source_.get(), FIONREAD, &waiting) == 0 &&
         waiting >= smallest_splice) {
         const ssize_t moved = splice(source_.get(), nullptr, destination_, nullptr,
                                      std::min<uint64_t>(room, waiting), SPLICE_F_NONBLOCK);
@@ -97,6 +101,8 @@ bool OutputRelay::move_once() {
         return false;
     }
     count_moved(count);
+    if (sees_all || (carries_errors_ && count < smallest_splice))
+        look_through({block_.get(), static_cast<size_t>(count)});
     if (sink_ == Sink::capture) {
         capture({block_.get(), static_cast<size_t>(count)});
     } else {
@@ -122,6 +128,16 @@ void OutputRelay::count_moved(size_t count) {
     if (!left_to_drain_) return;
     *left_to_drain_ -= std::min<uint64_t>(count, *left_to_drain_);
     if (*left_to_drain_ == 0) leftover_ = std::move(source_);
+}
+
+void OutputRelay::look_through(std::string_view bytes) {
+    constexpr size_t overlap = longest_read_only_mention;
+    looked_through_ += bytes.size();
+    last_bytes_ += bytes.substr(0, overlap);
+    mentions_read_only_ = mentions_read_only_ || agentbox::mentions_read_only(last_bytes_) ||
+                          agentbox::mentions_read_only(bytes);
+    if (bytes.size() > overlap) last_bytes_ = bytes.substr(bytes.size() - overlap);
+    last_bytes_.erase(0, last_bytes_.size() - std::min(last_bytes_.size(), overlap));
 }
 
 void OutputRelay::flush() {

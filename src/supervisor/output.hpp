@@ -37,6 +37,9 @@ public:
     bool is_done() const { return !source_ && pending_.empty(); }
     /// The errno that ended writing, other than a reader's leaving.
     int write_error() const { return write_error_; }
+    /// The command's errors come this way, and are looked through as they pass.
+    void carry_errors() { carries_errors_ = true; }
+    bool mentions_read_only() const { return mentions_read_only_; }
 
 private:
     enum class Sink { capture, pipe, socket, other };
@@ -44,6 +47,7 @@ private:
     bool move_once();
     void pace_flood(size_t moved);
     void count_moved(size_t count);
+    void look_through(std::string_view bytes);
     void flush();
     void capture(std::string_view bytes);
     void stop(int error);
@@ -62,6 +66,10 @@ private:
     bool waits_for_room_ = false;
     std::optional<uint64_t> left_to_drain_;
     int write_error_ = 0;
+    bool carries_errors_ = false;
+    bool mentions_read_only_ = false;
+    uint64_t looked_through_ = 0;
+    std::string last_bytes_;
 };
 
 }  // namespace agentbox

@@ -1,7 +1,9 @@
 #include "supervisor/run.hpp"
 
 #include "supervisor/attendant.hpp"
+#include "supervisor/interactive.hpp"
 #include "supervisor/launch.hpp"
+#include "supervisor/publish_hint.hpp"
 
 namespace agentbox {
 namespace {
@@ -11,9 +13,14 @@ using namespace protocol;
 /// One command in a sandbox of its own, with its attendant in this process.
 class Run final : public Tenant, private Attendant::Line {
 public:
-    Run(const std::vector<std::string>& command, StreamChoice streams, const SignalInbox& signals,
-        Oversight& oversight, Result& result)
-        : command_(command), streams_(streams), signals_(signals), oversight_(oversight), result_(result) {}
+    Run(const Policy& policy, const std::vector<std::string>& command, StreamChoice streams,
+        const SignalInbox& signals, Oversight& oversight, Result& result)
+        : policy_(policy),
+          command_(command),
+          streams_(streams),
+          signals_(signals),
+          oversight_(oversight),
+          result_(result) {}
 
     void occupy(Supervisor& supervisor) override {
         supervisor_ = &supervisor;
@@ -21,10 +28,16 @@ public:
         attendant_.reset();
         if (!oversight_.begin(plan, command_, plan.start_folder, result_)) return;
         Attendant& attendant = attendant_.emplace(static_cast<Line&>(*this), &signals_, streams_, result_);
-        if (!plan.has_guest()) attendant.start_clock(plan.limits.wanted.timeout);
-
         Spawn spawn{command_, plan.environment, plan.start_folder.str()};
         const std::vector<int> descriptors = attendant.streams().describe(spawn);
+        limits_ = plan.limits.wanted;
+        if (is_interactive_shell(spawn)) {
+            limits_ = limits_for_shell(limits_, policy_);
+            attendant.warn_of_limits();
+            mark_prompt(spawn, plan);
+            keep_shells_changes(supervisor, policy_);
+        }
+        if (!plan.has_guest()) attendant.start_clock(limits_.timeout);
         supervisor.spawn(std::move(spawn), descriptors);
         try {
             see_through(supervisor, attendant);
@@ -46,9 +59,8 @@ public:
 
     void hear_of_ready() override {
         const Plan& plan = supervisor_->plan();
-        if (plan.has_guest())
-            attendant_->start_clock(plan.limits.wanted.timeout);  // a boot has its own limit
-        attendant_->start_streams(plan.limits.wanted.output);
+        if (plan.has_guest()) attendant_->start_clock(limits_.timeout);  // a boot has its own limit
+        attendant_->start_streams(limits_.output);
     }
 
     void release_terminal() override {
@@ -61,6 +73,7 @@ private:
         for (Wakeups wakeups; !supervisor.is_over(); attendant.check_output()) {
             if (!supervisor.holds_streams()) attendant.watch_streams(wakeups);
             supervisor.watch(wakeups);
+            publish_hint_.watch(wakeups, supervisor);
             if (!supervisor.is_ending()) attendant.watch_signals_and_clock(wakeups);
             wakeups.wait();
         }
@@ -68,8 +81,7 @@ private:
         supervisor.conclude();
         supervisor.leave_to_exit();
         supervisor.record_usage(result_);
-        supervisor.judge(supervisor.ending(), attendant.finish(), supervisor.plan().limits.wanted,
-                         command_.front(), result_);
+        supervisor.judge(supervisor.ending(), attendant.finish(), limits_, command_.front(), result_);
         supervisor.finish(result_);
     }
 
@@ -77,13 +89,16 @@ private:
     void kill(const Delivery& cause) override { supervisor_->end(cause); }
     bool has_ended() const override { return supervisor_->is_ending(); }
 
+    const Policy& policy_;
     const std::vector<std::string>& command_;
     StreamChoice streams_;
     const SignalInbox& signals_;
     Oversight& oversight_;
     Result& result_;
     Supervisor* supervisor_ = nullptr;
+    Limits limits_;
     std::optional<Attendant> attendant_;
+    PublishHint publish_hint_{policy_};
 };
 
 /// A profile may serve `start` too, so only a flag is a mistake.
@@ -115,7 +130,7 @@ void run_sandboxed(const Policy& policy, Host host, const std::vector<std::strin
     Oversight oversight(policy, host);
     try {
         object_to_service_limits(policy);
-        Run run(command, streams, *signals, oversight, result);
+        Run run(policy, command, streams, *signals, oversight, result);
         launch(oversight.admit_program(command, result.id), host, oversight, command, run, result,
                std::move(head_start));
     } catch (const std::exception& error) {

@@ -41,6 +41,7 @@ Streams::Streams(StreamChoice choice, Result& result) {
     }
     add_output(STDOUT_FILENO, choice, result);
     add_output(STDERR_FILENO, choice, result);
+    if (kinds_[STDERR_FILENO] == Stream::passed && !relays_.empty()) relays_.back().carry_errors();
 
     if (screen_ < 0) return;
     const bool has_keyboard = kinds_[STDIN_FILENO] == Stream::terminal;
@@ -84,6 +85,7 @@ void Streams::connect_terminal(Fd master) {
     if (!terminal_) fail("the sandbox's init sent a terminal that nobody asked for");
     relays_.emplace_back(Fd(check(fcntl(master.get(), F_DUPFD_CLOEXEC, 0), "connect the terminal")), screen_,
                          budget_);
+    if (kinds_[STDERR_FILENO] == Stream::terminal) relays_.back().carry_errors();
     terminal_->connect(std::move(master));
 }
 
@@ -116,6 +118,10 @@ std::vector<int> Streams::still_held() const {
         if (relay.leftover() >= 0) held.push_back(relay.leftover());
     }
     return held;
+}
+
+bool Streams::mentions_read_only() const {
+    return std::ranges::any_of(relays_, &OutputRelay::mentions_read_only);
 }
 
 int Streams::write_error() const {

@@ -39,6 +39,7 @@ public:
     Terminal* terminal() { return terminal_ ? &*terminal_ : nullptr; }
     const OutputBudget& budget() const { return budget_; }
     int write_error() const;
+    bool mentions_read_only() const;
 
 private:
     void add_output(int stream, StreamChoice choice, Result& result);

@@ -2,9 +2,19 @@
 
 #include <cstring>
 
+#include "supervisor/read_only_hint.hpp"
 #include "supervisor/supervisor.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
+namespace {
+
+/// A trace names the very path, so it needs no general hint.
+bool is_traced(const Plan& plan) {
+    return contains(plan.seccomp.guards, Guard::tell_everything);
+}
+
+}  // namespace
 
 void Supervisor::record_usage(Result& result) const {
     using Milliseconds = std::chrono::duration<double, std::milli>;
@@ -53,6 +63,9 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
         give_verdict(ending, seen, plan_, program, result);
     }
     if (delivery.write_error != 0 && result.exit_code == 0) result.exit_code = exit_code::undelivered;
+    const bool has_failed = result.reason == Reason::exited && result.exit_code != 0;
+    if (has_failed && delivery.mentions_read_only && plan_.has_namespaces() && !is_traced(plan_))
+        notice(read_only_hint(plan_));
     report(result);
 }
 

@@ -23,6 +23,17 @@ def runsc():
     return shutil.which("runsc", path="/usr/local/bin:/usr/bin")
 
 
+def test_a_spawned_process_pool_is_woken_by_its_semaphores(box):
+    code = 'import multiprocessing as m; print(m.get_context("spawn").Pool(2).map(abs, [1, -2]))'
+    assert box.python(code, "--isolation", "gvisor", "--timeout", "60s").stdout == "[1, 2]\n"
+
+
+def test_shared_memory_is_held_by_the_disk_and_memory_limits(user_box):
+    fill = "head -c 300M /dev/zero > /dev/shm/f && sleep 30"
+    assert "No space left" in user_box.sh(fill, "--isolation", "gvisor", "--disk", "8M").stderr
+    assert user_box.result("--isolation", "gvisor", "--memory", "100M", "sh", "-c", fill)["reason"] == "memory"
+
+
 def test_a_missing_runsc_names_its_package(user_box, runsc):
     done = with_mounts(user_box, f"mount --bind /dev/null {runsc}", "run", GVISOR, "echo", "ran")
     assert (done.returncode, done.stdout) == (125, "") and "install the package 'runsc'" in done.stderr

@@ -39,6 +39,12 @@ class Shell:
         before, self.screen = self.screen.split(text, 1)
         return before
 
+    def skip_to(self, text):
+        """Like `expect`, for more output than is worth keeping."""
+        while text not in self.screen:
+            assert select.select([self.master], [], [], PATIENCE / 4)[0], self.screen
+            self.screen = self.screen[-200:] + os.read(self.master, 1 << 16).decode(errors="replace")
+
     def ask(self, line, prompt="host> "):
         self.type(line + "\n")
         return self.expect(prompt)

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "isolation/guest/listening_ports.hpp"
 #include "isolation/jobs.hpp"
 #include "plan/monitors.hpp"
 #include "sys/error.hpp"
@@ -184,6 +185,9 @@ void Bridge::hear_guest(const Frame& frame) {
         attached_terminal_ = frame.id;
     } else if (frame.kind == FrameKind::line_mode) {
         terminals_.handle(frame);
+    } else if (frame.kind == FrameKind::ports) {
+        const auto ports = value_of<ListeningPorts>(frame.payload);
+        check(pwrite(usage_.get(), &ports, sizeof ports, guests_ports_offset), "note the guest's ports");
     } else {
         require_well_formed(frame.kind == FrameKind::usage && frame.payload.size() == sizeof(GuestUsage));
         check(pwrite(usage_.get(), frame.payload.data(), frame.payload.size(), 0), "note the guest's usage");

@@ -29,8 +29,9 @@ enum class FrameKind : uint8_t {
     // From the guest
     line_mode,  ///< whether terminal `id` collects whole lines, as a uint8_t
     usage,      ///< a GuestUsage
+    ports,      ///< its ListeningPorts
 };
-constexpr FrameKind last_frame_kind = FrameKind::usage;
+constexpr FrameKind last_frame_kind = FrameKind::ports;
 
 enum class Attachment : uint8_t { input, output, terminal };
 

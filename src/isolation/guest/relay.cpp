@@ -53,6 +53,7 @@ void Relay::watch(Wakeups& wakeups) {
     terminals_.watch(wakeups);
     release_reports();
     if (!jobs_.empty()) wakeups.at(next_usage_at_, [this] { report_usage(); });
+    if (!jobs_.empty()) wakeups.at(next_ports_at_, [this] { report_ports(); });
     link_.watch_output(wakeups);
 }
 
@@ -85,6 +86,7 @@ void Relay::tell_init(Message message) {
     const JobId id = job_of(message);
     if (const auto* spawn = std::get_if<Spawn>(&message)) {
         kernel_.before_command();
+        if (jobs_.empty()) next_ports_at_ = Clock::now() + pause_between_port_looks;
         Job& job = jobs_[id];
         const bool has_input = spawn->streams[STDIN_FILENO] == Stream::passed;
         for (size_t i = has_input ? 1 : 0; i < attached_.size(); ++i)
@@ -140,6 +142,12 @@ void Relay::release_reports() {
         if (std::holds_alternative<Emptied>(report)) jobs_.erase(job);
         link_.send_message(report);
     }
+}
+
+void Relay::report_ports() {
+    const ListeningPorts ports = find_listening_ports("/proc/net");
+    if (std::exchange(listening_, ports) != ports) link_.send({FrameKind::ports, 0, bytes_of(ports)});
+    next_ports_at_ = Clock::now() + pause_between_port_looks;
 }
 
 void Relay::report_usage() {

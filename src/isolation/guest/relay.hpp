@@ -5,6 +5,7 @@
 #include "isolation/channel.hpp"
 #include "isolation/guest/guest_init.hpp"
 #include "isolation/guest/guest_ports.hpp"
+#include "isolation/guest/listening_ports.hpp"
 #include "isolation/guest/terminals.hpp"
 
 namespace agentbox::guest {
@@ -32,6 +33,7 @@ private:
     bool must_wait(const protocol::Message& message) const;
     void release_reports();
     void report_usage();
+    void report_ports();
 
     Kernel& kernel_;
     Link link_;
@@ -46,6 +48,8 @@ private:
     bool has_hung_up_ = false;
     GuestUsage usage_;
     Clock::time_point next_usage_at_;
+    ListeningPorts listening_{};
+    Clock::time_point next_ports_at_;
 };
 
 }  // namespace agentbox::guest

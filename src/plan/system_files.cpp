@@ -1,0 +1,129 @@
+#include "plan/system_files.hpp"
+
+#include <cctype>
+
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+constexpr std::string_view reason = "the harmless parts of the system";
+constexpr std::string_view credential_words[] = {"pass", "token", "secret", "auth", "key=", "credential"};
+
+bool is_alphanumeric(char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0;
+}
+
+bool is_token(std::string_view run) {
+    constexpr size_t shortest = 16;
+    const auto count = [&](char first, char last) {
+        return std::ranges::count_if(run, [&](char c) { return c >= first && c <= last; });
+    };
+    const auto digits = count('0', '9');
+    // A snapshot's date, such as 20250520T000000Z, is none.
+    return run.size() >= shortest && std::ssize(run) - digits > 2 && (digits > 0 || count('A', 'Z') > 2);
+}
+
+std::string without_tokens(std::string_view text) {
+    std::string rest;
+    for (auto start = text.begin(); start != text.end();) {
+        const auto end = std::max(std::find_if_not(start, text.end(), is_alphanumeric), start + 1);
+        const std::string_view run(start, end);
+        rest += is_token(run) ? "hidden" : run;
+        start = end;
+    }
+    return rest;
+}
+
+}  // namespace
+
+void show_system_path(Draft& draft, const Path& path) {
+    const Resolved entry = resolve(draft.files, path.str());
+    if (entry.info.kind != FileKind::file && !entry.is_folder()) return;
+    if (draft.sensitive.objection(entry.path)) return;
+    if (!draft.is_shown(entry.path)) {
+        Mount& mount = draft.show(entry, reason);
+        mount.is_system = entry.path == path || Path("/etc").contains(entry.path);
+        if (draft.plan.has_namespaces()) mount.target = path;
+        return;
+    }
+    // The time zone's name is read from the link, and US/Eastern is itself a link to America/New_York.
+    const bool leads_to_shown_link = entry.links.size() == 2 && entry.links[0] == path &&
+                                     draft.is_shown(entry.links[1]) &&
+                                     path.parent() / draft.files.link_target(path) == entry.links[1];
+    draft.link(path, leads_to_shown_link ? entry.links[1] : entry.path);
+}
+
+std::optional<std::string> read_public_file(const Draft& draft, const Resolved& file) {
+    // A root caller could read more than its sandbox may.
+    if (file.info.kind != FileKind::file || (file.info.mode & S_IROTH) == 0 || draft.is_redirected(file))
+        return std::nullopt;
+    for (Path up = file.path.parent(); !up.is_root(); up = up.parent()) {
+        if ((draft.files.info(up).mode & S_IXOTH) == 0) return std::nullopt;
+    }
+    if (!Path("/etc/ssh").contains(file.path) && draft.sensitive.objection(file.path)) return std::nullopt;
+    auto text = draft.files.read(file.path);
+    return text && text->find("PRIVATE KEY") == std::string::npos ? text : std::nullopt;
+}
+
+void copy_system_file(Draft& draft, const Path& path, const TextFilter& filter) {
+    const Resolved file = resolve(draft.files, path.str());
+    const auto text = read_public_file(draft, file);
+    if (!text) return;
+    std::string shown = filter ? filter(*text) : *text;
+    if (draft.plan.has_namespaces()) {
+        draft.add_file(path, std::move(shown));
+    } else if (shown == *text && !draft.is_shown(file.path)) {
+        draft.show(file, reason);
+    }
+}
+
+size_t copy_system_files(Draft& draft, const Path& folder, std::string_view pattern,
+                         const TextFilter& filter) {
+    const size_t before = draft.plan.mounts.size();
+    const Resolved found = resolve(draft.files, folder.str());
+    if (!found.is_folder()) return 0;
+    for (const DirEntry& entry : draft.files.list(found.path)) {
+        if (name_matches(pattern, entry.name)) copy_system_file(draft, folder / entry.name, filter);
+    }
+    if (!draft.plan.has_namespaces())
+        draft.plan.landlock.rules.push_back(
+            {.path = found.path, .kind = PathRule::Kind::list, .optional = true});
+    return draft.plan.mounts.size() - before;
+}
+
+bool holds_token(std::string_view text) {
+    return without_tokens(text) != text;
+}
+
+bool may_hold_credential(std::string_view text) {
+    const std::string lower = lower_case(text);
+    return any_of(credential_words,
+                  [&](std::string_view word) { return lower.find(word) != std::string::npos; }) ||
+           holds_token(text) || without_url_credentials(text) != text;
+}
+
+std::string without_url_credentials(std::string_view text) {
+    std::string rest;
+    for (size_t scheme = 0; (scheme = text.find("://")) != std::string_view::npos;) {
+        rest += text.substr(0, scheme + 3);
+        text.remove_prefix(scheme + 3);
+        std::string_view url = text.substr(0, text.find_first_of(" \t\r\n"));
+        text.remove_prefix(url.size());
+        url.remove_prefix(url.rfind('@') + 1);
+        rest += without_tokens(url.substr(0, url.find('?')));
+    }
+    return rest += text;
+}
+
+std::string filter_lines(std::string_view text, const std::function<bool(std::string_view)>& keeps) {
+    std::string rest;
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        if (keeps(trim(line))) rest += line;
+        text.remove_prefix(line.size());
+    }
+    return rest;
+}
+
+}  // namespace agentbox
