@@ -21,15 +21,14 @@ constexpr std::string_view harmless_entries[] = {
     "/var/lib/ca-certificates",
     // Languages and tools that do not start without their part
     "java", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
-    "ImageMagick-6", "ImageMagick-7", "mono", "/var/lib/texmf", "/var/lib/ghc", "/var/lib/aspell", "xml",
+    "ImageMagick-6", "ImageMagick-7", "mono", "/var/lib/texmf", "/var/lib/ghc",
     // Indexes of what is installed
     "/var/cache/fontconfig", "/var/cache/man"};
 
 // These are small, and a copy costs less than a mount.
 constexpr std::string_view copied_entries[] = {
     "debian_version", "lsb-release", "redhat-release", "system-release", "alpine-release", "arch-release",
-    "timezone", "locale.conf", "default/locale", "locale.alias", "papersize", "shells", "inputrc",
-    "manpath.config", "man_db.conf", "man.conf", "groff/man.local", "ld.so.conf", "vim/vimrc"};
+    "timezone", "locale.conf", "locale.alias", "shells", "inputrc", "manpath.config", "man_db.conf", "man.conf"};
 // clang-format on
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
@@ -53,8 +52,6 @@ void show_java_configuration(Draft& draft) {
 void copy_small_files(Draft& draft) {
     const Path etc("/etc");
     for (const std::string_view name : copied_entries) copy_system_file(draft, etc / name);
-    // The linker finds a library's own libraries through these.
-    copy_system_files(draft, etc / "ld.so.conf.d", "*.conf");
     // On most machines it holds only a note.
     if (any_of(draft.files.list(etc / "terminfo"),
                [](const DirEntry& entry) { return entry.kind == FileKind::directory; }))

@@ -7,6 +7,11 @@
 namespace agentbox {
 namespace {
 
+// These come with packages and bear on no choice of version, so no start need read them.
+constexpr std::string_view stock_apt_settings[] = {
+    "??auto*",     "*appstream*", "*command-not-found", "*debconf",   "*listchanges",
+    "*packagekit", "*periodic",   "*unattended*",       "??update-*", "docker-*"};
+
 std::string without_logins(std::string_view text) {
     return without_url_credentials(filter_lines(text, [](std::string_view line) {
         const bool is_free_text = line.starts_with('#') || line.starts_with("XferCommand");
@@ -47,7 +52,10 @@ void show_apt(Draft& draft) {
     copy_system_file(draft, apt / "preferences", without_logins);
     copy_system_file(draft, apt / "apt.conf", apt_choices);
     const size_t preferences = copy_system_files(draft, apt / "preferences.d", "*", without_logins);
-    copy_system_files(draft, apt / "apt.conf.d", "*", apt_choices);
+    for (const DirEntry& entry : draft.files.list(apt / "apt.conf.d")) {
+        if (!matches_any(stock_apt_settings, entry.name))
+            copy_system_file(draft, apt / "apt.conf.d" / entry.name, apt_choices);
+    }
     if (!draft.plan.has_namespaces()) return;
     std::erase_if(draft.plan.mounts, [&](const Mount& mount) {
         return mount.content.empty() && mount.kind == MountKind::file &&
@@ -63,13 +71,11 @@ void show_apt(Draft& draft) {
 
 void show_package_database(Draft& draft) {
     // apk's lies under /lib.
-    for (const char* database : {"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/pacman", "/var/cache/apk"})
+    for (const char* database : {"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/pacman", "/var/cache/apk",
+                                 "/etc/dpkg/origins", "/etc/apk/keys"})
         show_system_path(draft, Path(database));
     show_apt(draft);
-    copy_system_files(draft, Path("/etc/dpkg/origins"), "*");
-    for (const char* name : {"apk/arch", "apk/world"})
-        copy_system_file(draft, Path("/etc") / name);
-    show_system_path(draft, Path("/etc/apk/keys"));
+    for (const char* name : {"apk/arch", "apk/world"}) copy_system_file(draft, Path("/etc") / name);
     for (const char* name : {"apk/repositories", "pacman.conf", "pacman.d/mirrorlist"})
         copy_system_file(draft, Path("/etc") / name, without_logins);
 }
