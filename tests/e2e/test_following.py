@@ -1,6 +1,7 @@
 """A long-lived sandbox shows the host's current version of whatever it has not changed."""
 
 import json
+import subprocess
 
 import pytest
 from harness import COW, require, wait_until
@@ -99,7 +100,7 @@ def test_every_format_of_index_follows_until_something_is_staged(user_service, o
 def test_a_commit_on_the_host_during_the_command_shows_in_the_next(user_service):
     make_repository(user_service.box)
     start(user_service)
-    with user_service.spawn("git status >/dev/null; echo done; read line", stdin=-1) as command:
+    with user_service.spawn("git status >/dev/null; echo done; read line", stdin=subprocess.PIPE) as command:
         command.stdout.readline()
         user_service.box.host("echo two > f; git commit -qam two")
         command.communicate("\n")

@@ -1,6 +1,7 @@
 """A shell that a person types into, and a server that a person waits for."""
 
 import json
+import subprocess
 
 import pytest
 from harness import require
@@ -86,14 +87,14 @@ def test_an_output_limit_from_the_users_profile_is_announced_and_holds(shell, bo
 def test_a_server_that_the_host_cannot_reach_earns_one_line(box, isolation):
     if isolation == "gvisor":
         require("runsc")
-    with box.start("--isolation", isolation, "--timeout", "60s", "python3", "-c", SERVE, stdin=-1) as server:
+    with box.start("--isolation", isolation, "--timeout", "60s", "python3", "-c", SERVE, stdin=subprocess.PIPE) as server:
         assert server.stderr.readline().endswith("add --publish 8123\n")
         assert server.communicate("\n") == ("up\n", "")
 
 
 def test_the_line_for_a_server_in_a_named_sandbox_names_start(user_service):
     user_service.start()
-    with user_service.spawn(f"python3 -c '{SERVE}'", "--timeout", "60s", stdin=-1) as server:
+    with user_service.spawn(f"python3 -c '{SERVE}'", "--timeout", "60s", stdin=subprocess.PIPE) as server:
         assert server.stderr.readline().endswith("add --publish 8123 to `agentbox start`\n")
         server.communicate("\n")
 

@@ -7,12 +7,14 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from harness import REPOSITORY, require, wait_until
 from processes import descendants, parse_status, status_of
+from service_support import user_service  # noqa: F401
 
 EMULATED = ["--set", "microvm.accel=tcg", "--set", "microvm.boot_timeout=5m"]
 MICROVM = ["--isolation", "microvm", *EMULATED]
@@ -235,7 +237,7 @@ def test_qemu_is_confined_and_the_guest_follows_the_hosts_files(box, vm):
     script = f"""cat note {shown}/note; ls; cp /bin/true . && ./true && echo ready; read -r _
         cat note {shown}/note; ls; nproc"""
     flags = ["--workspace-mode", "rw", "--ro", shown, "--memory", "128M", "--cpus", "none"]
-    run = box.start(*vm, *flags, "--", "sh", "-c", script, stdin=-1)
+    run = box.start(*vm, *flags, "--", "sh", "-c", script, stdin=subprocess.PIPE)
     try:
         assert [run.stdout.readline() for _ in range(3)] == ["oldoldgone\n", "note\n", "ready\n"]
         [qemu] = [p for p in descendants(run.pid) if status_of(p).get("Name", "").startswith("qemu")]
@@ -257,3 +259,17 @@ def test_qemu_is_confined_and_the_guest_follows_the_hosts_files(box, vm):
         run.kill()
     assert (run.returncode, output) == (0, f"newernewernote\ntrue\n{len(os.sched_getaffinity(0))}\n"), errors
     wait_until(lambda: not process.exists())
+
+
+def test_a_named_machine_follows_the_host_runs_a_process_pool_and_tells_of_its_server(user_service, vm):
+    user_service.box.host("mkdir d; echo old | tee f d/old")
+    user_service.start(*vm, **LONG)
+    assert user_service.out("cat f d/*; test ! -e created") == "old\nold\n"
+    user_service.box.host("echo new > t; mv t f; rm -r d; mkdir d; echo new | tee created d/new")
+    assert user_service.out("cat f d/* created") == "new\n" * 3
+    code = """import multiprocessing as m, socket, sys
+print(m.get_context("spawn").Pool(2).map(abs, [1, -2]))
+s = socket.create_server(("", 8123)); sys.stdin.readline()"""
+    with user_service.spawn(f"python3 -c '{code}'", "--timeout", "5m", stdin=subprocess.PIPE) as server:
+        assert "--publish 8123" in server.stderr.readline()
+        assert server.communicate("\n")[0] == "[1, 2]\n"
