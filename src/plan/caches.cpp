@@ -73,7 +73,7 @@ public:
 
 private:
     std::optional<Path> locate(const Cache& cache, UserSettings& settings) const {
-        const auto configured = settings.first_path(cache.folder);
+        auto configured = settings.first_path(cache.folder);
         if (cache.shared_name.empty() || (configured && holds_a_store(cache, *configured))) return configured;
         // A store that the tool chose itself lies at the top of the project's filesystem. What the project
         // records of it is hostile, so we look there ourselves.

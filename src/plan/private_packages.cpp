@@ -52,6 +52,8 @@ public:
         for (const Selection& selection : cache_.private_entries) select(selection, private_);
         if (private_.empty()) return {};
         for (const Selection& selection : cache_.public_entries) select(selection, kept_);
+        std::erase_if(private_, [&](const Path& path) { return covers(kept_, path); });
+        if (private_.empty()) return {};
         for (const Use& use : cache_.uses) read_uses(use);
         keep_granted();
         for (const Path& path : private_) {
@@ -120,21 +122,17 @@ private:
     void try_proof(const Use& use, Words groups) {
         const std::string checksum = groups.back();
         for (std::string& group : groups) group = as_stored(group);
-        const std::vector<std::string_view> parts = split(use.witness, '/');
-        const size_t first_glob =
-            std::ranges::find_if(parts, [](std::string_view part) { return part.ends_with('*'); }) -
-            parts.begin();
-        for (const Path& witness : finder_.find(folder_, with_groups(use.witness, groups))) {
-            if (!covers(private_, witness)) continue;
-            if (read_text(draft_.files, witness).find(checksum) == std::string::npos) continue;
-            kept_.insert(witness);
-            // A proof holds for the one registry or repository in which it was found.
-            const std::string_view origin =
-                first_glob < parts.size() ? split(witness.below(folder_), '/').at(first_glob) : "";
-            for (const std::string& pattern : use.keep) {
-                for (const Path& path :
-                     finder_.find(folder_, replaced(with_groups(pattern, groups), "{*}", origin))) {
-                    kept_.insert(path);
+        // A proof holds for the one registry or repository in which it was found.
+        const size_t star = use.witness.find("*/");
+        const size_t cut = star == std::string::npos ? 0 : star + 1;
+        for (const Path& origin : finder_.find(folder_, use.witness.substr(0, cut))) {
+            if (!covers(private_, origin) && !has_one_below(private_, origin)) continue;
+            for (const Path& witness : finder_.find(origin, with_groups(use.witness.substr(cut), groups))) {
+                if (!covers(private_, witness) || read_text(draft_.files, witness).find(checksum) == std::string::npos) continue;
+                kept_.insert(witness);
+                for (const std::string& pattern : use.keep) {
+                    const std::string filled = replaced(with_groups(pattern, groups), "{*}", origin.name());
+                    for (const Path& path : finder_.find(folder_, filled)) kept_.insert(path);
                 }
             }
         }

@@ -98,10 +98,9 @@ bool is_a_project(const FileView& files, const Path& folder) {
 
 UserSettings::UserSettings(const Draft& draft, Project& project, const Ecosystem& ecosystem)
     : draft_(draft), project_(project), ecosystem_(ecosystem) {
-    for (const Path& folder : project.folders()) {
-        known_["PROJECT"].push_back(folder.str());
-        known_["PROJECT_NAME"].push_back(lower_case(folder.name()));
-    }
+    for (const Path& folder : project.folders()) known_["PROJECT"].push_back(folder.str());
+    // Not a subfolder's, which the project chooses.
+    known_["PROJECT_NAME"] = {lower_case(draft.plan.workspace.host_path.name())};
 }
 
 Words UserSettings::expand(const std::string& text,

@@ -2,6 +2,8 @@
 
 // Which ecosystems the project uses, and what the user has configured for them.
 
+#include <functional>
+
 #include "plan/draft.hpp"
 #include "plan/patterns.hpp"
 

@@ -315,3 +315,54 @@ def test_uv_shows_no_wheel_that_was_built_from_another_project(box):
     assert "built" in secrets_seen(box)
     box.host(f"ln -s {cache}/archive-v0/built {box.folder(cache / 'sdists-v9/path/1/2')}/other-1.0")
     assert secrets_seen(box) == "" and box.out("cat ~/.cache/uv/archive-v0/*/a.py") == "open"
+
+
+@needs_overlay
+def test_yarn_gets_a_private_package_only_with_its_checksum(user_box):
+    user_box.write(user_box.home / ".npmrc", "@corp:registry=https://corp.test/")
+    for name, digest, word in [("used", "a" * 40, "used"), ("other", "b" * 40, "SECRET")]:
+        package = user_box.home / f".cache/yarn/v6/npm-@corp-{name}-1.0.0-{digest}-integrity/node_modules/@corp/{name}"
+        user_box.write(package / ".yarn-metadata.json", digest)
+        user_box.write(package / "index.js", word)
+    entry = '"@corp/{0}@^1":\n  version "1.0.0"\n  resolved "https://corp.test/{0}.tgz#{1}"\n\n'
+    user_box.write("yarn.lock", entry.format("used", "a" * 40) + entry.format("other", "a" * 40))
+    assert user_box.out("cat ~/.cache/yarn/v6/*/node_modules/@corp/*/index.js") == "used"
+
+
+@needs_overlay
+def test_poetry_gets_this_projects_environment_and_no_other(user_box):
+    user_box.write("poetry.lock")
+    for name, installed, word in [("project-AAAAAAAA", user_box.project, "own"), ("other-BBBBBBBB", user_box.project, "SECRET"),
+                                  ("project-CCCCCCCC", user_box.outside / "project", "SECRET")]:
+        packages = user_box.home / f".cache/pypoetry/virtualenvs/{name}-py3.11/lib/python3.11/site-packages"
+        user_box.write(packages / "a.pth", f"{installed}\n")
+        user_box.write(packages / "a.py", word)
+    assert user_box.out("cat ~/.cache/pypoetry/virtualenvs/*/lib/*/*/a.py") == "own"
+
+
+@needs_overlay
+@pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
+def test_a_private_package_stays_hidden_across_commands_and_renames(box, isolation):
+    if isolation == "gvisor":
+        require("runsc")
+    box.write("go.mod")
+    box.write(box.home / "go/pkg/mod/corp.test/team/other@v1.0.0/a.go", "SECRET")
+    box.write(box.home / "go/pkg/mod/corp.test/open@v1.0.0/a.go", "open")
+    box.env["GOPRIVATE"] = "corp.test/team"
+    box.host(f"$AGENTBOX start --name one --isolation {isolation} >/dev/null 2>&1")
+    try:
+        for change in ["true", "mv corp.test moved", "true"]:
+            line = f"cd $GOMODCACHE; {change}; find . -name a.go | xargs cat"
+            assert set(box.agentbox("exec", "one", "--", "sh", "-c", line).stdout.split("open")) == {""}
+        assert "open" in box.agentbox("exec", "one", "--", "sh", "-c", line).stdout
+    finally:
+        box.agentbox("stop", "one")
+
+
+def test_a_marker_counts_from_the_top_of_the_repository(box):
+    require("git")
+    download_browser(box)
+    package = box.folder("packages/web")
+    assert box.sh(f"~/{BROWSER}", cwd=package).returncode == 127
+    box.host("git init -q")
+    assert box.out(f"~/{BROWSER}", cwd=package) == "browser\n"
