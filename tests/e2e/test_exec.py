@@ -60,7 +60,7 @@ def test_options_hold_for_one_command(user_service):
 
 @pytest.mark.parametrize("flags", [["--memory", "9G"], ["--allow-net", "example.test"], ["-p", "medium"], ["--keep"]])
 def test_a_command_cannot_change_the_sandbox(user_service, flags):
-    user_service.start()
+    user_service.start("--memory", "2G")
     result = user_service.result("echo ran", *flags)
     assert (result["reason"], result["stdout"]) == ("setup_error", "") and "conflicts" in result["error"]
     assert user_service.out("echo ran", "-p", "high", "--memory", "2G") == "ran\n"

@@ -167,7 +167,7 @@ def test_denials_and_the_audit_record_are_those_of_run(user_service):
 
 def test_options_that_conflict_with_the_pool_are_refused(user_service):
     box = user_service.box
-    user_service.start_pool("--timeout", "5m")
+    user_service.start_pool("--memory", "2G", "--timeout", "5m")
     for flags in (["--memory", "1G"], ["--allow-net", "a.test"], ["--rw", box.outside], ["-p", "medium"], ["--timeout", "6m"],
                   ["--max-output", "none"], ["--workspace", box.outside], ["--no-audit"]):
         result = box.result(*POOL, *flags, "echo", "ran")
