@@ -3,7 +3,7 @@ find_package(Boost 1.81 REQUIRED)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 # Init waits for the plan, and inlining shortens that wait by a tenth.
-set(modules_built_for_speed sys policy host plan)
+set(modules_built_for_speed sys git policy host plan)
 
 # One library a folder. Its arguments are the layers below it and the libraries that it needs.
 function(agentbox_module name)
@@ -24,7 +24,7 @@ function(agentbox_module name)
   endif()
 endfunction()
 
-foreach(module sys policy host plan limits isolation gate workspace audit image supervisor explain service cli)
+foreach(module sys git policy host plan limits isolation gate workspace quarantine audit image supervisor explain service cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)
     add_subdirectory(${module})
   endif()

@@ -1,4 +1,4 @@
-agentbox_module(plan policy host libinih.a)
+agentbox_module(plan policy host git)
 
 # Each ecosystem's file becomes a string literal. The values that tell whether a run needs the file go beside it,
 # so that a start parses no other.

@@ -46,9 +46,31 @@ Mount& Draft::show_device(const Path& source, const Path& target, std::string_vi
                                           .reason = std::string(reason)});
 }
 
-void Draft::add_file(const Path& target, std::string content) {
-    plan.mounts.push_back(
-        {.kind = MountKind::file, .target = target, .content = std::move(content), .is_folder = false});
+Mount& Draft::add_file(const Path& target, std::string content) {
+    return plan.mounts.emplace_back(
+        Mount{.kind = MountKind::file, .target = target, .content = std::move(content), .is_folder = false});
+}
+
+Survey Draft::take_survey(const Path& top) {
+    // A home folder is no project, and is shown only to a caller who has waived its secrets.
+    Survey found = agentbox::survey(host, files_once, top,
+                                    sensitive.covers_a_home(top) ? Depth::top_only : Depth::whole_tree);
+    if (found.cache) plan.records.insert(*std::exchange(found.cache, std::nullopt));
+    return found;
+}
+
+void Draft::reserve_own_folder(const Path& folder) {
+    if (is_writable(folder)) plan.own_folders.push_back(folder);
+}
+
+bool Draft::is_granted(const Path& path) const {
+    return any_of(granted, [&](const Path& top) { return top.contains(path); });
+}
+
+bool Draft::is_writable(const Path& path) const {
+    return any_of(plan.mounts, [&](const Mount& mount) {
+        return mount.kind == MountKind::bind && mount.access.write && mount.source.contains(path);
+    });
 }
 
 bool Draft::is_shown(const Path& path) const {
@@ -58,14 +80,15 @@ bool Draft::is_shown(const Path& path) const {
 }
 
 bool Draft::took_workspace_link(const Resolved& resolved) const {
-    const Path& top = plan.workspace.host_path;
+    const Path& top = project ? *project : plan.workspace.host_path;
     // Started from the home folder, there is no project, and symlinked dotfiles are the user's own.
     return any_of(resolved.links, [&](const Path& link) { return top.contains(link); }) &&
            !sensitive.covers_a_home(top);
 }
 
 bool Draft::is_redirected(const Resolved& resolved) const {
-    return took_workspace_link(resolved) && !plan.workspace.host_path.contains(resolved.path);
+    return took_workspace_link(resolved) &&
+           !project.value_or(plan.workspace.host_path).contains(resolved.path);
 }
 
 std::optional<Owner> Draft::acting_owner(const FileInfo& source) const {

@@ -1,7 +1,6 @@
 // The sandbox's /etc: a few harmless parts of the host's, and made-up accounts and names.
 
 #include "plan/draft.hpp"
-#include "plan/git.hpp"
 #include "plan/system_files.hpp"
 #include "sys/text.hpp"
 
@@ -91,8 +90,6 @@ void plan_etc(Draft& draft) {
     } else {
         for (const std::string_view name : account_files) show_entry(draft, name);
     }
-    draft.add_file(draft.plan.host_scratch.value_or(Path("/etc")) / "gitconfig",
-                   git_identity(draft.host, draft.plan.workspace.host_path));
 }
 
 }  // namespace agentbox

@@ -1,5 +1,7 @@
 #include "plan/host_executed.hpp"
 
+#include <strings.h>
+
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -23,6 +25,13 @@ constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", 
 
 std::span<const std::string_view> host_executed_names() {
     return project_names;
+}
+
+bool is_host_executed_name(std::string_view name) {
+    // The host's filesystem may fold case.
+    return any_of(project_names, [&](std::string_view known) {
+        return known.size() == name.size() && strncasecmp(known.data(), name.data(), name.size()) == 0;
+    });
 }
 
 std::span<const std::string_view> host_executed_git_names() {

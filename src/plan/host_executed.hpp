@@ -9,6 +9,7 @@ namespace agentbox {
 
 /// Names of such files and folders in a project folder. ".git" is not among them.
 std::span<const std::string_view> host_executed_names();
+bool is_host_executed_name(std::string_view name);
 /// The same inside a git folder, and inside those of its submodules and worktrees.
 std::span<const std::string_view> host_executed_git_names();
 

@@ -12,9 +12,11 @@ constexpr uid_t id_in_place_of_root = 1000;
 
 // By name and not as LC_*, since ssh forwards that prefix and people carry tokens in it.
 constexpr std::string_view kept_variables[] = {
-    "PATH",     "TERM",       "TZ",           "LANG",           "LANGUAGE",          "LC_ALL",
-    "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES",  "LC_NUMERIC",     "LC_MONETARY",       "LC_TIME",
-    "LC_NAME",  "LC_ADDRESS", "LC_TELEPHONE", "LC_MEASUREMENT", "LC_IDENTIFICATION", "LC_PAPER"};
+    "PATH", "TERM", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC",
+    "LC_MONETARY", "LC_TIME", "LC_NAME", "LC_ADDRESS", "LC_TELEPHONE", "LC_MEASUREMENT", "LC_IDENTIFICATION",
+    "LC_PAPER",
+    // Without these, a commit would carry another identity than it does outside.
+    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"};
 
 Path host_scratch_folder(const Draft& draft) {
     const std::string chosen = draft.host.variable("TMPDIR");

@@ -1,5 +1,6 @@
 // Puts the mounts in order, and lays masks and protections over them.
 
+#include <deque>
 #include <set>
 
 #include "plan/draft.hpp"
@@ -67,7 +68,14 @@ public:
 
     void mask(const Path& host_path) {
         for (const Mount* mount : mounts_showing(host_path)) {
-            add(MountKind::mask, *mount, host_path);
+            Mount& cover = add(MountKind::mask, *mount, host_path);
+            if (const auto content = draft_.mask_contents.find(host_path);
+                content != draft_.mask_contents.end()) {
+                cover.content = content->second;
+                cover.access.write = true;
+                // There the host can replace its file, and the command still sees ours.
+                cover.in_place = mount->kind == MountKind::overlay || mount->kind == MountKind::copy;
+            }
             if (mount->source == draft_.workspace) plan_.workspace.masked.push_back(host_path);
         }
     }
@@ -82,9 +90,39 @@ public:
 
     void add_cover(Mount cover) { covers_.push_back(std::move(cover)); }
 
+    void pin(const Path& host_path) {
+        add_where_writable(MountKind::pin, host_path);
+        if (draft_.files.info(host_path).kind == FileKind::symlink) plan_.guarded.push_back(host_path);
+    }
+
+    void shadow(const Path& folder) {
+        for (Mount* cover : add_where_writable(MountKind::shadow, folder))
+            cover->access = draft_.writable_access();
+    }
+
+    /// Git renames a new file over its configuration, which it cannot do to a mount. But it follows a symlink
+    /// first, and works beside what that leads to.
+    void divert(const Path& config, const std::string& content) {
+        const Path folder(inside::private_configs);
+        const Path copy = folder / std::to_string(private_configs_.size());
+        if (private_configs_.empty())
+            private_configs_.push_back(
+                {.kind = MountKind::scratch, .target = folder, .access = {.write = true}});
+        private_configs_.push_back({.kind = MountKind::file,
+                                    .target = copy,
+                                    .content = content,
+                                    .access = {.write = true},
+                                    .is_folder = false});
+        for (Mount* cover : add_where_writable(MountKind::divert, config)) cover->content = copy.str();
+        // A grant can show the same file a second time, read-only.
+        for (const Mount* mount : mounts_showing(config)) {
+            if (!writes_through(*mount)) add(MountKind::divert, *mount, config).content = copy.str();
+        }
+    }
+
     void protect(const Path& path) {
         const Resolved found = resolve(draft_.files, path.str());
-        for (const Path& link : found.links) add_where_writable(MountKind::pin, link);
+        for (const Path& link : found.links) pin(link);
         if (found.closed_folder) return protect(*found.closed_folder);  // or a chmod would open it
         const bool will_exist = found.exists() || contains(plan_.own_folders, found.path);
         if (will_exist && plan_.has_namespaces()) {
@@ -110,7 +148,9 @@ public:
         std::sort(covers_.begin(), covers_.end(), [](const Mount& a, const Mount& b) {
             return a.target == b.target ? a.kind < b.kind : a.target < b.target;
         });
+        plan_.mounts.insert(plan_.mounts.begin(), private_configs_.begin(), private_configs_.end());
         std::set<Path> closed;
+        std::vector<Path> shadows;
         const Path* previous = nullptr;
         for (const Mount& cover : covers_) {
             if (previous != nullptr && *previous == cover.target) continue;
@@ -119,6 +159,10 @@ public:
             for (Path up = cover.target; !up.is_root() && !is_under_mask; up = up.parent())
                 is_under_mask = closed.contains(up);
             if (is_under_mask) continue;
+            const bool is_in_shadow =
+                any_of(shadows, [&](const Path& shadow) { return shadow.contains(cover.target); });
+            if (is_in_shadow && (cover.kind == MountKind::shadow || cover.kind == MountKind::pin)) continue;
+            if (cover.kind == MountKind::shadow) shadows.push_back(cover.target);
             if (cover.kind == MountKind::mask) closed.insert(cover.target);
             plan_.mounts.push_back(cover);
         }
@@ -137,20 +181,24 @@ private:
     }
 
     /// A grant of the very path is how the caller lifts its protection.
-    void add_where_writable(MountKind kind, const Path& host_path) {
+    std::vector<Mount*> add_where_writable(MountKind kind, const Path& host_path) {
+        std::vector<Mount*> added;
         for (const Mount* mount : mounts_showing(host_path)) {
-            if (writes_through(*mount) && mount->source != host_path) add(kind, *mount, host_path);
+            if (writes_through(*mount) && mount->source != host_path)
+                added.push_back(&add(kind, *mount, host_path));
         }
+        return added;
     }
 
     static bool writes_through(const Mount& mount) {
         return mount.kind == MountKind::bind && mount.access.write;
     }
 
-    void add(MountKind kind, const Mount& mount, const Path& host_path) {
+    Mount& add(MountKind kind, const Mount& mount, const Path& host_path) {
         const Path target = host_path.rebased(mount.source, mount.target);
-        covers_.push_back({.kind = kind, .target = target, .source = host_path, .optional = mount.optional});
         if (writes_through(mount)) pin_between(mount, target);
+        return covers_.emplace_back(
+            Mount{.kind = kind, .target = target, .source = host_path, .optional = mount.optional});
     }
 
     /// A renamed parent would carry the cover away, and leave the old name free or the new one bare.
@@ -162,7 +210,8 @@ private:
 
     Draft& draft_;
     Plan& plan_;
-    std::vector<Mount> covers_;
+    std::deque<Mount> covers_;  ///< a deque, so that a reference outlasts the next addition
+    std::vector<Mount> private_configs_;
 };
 
 }  // namespace
@@ -217,6 +266,9 @@ void plan_covers(Draft& draft) {
         if (exists || contains(draft.plan.own_folders, folder)) covers.mask(folder);
     }
     for (const Path& path : draft.unwritable) covers.protect(path);
+    for (const Path& path : draft.pinned) covers.pin(path);
+    for (const Path& folder : draft.shadowed) covers.shadow(folder);
+    for (const auto& [config, content] : draft.diverted) covers.divert(config, content);
     for (const Mount& mount : draft.plan.mounts) {
         if (!mount.make_target && !mount.access.write) covers.pin_parents_of(mount);
         if (mount.kind != MountKind::proc) continue;

@@ -59,7 +59,9 @@ void add_provisions(Draft& draft, const Provisions& provisions) {
 Plan make_plan(const Policy& policy, const Host& host, const std::string& id, const Provisions& provisions) {
     require_boundaries(policy, host);
     const RememberedFiles files(*host.files);
-    Draft draft{policy, host, files, SensitivePaths(host, files)};
+    Host remembering = host;
+    remembering.files = &files;
+    Draft draft{policy, remembering, files, *host.files, SensitivePaths(host, files)};
     draft.plan.mounts.reserve(usual_mounts);
     draft.plan.id = id;
     draft.plan.isolation = policy.isolation;
@@ -68,6 +70,7 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
 
     plan_identity(draft);
     choose_workspace(draft);
+    find_repository(draft);
 
     // What is there. Of two mounts at one place, the later wins.
     plan_system(draft);
@@ -77,13 +80,18 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_nesting(draft);
     add_provisions(draft, provisions);
     plan_workspace(draft);
+    plan_repository(draft);
     plan_grants(draft);
 
     // What is taken away again.
     find_hidden(draft);
+    plan_git_settings(draft);
     settle_mounts(draft);
-    find_unwritable(draft);
+    find_protections(draft);
+    find_git_credentials(draft);
     plan_covers(draft);
+    plan_hard_links(draft);
+    if (draft.record) draft.record->save(draft.plan);
 
     plan_landlock(draft);
     plan_limits(draft);

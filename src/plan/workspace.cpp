@@ -3,7 +3,6 @@
 #include <span>
 
 #include "plan/draft.hpp"
-#include "plan/git.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -86,27 +85,6 @@ Path choose_start_folder(const Draft& draft) {
                : top;
 }
 
-void show_linked_git_folder(Draft& draft) {
-    const Path& project = *draft.workspace;
-    const auto is_git_file = [](const DirEntry& entry) {
-        return entry.name == ".git" && entry.kind == FileKind::file;
-    };
-    if (!any_of(draft.workspace_entries, is_git_file)) return;
-    const auto linked = find_linked_git_folder(draft.host, project);
-    if (!linked || draft.sensitive.objection(linked->common) || draft.sensitive.is_own_state(linked->common))
-        return;
-    if (linked->common.contains(project) && draft.plan.workspace.mode != WorkspaceMode::read_write) {
-        // A worktree inside its bare repository. Two overlays must not share files.
-        draft.show(resolve(draft.files, linked->common.str()), "the workspace's git folder").act_as =
-            draft.acting_owner(draft.files.info(linked->common));
-    } else {
-        draft.show_as_workspace(resolve(draft.files, linked->common.str()), "the workspace's git folder");
-    }
-    draft.linked_git_folder = linked->common;
-    draft.link(project / linked->written, linked->own);
-    if (draft.has_workspace_alias()) draft.link(Path(inside::workspace) / linked->written, linked->own);
-}
-
 }  // namespace
 
 void choose_workspace(Draft& draft) {
@@ -147,12 +125,36 @@ void plan_workspace(Draft& draft) {
     }
     draft.show_as_workspace(resolve(draft.files, ".", *draft.workspace), "the workspace").target =
         inside_path;
-    show_linked_git_folder(draft);
+    draft.survey = draft.take_survey(*draft.project);
     // The caller may have come by a symlink, and tools record the path as the shell gave it.
     const std::string logical = draft.host.variable("PWD");
     if (logical.starts_with('/') && Path(logical) != *draft.workspace &&
         resolve(draft.files, logical).path == *draft.workspace) {
         draft.link(Path(logical), inside_path);
+    }
+}
+
+void plan_hard_links(Draft& draft) {
+    WorkspacePlan& workspace = draft.plan.workspace;
+    if (workspace.mode != WorkspaceMode::cow && workspace.mode != WorkspaceMode::copy) return;
+    // Joining copies a file up, at each start.
+    uint64_t bytes_left = uint64_t{32} << 20;
+    size_t names_left = 1000;
+    for (const std::vector<Path>& group : draft.survey.hard_links) {
+        const FileInfo file = draft.files.info(group.front());
+        std::vector<Path> names;
+        for (const Path& name : group) {
+            if (!workspace.host_path.contains(name)) continue;
+            const Path place = name.rebased(workspace.host_path, workspace.inside_path);
+            const Mount* holder = mount_holding(draft.plan.mounts, place);
+            if (holder != nullptr && holder->target == workspace.inside_path) names.push_back(place);
+        }
+        if (names.size() < 2 || file.link_count < names.size() || names.size() > names_left ||
+            file.size > bytes_left)
+            continue;
+        names_left -= names.size();
+        bytes_left -= file.size;
+        workspace.hard_links.push_back(std::move(names));
     }
 }
 

@@ -63,7 +63,7 @@ Freshness::Freshness(const Plan& plan) : walls_(walls_of(plan)) {
         if (mount.kind == MountKind::alias || mount.source.is_root()) continue;
         sources_.push_back({mount.source, identity_of(mount.source)});
         if (mount.shows_host_files()) shown_folders_.push_back(mount.source);
-        if (mount.kind == MountKind::copy)
+        if (mount.kind == MountKind::copy || mount.kind == MountKind::shadow)
             copies_.emplace_back(mount.source, digest_of(AT_FDCWD, mount.source.str()));
     }
     // Set-up copies these into the overlay's upper layer.

@@ -1,5 +1,6 @@
 // Lists the command's writes when it has ended, and keeps, applies or exports them.
 
+#include "quarantine/masks.hpp"
 #include "supervisor/feature.hpp"
 #include "supervisor/file_desk.hpp"
 #include "sys/text.hpp"
@@ -131,15 +132,34 @@ private:
             .get();
     }
 
+    /// Gives what each masked file that the command wrote would then hold on the host.
+    std::map<std::string, std::string> add_mask_writes(Changes& changes) const {
+        std::map<std::string, std::string> contents;
+        const Tree scratch(handles_->scratch.get(), Tree::Modes::override);
+        const Path& workspace = plan_->workspace.host_path;
+        for (quarantine::MaskFile& mask : quarantine::MaskFile::all_in(*plan_)) {
+            const auto written = has_project() && workspace.contains(mask.host_path())
+                                     ? mask.take_write(scratch)
+                                     : std::nullopt;
+            if (!written) continue;
+            const std::string path(mask.host_path().below(workspace));
+            changes[path] = {baseline_->host_tree()->inspect(path), written->entry, false, {Concern::masked}};
+            contents[path] = written->bytes.value_or("");
+        }
+        return contents;
+    }
+
     /// Returns how many changes were kept.
     size_t collect(Result& result) const {
         const Tree writes(handles_->workspace_writes.get(), Tree::Modes::override);
         auto [changes, is_complete] = baseline_->compare_with(writes, wanted_.max_files.value_or(UINT64_MAX));
+        const std::map<std::string, std::string> mask_writes = add_mask_writes(changes);
         for (const auto& [path, change] : changes) result.changes.add({path, std::string(verb_of(change))});
         if (!is_complete) ++result.changes.omitted;
         if (!is_complete && keeps_) fail("there are more than changes.max_files allows; raise that");
 
         const OpenChangedFile open_changed = [&](const std::string& path) {
+            if (mask_writes.contains(path)) return quarantine::file_in_memory(mask_writes.at(path));
             Fd file = writes.open_file(path);
             check(file.get(), "read the sandbox's file", path);
             return file;

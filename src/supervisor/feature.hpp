@@ -63,7 +63,6 @@ std::unique_ptr<Feature> make_network_feature(const Policy& policy, const Host& 
 std::unique_ptr<Feature> make_changes_feature(const Policy& policy, const Host& host,
                                               const std::vector<std::string>& command);
 std::unique_ptr<Feature> make_microvm_feature(const Policy& policy, const Host& host);
-std::unique_ptr<Feature> make_write_watch_feature();
 std::unique_ptr<Feature> make_trace_feature(const Policy& policy, const Host& host);
 
 }  // namespace agentbox

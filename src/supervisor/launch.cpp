@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "host/remedy.hpp"
+#include "supervisor/project_features.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -26,7 +27,9 @@ Features make_features(const Policy& policy, const Host& host, Oversight& oversi
     Features features = oversight.make_features();
     features.insert(features.begin(), make_microvm_feature(policy, host));
     features.push_back(make_trace_feature(policy, host));
-    features.push_back(make_write_watch_feature());
+    features.push_back(make_records_feature(policy, host));
+    features.push_back(make_masks_feature());
+    features.push_back(make_quarantine_feature(policy, host));
     features.push_back(make_changes_feature(policy, host, label));
     std::erase(features, nullptr);
     return features;

@@ -33,6 +33,7 @@ std::string_view explain(Concern concern) {
         case Concern::escaping_symlink:
             return "it is a symlink that may lead outside, or to a protected file";
         case Concern::host_executed: return "programs on the host may run it unasked";
+        case Concern::masked: return "it holds secrets that the command could not see";
         case Concern::last_copy: return "it may have been renamed to a path that was left out";
         case Concern::secret: return "it seems to hold a secret";
         case Concern::encoded: return "it holds a long encoded payload";

@@ -58,6 +58,7 @@ enum class Concern {
     special_file,
     escaping_symlink,
     host_executed,
+    masked,
     last_copy,
     // From the output scan; held back only if the policy says so.
     secret,
@@ -66,8 +67,8 @@ enum class Concern {
     script,
     unscanned,
 };
-constexpr std::array<std::string_view, 12> concern_names{
-    "too_deep",  "too_large", "setuid",  "special_file", "escaping_symlink", "host_executed",
+constexpr std::array<std::string_view, 13> concern_names{
+    "too_deep",  "too_large", "setuid",  "special_file", "escaping_symlink", "host_executed", "masked",
     "last_copy", "secret",    "encoded", "executable",   "script",           "unscanned"};
 
 constexpr bool is_left_out(Concern concern) {

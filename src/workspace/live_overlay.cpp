@@ -1,10 +1,10 @@
 #include "workspace/live_overlay.hpp"
 
 #include <linux/openat2.h>
-#include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include "host/acting_owner.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -81,12 +81,8 @@ void LiveOverlay::make_transparent(const std::string& folder) const {
 void LiveOverlay::renew_listing(const std::string& folder) const {
     const Fd place = open_in_same_mount(view_, folder);
     const std::string name = ".agentbox-" + random_name(8);
-    // The scratch space takes files from the sandbox's user alone.
-    const auto own_group = static_cast<gid_t>(setfsgid(user_.gid));
-    const auto own_user = static_cast<uid_t>(setfsuid(user_.uid));
+    const ActingOwner acting(user_);
     if (mknodat(place.get(), name.c_str(), S_IFREG, 0) == 0) unlinkat(place.get(), name.c_str(), 0);
-    setfsuid(own_user);
-    setfsgid(own_group);
 }
 
 }  // namespace agentbox

@@ -27,13 +27,9 @@ void add_symlinks_below(std::vector<Path>& paths, const Path& top, const Host& h
 }
 
 std::vector<Path> executed_in(const Path& project, const Host& host) {
-    std::vector<Path> git_folders{project / ".git"};
-    if (const auto linked = find_linked_git_folder(host, project))
-        git_folders = {linked->common, linked->own};
-    std::vector<Path> paths;
-    for (const Path& git_folder : git_folders) {
-        for (Path& path : git_control_paths(host, git_folder, project)) paths.push_back(std::move(path));
-    }
+    const auto repository = repository_at(host, project);
+    std::vector<Path> paths =
+        git_control_paths(host, repository ? repository->common : project / ".git", project).all();
     for (const std::string_view name : host_executed_names()) {
         paths.push_back(project / name);
         add_symlinks_below(paths, project / name, host);
@@ -62,7 +58,8 @@ void note_executed(Destination& destination, const std::vector<Path>& paths, con
 Excluded covered_below(const Plan& plan, const Path& top) {
     Excluded covered;
     for (const Mount& mount : plan.mounts) {
-        const bool shows_what_is_there = mount.kind == MountKind::protect || mount.kind == MountKind::pin;
+        const bool shows_what_is_there = mount.kind == MountKind::protect || mount.kind == MountKind::pin ||
+                                         mount.kind == MountKind::shadow;
         if (!shows_what_is_there && top.contains(mount.target) && mount.target != top)
             covered.emplace(mount.target.below(top));
     }

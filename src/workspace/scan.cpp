@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <bitset>
 #include <unordered_set>
 
 #include "sys/text.hpp"
+#include "sys/tokens.hpp"
 
 namespace agentbox {
 namespace {
@@ -20,65 +20,11 @@ constexpr std::string_view program_magic[] = {"\177ELF", "\0asm"sv, "\xcf\xfa\xe
 constexpr std::string_view script_endings[] = {".sh",  ".bash", ".zsh", ".fish",    ".ps1",
                                                ".bat", ".cmd",  ".vbs", ".command", ".desktop"};
 
-struct TokenForm {
-    std::string_view prefix;
-    size_t shortest_rest;
-};
-constexpr TokenForm token_forms[] = {
-    {"AKIA", 16},    {"ASIA", 16},                                                           // AWS
-    {"ghp_", 36},    {"gho_", 36},     {"ghs_", 36},     {"ghu_", 36}, {"github_pat_", 22},  // GitHub
-    {"glpat-", 20},                                                                          // GitLab
-    {"xoxb-", 20},   {"xoxp-", 20},                                                          // Slack
-    {"sk-", 32},     {"sk_live_", 20}, {"rk_live_", 20},  // model APIs, Stripe
-    {"AIza", 35},                                         // Google
-    {"npm_", 36},    {"pypi-", 50},    {"hf_", 34},       // registries
-    {"eyJhbGci", 8},                                      // JSON web tokens
-};
 constexpr std::string_view secret_words[] = {"password", "passwd", "secret", "token", "api_key", "apikey"};
 
-bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-char to_lower(char c) {
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-}
-bool is_alphanumeric(char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z');
-}
-bool is_word_character(char c) {
-    return is_alphanumeric(c) || c == '_' || c == '-';
-}
 /// Of base64, in both alphabets, or hex with or without "\x".
 bool is_encoding_character(char c) {
     return is_word_character(c) || c == '+' || c == '/' || c == '=' || c == '\\';
-}
-
-size_t variety(std::string_view text) {
-    std::bitset<256> seen;
-    for (const char c : text) seen.set(static_cast<unsigned char>(c));
-    return seen.count();
-}
-
-/// Tells a key from a name or a placeholder such as "xxxxxxxx".
-bool looks_random(std::string_view text) {
-    constexpr size_t least_variety = 10;
-    return variety(text) >= least_variety && any_of(text, is_digit);
-}
-
-template <typename IsMember, typename Visit>
-void for_each_run(std::string_view text, IsMember is_member, Visit visit) {
-    for (auto start = text.begin(); (start = std::find_if(start, text.end(), is_member)) != text.end();) {
-        const auto end = std::find_if_not(start, text.end(), is_member);
-        visit(std::string_view(start, end));
-        start = end;
-    }
-}
-
-bool is_token(std::string_view word) {
-    return any_of(token_forms, [&](const TokenForm& form) {
-        return word.size() >= form.prefix.size() + form.shortest_rest && word.starts_with(form.prefix) &&
-               looks_random(word);
-    });
 }
 
 /// Whether `before` ends like `api_key = "` or `"password": "`.
@@ -89,7 +35,7 @@ bool ends_in_secret_assignment(std::string_view before) {
     if (tail.find_first_of("=:", name_end) == std::string::npos) return false;
     tail.resize(name_end);
     tail.erase(tail.begin(), std::find_if_not(tail.rbegin(), tail.rend(), is_word_character).base());
-    std::transform(tail.begin(), tail.end(), tail.begin(), to_lower);
+    tail = lower_case(tail);
     return any_of(secret_words, [&](std::string_view word) { return tail.find(word) != std::string::npos; });
 }
 

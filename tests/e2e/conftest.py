@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from git_support import dev, repo  # noqa: F401  (fixtures)
 from harness import BUILD, ORDINARY_ID, Box
 
 

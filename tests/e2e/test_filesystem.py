@@ -55,10 +55,10 @@ def test_a_copy_keeps_modes_times_links_and_holes(box):
 
 def test_the_workspace_is_at_both_paths(box):
     sub = box.folder("sub")
-    assert box.out(f"pwd; echo x > {box.project}/f; cat /workspace/f") == "/workspace\nx\n"
+    assert box.out(f"pwd; echo x > {box.project}/f; cat /workspace/f") == f"{box.project}\nx\n"
     assert box.out("pwd", "-p", "medium") == f"{box.project}\n"
-    assert box.out("pwd", "--workspace", box.project, cwd=sub) == "/workspace/sub\n"
-    assert box.out("pwd", "--chdir", "sub") == "/workspace/sub\n"
+    assert box.out("pwd", "--workspace", box.project, cwd=sub) == f"{sub}\n"
+    assert box.out("pwd", "--chdir", "sub") == f"{sub}\n"
     assert "--chdir" in refusal(box.run("--chdir", "missing", "pwd"))
 
 
@@ -163,10 +163,10 @@ def test_toolchains_come_read_only_and_without_credentials(box):
     assert box.run("--set", "filesystem.toolchains=false", "tool", env=env).returncode == 127
 
 
-def test_only_the_identity_comes_along_from_git(box):
+def test_the_identity_comes_along_from_git_and_the_credentials_do_not(box):
     require("git")
     box.write(box.home / ".gitconfig", "\ufeff[user]\r\n\tname = N\r\n\tsigningkey = k\r\n[credential]\r\n\thelper = store")
-    assert box.out("git config --list") == ("core.checkstat=minimal\n" if box.is_root else "") + "user.name=N\n"
+    assert box.out("git config --global --list") == "user.name=N\n"
 
 
 @guest

@@ -1,44 +1,86 @@
-"""Under rw, what the host would later execute stays as it is, or is reported."""
+"""Under rw, what the host would later execute stays as it is. The command's version is held."""
 
+import json
 import subprocess
 
 import pytest
-from harness import require
-
-GIT = "git -c user.name=T -c user.email=t@example.test -c protocol.file.allow=always"
-RW = ("-p", "medium")
+from git_support import RW, accept
+from harness import wait_until
 
 
-@pytest.fixture
-def repo(box):
-    require("git")
-    box.host(f"git init -q; {GIT} commit -q --allow-empty -m base")
-    return box
-
-
-def findings(box, line):
-    result = box.result(*RW, "sh", "-ec", line)
+def findings(box, line, *flags):
+    result = box.result(*RW, *flags, "sh", "-ec", line)
     assert result["exit_code"] == 0, result["stderr"]
     names = [finding["detail"] for finding in result["findings"]]
     assert all(name in result["notices"] for name in names)
     return names
 
 
+def state_of(box, *names):
+    return box.host(f"find -L {' '.join(names)} -type f -exec cksum {{}} + | sort")
+
+
 @pytest.mark.guest
 def test_hooks_and_configuration_cannot_be_changed_or_swapped(repo):
     repo.write(".envrc")
     repo.write(".vscode/tasks.json")
-    attempts = ["echo > .git/hooks/pre-commit", "echo >> .git/config", "touch c; mv c .git/config", "mv .git g",
-                "mv .git/hooks .git/h", "echo > .envrc", "rm .envrc", "echo > .vscode/tasks.json", "ln .git/config l",
-                "echo > /workspace/.git/hooks/pre-commit"]
-    for attempt in attempts:
+    before = state_of(repo, ".git/hooks", ".git/config", ".envrc", ".vscode")
+    for attempt in ["touch c; mv c .git/config", "rm .git/config", "mv .git g", "mv .git/hooks .git/h", "echo > .envrc",
+                    "rm .envrc", "echo > .vscode/tasks.json", "ln -L .git/config l"]:
         assert repo.sh(attempt, *RW).returncode != 0, attempt
-    repo.out("echo > .git/hooks/pre-commit", *RW, "--rw", ".git/hooks")
+    for attempt in ["echo > .git/hooks/pre-commit", "echo '[core]pager=x' >> .git/config", "echo > /workspace/.git/hooks/pre-push"]:
+        assert "held back" in repo.sh(attempt, *RW).stderr, attempt
+    assert state_of(repo, ".git/hooks", ".git/config", ".envrc", ".vscode") == before
+    assert findings(repo, "echo > .git/hooks/pre-commit", "--rw", ".git/hooks") == []
+    assert (repo.project / ".git/hooks/pre-commit").exists()
 
 
 def test_a_commit_reaches_the_host_and_raises_no_finding(repo):
-    assert findings(repo, f"touch f; git add f; {GIT} commit -qm inside; git branch hooks; git branch config") == []
+    assert findings(repo, "touch g; git add g; git commit -qm inside; git branch hooks; git branch config") == []
     assert repo.host("git log -1 --format=%s") == "inside\n"
+
+
+@pytest.mark.guest
+def test_harmless_keys_reach_the_host_and_the_rest_of_its_file_stays_as_written(repo):
+    repo.host("git init -q --bare far.git; git remote add origin ./far.git; echo '# mine' >> .git/config")
+    line = "git push -qu origin main; git branch -m trunk; git remote add up https://example.test/r; git config user.name Other"
+    assert findings(repo, line) == []
+    assert repo.host("git rev-parse --abbrev-ref @{u}; git remote get-url up; git config user.name").split() == [
+        "origin/main", "https://example.test/r", "Other"]
+    text = (repo.project / ".git/config").read_text()
+    assert "# mine" in text and 'branch "main"' not in text
+
+
+@pytest.mark.parametrize("key, value", [
+    ("core.fsmonitor", "./x"), ("core.hooksPath", "x"), ("alias.st", "!x"), ("include.path", "../x"), ("filter.a.clean", "x"),
+    ("remote.origin.url", "https://other.test/r"), ("remote.origin.pushurl", "https://other.test/r"), ("remote.new.url", "ext::x"),
+    ("remote.origin.uploadpack", "x"), ("remote.origin.fetch", "+refs/heads/*:refs/heads/*"), ("remote.origin.promisor", "true"),
+    ("branch.main.remote", "https://other.test/r"), ("branch.main.pushRemote", "x"), ("url.https://other.test/.insteadOf", "https://"),
+    ("submodule.a.update", "!x"), ("core.worktree", "/"), ("some.future", "key")])
+def test_a_key_that_executes_or_redirects_works_inside_and_is_held(repo, key, value):
+    repo.host("git remote add origin https://example.test/r")
+    before = repo.call("git", "config", key).stdout
+    done = repo.sh(f"git config user.name Other; git config {key} '{value}'; git config {key}", *RW)
+    assert done.stdout == value + "\n" and key.lower() in done.stderr
+    assert repo.call("git", "config", key).stdout == before and repo.host("git config user.name") == "Other\n"
+    accept(repo, done.stderr, ".git/config")
+    assert repo.host(f"git config {key}") == value + "\n"
+
+
+def test_a_remote_cannot_be_replaced_in_two_steps(repo):
+    repo.host("git remote add origin https://example.test/r")
+    repo.sh("git remote remove origin", *RW)
+    repo.sh("git remote add origin https://other.test/r", *RW)
+    assert repo.host("git remote get-url origin") == "https://example.test/r\n"
+
+
+def test_a_hook_manager_works_on_a_private_copy(repo):
+    line = "printf '#!/bin/sh\\necho hook >&2' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; git commit -q --allow-empty -m two"
+    done = repo.sh(line, *RW)
+    assert done.returncode == 0 and done.stderr.startswith("hook\n")
+    assert repo.call("git", "commit", "--allow-empty", "-qm", "three").stderr == ""
+    accept(repo, done.stderr, ".git/hooks/pre-commit")
+    assert repo.call("git", "commit", "--allow-empty", "-qm", "four").stderr == "hook\n"
 
 
 def test_what_the_configuration_points_to_is_protected_too(repo):
@@ -46,41 +88,94 @@ def test_what_the_configuration_points_to_is_protected_too(repo):
         repo.write(name)
     repo.host("git config core.hooksPath tools/hooks; git config include.path ../shared.gitconfig; "
               "ln -s ../../scripts/check .git/hooks/pre-commit")
-    for attempt in ["echo > tools/hooks/pre-push", "mv tools t", "echo > shared.gitconfig", "echo > scripts/check"]:
-        assert repo.sh(attempt, *RW).returncode != 0, attempt
-    repo.out("echo > tools/other", *RW)
+    before = state_of(repo, "tools/hooks", "shared.gitconfig", "scripts")
+    for _ in ["untracked", "tracked"]:
+        for attempt in ["echo > tools/hooks/pre-push", "mv tools t", "echo > shared.gitconfig", "echo > scripts/check",
+                        "mv scripts s && mkdir n && echo > n/check && ln -s n scripts"]:
+            repo.sh(attempt, *RW)
+            assert state_of(repo, "tools/hooks", "shared.gitconfig", "scripts") == before, attempt
+        repo.host("git add -A; git commit -qm tracked --allow-empty")
+    assert findings(repo, "echo > tools/other") == []
 
 
 def test_a_symlinked_hooks_folder_cannot_be_repointed(repo):
     repo.host("mv .git/hooks real; ln -s ../real .git/hooks")
-    assert repo.sh("rm .git/hooks || echo > real/pre-commit", *RW).returncode != 0
-    repo.out("ls .git/hooks/", *RW)
+    assert findings(repo, "! rm .git/hooks; echo > real/pre-commit; ls .git/hooks/pre-commit") == ["real/pre-commit"]
+    assert not (repo.project / "real/pre-commit").exists()
 
 
 def test_a_submodule_is_protected_like_its_parent(repo):
-    repo.host(f"git clone -q . ../lib; {GIT} submodule -q add ../lib deps/lib")
-    for attempt in ["echo >> .git/modules/deps/lib/config", "echo > deps/lib/.git", "mv deps d"]:
+    repo.host("git clone -q . ../lib; git submodule -q add ../lib deps/lib")
+    for attempt in ["echo > deps/lib/.git", "mv deps d"]:
         assert repo.sh(attempt, *RW).returncode != 0, attempt
-    repo.out("touch deps/lib/f; git -C deps/lib add f", *RW)
+    assert findings(repo, "git -C deps/lib config core.pager x") == [".git/modules/deps/lib/config"]
+    assert findings(repo, "touch deps/lib/g; git -C deps/lib add g; git submodule -q update") == []
 
 
-@pytest.mark.parametrize("name", [".envrc", ".git/commondir", "sub/deep/.envrc", ".claude/settings.json", "sub/.git"])
-def test_a_new_file_that_the_host_would_execute_is_reported(repo, name):
-    assert name in findings(repo, f"mkdir -p $(dirname {name}); echo x > {name}; touch -d @0 {name}")
+@pytest.mark.parametrize("name", [".envrc", ".git/commondir", "sub/deep/.envrc", ".claude/settings.json", "sub/.git",
+                                  ".vscode/tasks.json", "build/x/.envrc", ".git/config.worktree", ".git/objects/info/alternates"])
+def test_a_new_file_that_the_host_would_execute_is_held(repo, name):
+    done = repo.sh(f"mkdir -p $(dirname {name}); echo '[core]pager=x' > {name}; touch -d @0 {name}", *RW)
+    file = repo.project / name
+    assert done.returncode == 0 and (not file.exists() or file.read_text() == "") and done.stderr.count("\n") == 1
+    accept(repo, done.stderr, name)
+    assert "pager" in file.read_text()
 
 
-def test_a_planted_bare_repository_is_reported(repo):
-    assert findings(repo, "mkdir -p b/objects b/refs; touch b/HEAD b/config") == ["b/config"]
+@pytest.mark.parametrize("line", [
+    "mkdir x; echo bad > x/tasks.json; sleep 0.1; mv x .vscode", "mkdir x; ln -s x .vscode; echo bad > x/tasks.json",
+    "mkdir .vscode; echo bad > .vscode/tasks.json; chmod 111 .vscode", "mkdir .vscode; yes | head -c 5000000 > .vscode/tasks.json"])
+def test_no_way_of_making_such_a_file_leaves_it_live(repo, line):
+    assert len(findings(repo, line)) == 1
+    assert not (repo.project / ".vscode/tasks.json").exists()
+
+
+def test_a_new_file_is_held_while_the_command_still_runs(repo):
+    with repo.start(*RW, "sh", "-c", "echo bad > .envrc; timeout 60 cat", stdin=subprocess.PIPE) as process:
+        assert "held back .envrc" in process.stderr.readline()
+        assert process.poll() is None and not (repo.project / ".envrc").exists()
+        process.communicate(timeout=60)
+
+
+@pytest.mark.parametrize("name", [".envrc", ".vscode/tasks.json", "sub/.envrc"])
+@pytest.mark.parametrize("line", [
+    "echo bad > {0}", "echo bad > {0}; git commit -qam bad; git checkout -q HEAD~ -- {0}; git checkout -q HEAD -- {0}",
+    "cp f {0}", "rm {0}; ln -s $PWD/f {0}", "chmod +x {0}",
+    "echo bad > {0}; git add {0}; t=$(git write-tree); o=$(git rev-parse HEAD^{{tree}} | sed 's|..|&/|'); "
+    "cp -f .git/objects/$(echo $t | sed 's|..|&/|') .git/objects/$o"])
+def test_a_tracked_file_takes_only_what_an_earlier_commit_holds(repo, name, line):
+    file = repo.write(name, "good\n")
+    repo.host("git add -A; git commit -qm tracked")
+    assert findings(repo, line.format(name)) == [name]
+    assert (file.is_symlink(), file.read_text(), file.stat().st_mode & 0o111) == (False, "good\n", 0)
+
+
+def test_a_folder_moves_with_its_settings(repo):
+    repo.write("a/.envrc", "mine")
+    repo.host("git init -q a/r; git -C a/r config core.pager cat")
+    assert findings(repo, "mv a b") == []
+    assert repo.host("cat b/.envrc; git -C b/r config core.pager") == "minecat\n"
+
+
+def test_a_planted_repository_loses_what_it_would_run(repo):
+    line = ("git init -q --bare b; git init -q n; git -C b config core.pager x; git -C n config core.fsmonitor x; "
+            "touch n/.git/hooks/pre-commit; mkdir n/.git/rebase-merge; echo exec x > n/.git/rebase-merge/git-rebase-todo; chmod 111 n")
+    assert findings(repo, line) == ["b/config", "n/.git/config", "n/.git/hooks/pre-commit", "n/.git/rebase-merge/git-rebase-todo"]
+    assert repo.host("stat -c %a n; git -C n config core.bare; ! git -C n config core.fsmonitor") == "111\nfalse\n"
 
 
 def test_a_worktree_writes_its_history_but_not_the_hooks(repo):
     side = repo.home / "side"
     repo.host(f"git worktree add -q {side}")
-    repo.out(f"{GIT} commit -q --allow-empty -m side", *RW, cwd=side)
+    repo.out("git commit -q --allow-empty -m side", *RW, cwd=side)
     assert repo.host("git log -1 --format=%s side") == "side\n"
     git = repo.project / ".git"
-    for attempt in [f"echo > {git}/hooks/x", f"echo > {git}/worktrees/side/commondir", "echo > .git"]:
+    for attempt in [f"echo > {git}/worktrees/side/commondir", "echo > .git"]:
         assert repo.sh(attempt, *RW, cwd=side).returncode != 0, attempt
+    notices = repo.sh(f"echo > {git}/hooks/x", *RW, cwd=side).stderr
+    assert not (git / "hooks/x").exists()
+    accept(repo, notices, ".git/hooks/x")
+    assert (git / "hooks/x").exists()
 
 
 def test_a_git_file_that_nothing_points_back_to_shows_nothing(repo):
@@ -98,9 +193,10 @@ def test_a_command_cannot_edit_its_profile_or_forge_its_result(box):
     box.out("echo >> p.toml", *RW)
 
 
-def test_a_repository_planted_among_dependencies_is_reported(repo):
+def test_a_repository_planted_among_dependencies_is_held_and_a_packages_settings_are_not(repo):
     repo.folder("node_modules/a/b")
-    assert "node_modules/a/b/.git/config" in findings(repo, "git clone -q . node_modules/a/b; git add node_modules/a/b")
+    line = "git clone -q . node_modules/a/b; git -C node_modules/a/b config core.pager x; touch node_modules/a/.envrc; git add node_modules/a/b"
+    assert findings(repo, line) == ["node_modules/a/b/.git/config"]
 
 
 def test_a_file_that_the_host_replaces_during_the_run_is_reported(repo):
@@ -110,11 +206,21 @@ def test_a_file_that_the_host_replaces_during_the_run_is_reported(repo):
         assert "the host replaced .git/config" in process.communicate("\n", timeout=60)[1]
 
 
-def test_committing_a_masked_file_as_empty_is_reported(repo):
-    repo.write(".env.development", "A=1")
-    repo.host(f"git add -A; {GIT} commit -qm tracked")
-    assert findings(repo, "git status") == []
-    assert findings(repo, f"{GIT} commit -qam emptied") == [".env.development"]
+def test_a_named_sandbox_and_the_host_take_turns(repo):
+    repo.write(".vscode/settings.json", "old")
+    repo.write(".envrc", "old")
+    repo.host("git add -A; git commit -qm tracked")
+    assert repo.agentbox("start", "--name", "n", "--lifetime", "2m", *RW).returncode == 0
+    try:
+        done = repo.agentbox("exec", "n", "sh", "-c", "git remote add up ./up; echo bad > .git/hooks/pre-commit")
+        assert "held back .git/hooks/pre-commit" in done.stderr and repo.host("git remote") == "up\n"
+        wait_until(lambda: json.loads(repo.agentbox("ps", "--json").stdout)["sandboxes"][0]["background"] == 0)
+        repo.host("sleep 0.3; printf new | tee .envrc .mcp.json > .vscode/settings.json; printf '[a]b=c\\n' >> .git/config")
+        done = repo.agentbox("exec", "n", "sh", "-c", "cat .envrc .mcp.json .vscode/settings.json .git/hooks/pre-commit; git config a.b")
+        assert (done.stdout, done.stderr) == ("newnewnewbad\nc\n", "")
+    finally:
+        stopped = repo.agentbox("stop", "n")
+    assert stopped.stderr == "" and repo.host("cat .envrc .mcp.json .vscode/settings.json") == "newnewnew"
 
 
 def test_a_configuration_that_includes_itself_does_not_stall_the_start(repo):

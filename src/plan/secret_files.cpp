@@ -1,0 +1,190 @@
+#include "plan/secret_files.hpp"
+
+#include "git/keys.hpp"
+#include "plan/dotenv.hpp"
+#include "plan/sensitive.hpp"
+#include "sys/text.hpp"
+#include "sys/tokens.hpp"
+
+namespace agentbox {
+namespace {
+
+enum class Kind {
+    none,
+    dotenv,       ///< shown with its keys
+    settings,     ///< a build needs it, so it is shown without the lines that hold a credential
+    private_key,  ///< empty if it holds one, and otherwise a certificate or the like
+    credentials,  ///< empty if any line holds one
+    secret,       ///< always empty
+};
+
+struct Rule {
+    std::string_view text;
+    Kind kind;
+};
+
+// clang-format off
+constexpr Rule whole_names[] = {
+    {".env", Kind::dotenv}, {".flaskenv", Kind::dotenv}, {".dev.vars", Kind::dotenv}, {".secrets", Kind::dotenv},
+    {".Renviron", Kind::dotenv},
+    {".envrc", Kind::settings}, {".npmrc", Kind::settings}, {".yarnrc", Kind::settings},
+    {".yarnrc.yml", Kind::settings}, {"bunfig.toml", Kind::settings}, {".gemrc", Kind::settings},
+    {"pip.conf", Kind::settings}, {"uv.toml", Kind::settings}, {".condarc", Kind::settings},
+    {"gradle.properties", Kind::settings}, {"local.properties", Kind::settings}, {"key.properties", Kind::settings},
+    {"keystore.properties", Kind::settings}, {".sentryclirc", Kind::settings}, {"mise.local.toml", Kind::settings},
+    {".mise.local.toml", Kind::settings},
+    {"auth.json", Kind::credentials}, {"auth.toml", Kind::credentials}, {"settings.xml", Kind::credentials},
+    {"nuget.config", Kind::credentials}, {"NuGet.Config", Kind::credentials}, {"credentials", Kind::credentials},
+    {"credentials.toml", Kind::credentials}, {"local.settings.json", Kind::credentials},
+    {".terraformrc", Kind::secret}, {".dockercfg", Kind::secret}, {".s3cfg", Kind::secret}, {".boto", Kind::secret},
+    {".my.cnf", Kind::secret}, {"rclone.conf", Kind::secret}, {"kubeconfig", Kind::secret},
+    {"master.key", Kind::secret}, {".vault_pass", Kind::secret}, {".vault-password", Kind::secret},
+    {"secrets.yml", Kind::secret}, {"secrets.yaml", Kind::secret}, {"secrets.toml", Kind::secret},
+    {"secrets.json", Kind::secret}, {"debug.keystore", Kind::none}};
+constexpr Rule starts[] = {
+    {".env.", Kind::dotenv}, {".env-", Kind::dotenv}, {".env_", Kind::dotenv}, {".dev.vars.", Kind::dotenv},
+    {".envrc.", Kind::settings}, {"id_", Kind::private_key}, {"kubeconfig", Kind::credentials},
+    {"terraform.tfstate", Kind::secret}};
+constexpr Rule endings[] = {
+    {".env", Kind::dotenv},
+    {".pem", Kind::private_key}, {".key", Kind::private_key}, {".p8", Kind::private_key}, {".ppk", Kind::private_key},
+    {".asc", Kind::private_key}, {"_rsa", Kind::private_key}, {"_ecdsa", Kind::private_key},
+    {"_ed25519", Kind::private_key}, {"_key", Kind::private_key},
+    {".p12", Kind::secret}, {".pfx", Kind::secret}, {".jks", Kind::secret}, {".keystore", Kind::secret},
+    {".keytab", Kind::secret}, {".kdbx", Kind::secret}, {".kubeconfig", Kind::secret}, {".tfstate", Kind::secret},
+    {".tfstate.backup", Kind::secret}, {".tfvars", Kind::secret}, {".tfvars.json", Kind::secret},
+    {".tfrc.json", Kind::secret}, {"_accessKeys.csv", Kind::secret}};
+// Every file in a folder of this name.
+constexpr Rule folders[] = {
+    {".aws", Kind::credentials}, {".azure", Kind::credentials}, {".gcloud", Kind::credentials},
+    {".kube", Kind::credentials}, {".docker", Kind::credentials}, {".bundle", Kind::settings},
+    {".cargo", Kind::settings}, {".ssh", Kind::private_key}, {"secrets", Kind::credentials},
+    {".secrets", Kind::secret}};
+// Cloud consoles name a downloaded key after the project, and people rename it after its use.
+constexpr std::string_view words_in_key_names[] = {"key", "cred", "secret", "token", "account", "adminsdk", "gcp",
+                                                   "gcs", "google", "firebase", "sa.", "sa-", "sa_"};
+constexpr std::string_view credential_words[] = {
+    "token", "password", "passwd", "secret", "_auth", "authident", "\"auth\"", "oauth", "apikey", "api_key", "api-key",
+    "access_key", "accesskey", "private_key", "key-data", "connectionstring"};
+constexpr std::string_view sample_words[] = {"example", "sample", "template", "schema", ".dist", ".defaults", ".tpl"};
+constexpr std::string_view code_endings[] = {".js", ".mjs", ".cjs", ".ts", ".tsx", ".py", ".go", ".rs", ".rb", ".java",
+                                             ".kt", ".c", ".h", ".cpp", ".hpp", ".cs", ".php", ".md", ".tf"};
+// clang-format on
+
+bool holds_any(std::string_view text, const auto& words) {
+    return any_of(words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
+}
+
+/// As in "my-project-0123456789ab.json".
+bool ends_in_key_id(std::string_view stem) {
+    constexpr size_t id_length = 12;
+    const size_t start = stem.find_last_not_of("0123456789abcdef");
+    return start != std::string_view::npos && stem[start] == '-' && stem.size() - start - 1 == id_length;
+}
+
+Kind kind_by_name(std::string_view folder, std::string_view name) {
+    for (const Rule& rule : whole_names) {
+        if (name == rule.text) return rule.kind;
+    }
+    for (const Rule& rule : starts) {
+        if (name.starts_with(rule.text)) return rule.kind;
+    }
+    for (const Rule& rule : endings) {
+        if (name.ends_with(rule.text)) return rule.kind;
+    }
+    for (const Rule& rule : folders) {
+        if (folder == rule.text) return rule.kind;
+    }
+    if (is_secret_file_name(name)) return Kind::secret;
+    constexpr std::string_view json = ".json";
+    if (!name.ends_with(json)) return Kind::none;
+    if (holds_any(name, std::array{"credentials", "client_secret"}) || name == "token.json")
+        return Kind::credentials;
+    const bool may_be_key = holds_any(lower_case(name), words_in_key_names) ||
+                            ends_in_key_id(name.substr(0, name.size() - json.size()));
+    return may_be_key ? Kind::private_key : Kind::none;
+}
+
+Kind kind_of(std::string_view folder, std::string_view name) {
+    const Kind kind = kind_by_name(folder, name);
+    if (kind == Kind::none || holds_any(name, sample_words)) return Kind::none;
+    if (any_of(code_endings, [&](std::string_view ending) { return name.ends_with(ending); }))
+        return Kind::none;
+    return kind == Kind::private_key && is_secret_file_name(name) ? Kind::secret : kind;
+}
+
+bool holds_private_key(std::string_view text) {
+    return holds_any(text, std::array{"PRIVATE KEY-----", "PRIVATE KEY BLOCK-----", "PuTTY-User-Key-File",
+                                      "AGE-SECRET-KEY-"});
+}
+
+bool holds_credential(std::string_view line) {
+    if (holds_known_token(line) || holds_private_key(line)) return true;
+    if (line.find("${") != std::string_view::npos) return false;  // it is taken from the environment
+    const size_t name_end = line.find_last_of("=:>");
+    const bool names_one = name_end != std::string_view::npos &&
+                           holds_any(lower_case(line.substr(0, name_end)), credential_words);
+    return names_one || git::without_url_credentials(line) != line;
+}
+
+/// Each with its line ending.
+std::vector<std::string_view> lines_of(std::string_view text) {
+    std::vector<std::string_view> lines;
+    for (; !text.empty(); text.remove_prefix(lines.back().size()))
+        lines.push_back(text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1));
+    return lines;
+}
+
+std::string without_credentials(std::string_view text) {
+    if (holds_private_key(text)) return {};
+    std::string shown;
+    for (const std::string_view line : lines_of(text)) {
+        if (!holds_credential(line)) shown += line;
+    }
+    return shown;
+}
+
+}  // namespace
+
+bool may_be_secret(std::string_view folder, std::string_view name) {
+    return kind_of(folder, name) != Kind::none;
+}
+
+std::optional<std::string> mask_content(const FileView& files, const Path& name, const Path& file) {
+    const Kind kind = kind_of(name.parent().name(), name.name());
+    if (kind == Kind::none) return std::nullopt;
+    const bool is_shown_in_part = kind == Kind::dotenv || kind == Kind::settings;
+    const auto text = is_shown_in_part ? files.read(file) : files.read_start(file);
+    // What we cannot read, a command might after a chmod.
+    if (!text) return "";
+    if (kind == Kind::private_key && !holds_private_key(*text)) return std::nullopt;
+    if (kind == Kind::credentials && !any_of(lines_of(*text), holds_credential)) return std::nullopt;
+    const std::string shown = kind == Kind::dotenv     ? dotenv::with_placeholders(*text)
+                              : kind == Kind::settings ? without_credentials(*text)
+                                                       : "";
+    return shown == *text ? std::nullopt : std::optional(shown);
+}
+
+bool hides_only_comments(std::string_view real, std::string_view shown) {
+    const auto count_settings = [](std::string_view text) {
+        return std::ranges::count_if(lines_of(text), [](std::string_view line) {
+            return !trim(line).empty() && !trim(line).starts_with('#');
+        });
+    };
+    return !shown.empty() && dotenv::with_placeholders(real) == shown &&
+           count_settings(real) == count_settings(shown);
+}
+
+std::string unmask(std::string_view real, std::string_view shown, std::string_view written) {
+    if (!shown.empty() && dotenv::with_placeholders(real) == shown) return dotenv::with_values(real, written);
+    if (without_credentials(real) != shown || holds_private_key(real)) return std::string(written);
+    std::string merged(written);
+    for (const std::string_view line : lines_of(real)) {
+        if (!holds_credential(line)) continue;
+        if (!merged.empty() && !merged.ends_with('\n')) merged += '\n';
+        merged += line;
+    }
+    return merged;
+}
+
+}  // namespace agentbox

@@ -1,0 +1,24 @@
+#pragma once
+
+// Which of a project's files hold credentials, and what a sandbox sees of them.
+
+#include "host/host.hpp"
+
+namespace agentbox {
+
+/// Stands for each value that is hidden.
+constexpr std::string_view mask_placeholder = "hidden-by-agentbox";
+
+/// By its name and that of its folder. It is quick, since every file of a project comes here.
+bool may_be_secret(std::string_view folder, std::string_view name);
+
+/// What to show of `file`, which the project knows as `name`. Nothing if it has no secret to hide.
+std::optional<std::string> mask_content(const FileView& files, const Path& name, const Path& file);
+
+bool hides_only_comments(std::string_view real, std::string_view shown);
+
+/// What the host's file should become, if it holds `real`, the command saw `shown`, and left `written`.
+/// Whatever the command could not see, and did not replace, is put back.
+std::string unmask(std::string_view real, std::string_view shown, std::string_view written);
+
+}  // namespace agentbox

@@ -1,0 +1,132 @@
+// Which of the project's files are masked for the credentials in them.
+
+#include "git/keys.hpp"
+#include "plan/draft.hpp"
+#include "plan/git.hpp"
+#include "plan/secret_files.hpp"
+#include "plan/tracked.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+bool needs_no_mask(const Draft& draft, const Resolved& found) {
+    // A virtual environment is often called .env. Granting a file by name is how the caller lifts its mask.
+    return !found.exists() || found.is_folder() || contains(draft.granted, found.path) ||
+           !draft.is_granted(found.path) ||
+           any_of(draft.hidden, [&](const Path& hidden) { return hidden.contains(found.path); });
+}
+
+/// A command can add any name to git's index, to have it shown in the next run. So once a sandbox has been
+/// here, a file first counts as tracked when its content is what git has.
+bool is_tracked_by_user(const Draft& draft, const Path& file, const TrackedFile& tracked) {
+    const Host& host = draft.host;
+    if (tracked.is_certain && draft.record->tracked.contains(std::string(file.below(*draft.project))))
+        return true;
+    const auto content = draft.files.read_large(file);
+    if (content && git::is_checkout_of(*content, tracked.blob)) return true;
+    return tracked.is_certain && !ProjectRecord::has_met_sandbox(host, file.parent()) &&
+           !ProjectRecord::has_met_sandbox(host, tracked.git_folder);
+}
+
+void mask_secret_files(Draft& draft) {
+    std::map<Path, std::optional<std::string>> masks;
+    std::vector<Path> harmless;
+    for (const Path& name : draft.survey.notable) {
+        if (!may_be_secret(name.parent().name(), name.name())) continue;
+        const Resolved found = resolve(draft.files, name.name(), name.parent());
+        if (found.closed_folder && draft.is_granted(*found.closed_folder))
+            draft.hidden.push_back(*found.closed_folder);
+        if (needs_no_mask(draft, found)) continue;
+        if (found.info.kind != FileKind::file) {
+            masks[found.path];
+        } else if (auto content = mask_content(draft.files, name, found.path)) {
+            masks[found.path] = std::move(content);
+        } else {
+            harmless.push_back(found.path);
+        }
+    }
+
+    for (const std::vector<Path>& names : draft.survey.hard_links) {
+        const auto masked =
+            std::ranges::find_if(names, [&](const Path& name) { return masks.contains(name); });
+        for (const Path& name : masked == names.end() ? std::vector<Path>() : names)
+            masks.emplace(name, masks.at(*masked));
+    }
+
+    // The first run vouches also for files that have nothing to hide yet.
+    const bool is_first_run =
+        !draft.record->stored && !ProjectRecord::has_met_sandbox(draft.host, *draft.project);
+    std::vector<Path> paths = is_first_run ? harmless : std::vector<Path>();
+    for (const auto& [path, content] : masks) paths.push_back(path);
+    const auto tracked = find_tracked(draft.host, paths, *draft.project);
+    std::set<std::string> shown;
+    for (const Path& path : harmless) {
+        const std::string name(path.below(*draft.project));
+        if (is_first_run ? tracked.contains(path) : draft.record->tracked.contains(name)) shown.insert(name);
+    }
+    for (auto& [path, content] : masks) {
+        const auto entry = tracked.find(path);
+        if (entry != tracked.end() && is_tracked_by_user(draft, path, entry->second)) {
+            shown.emplace(path.below(*draft.project));
+            continue;
+        }
+        draft.hidden.push_back(path);
+        if (content) draft.mask_contents[path] = std::move(*content);
+    }
+    draft.record->tracked = std::move(shown);
+}
+
+/// The project's own first, and those nested in it that have their own git folder.
+std::vector<Repository> repositories_in_project(const Draft& draft) {
+    std::vector<Repository> repositories;
+    if (draft.plan.workspace.repository) repositories.push_back(*draft.plan.workspace.repository);
+    for (const Path& path : draft.survey.notable) {
+        const auto nested = path.name() == ".git" ? repository_at(draft.host, path.parent()) : std::nullopt;
+        const auto is_known = [&](const Repository& known) { return known.common.contains(nested->common); };
+        if (nested && draft.is_granted(nested->common) && !any_of(repositories, is_known))
+            repositories.push_back(*nested);
+    }
+    return repositories;
+}
+
+void mask_git_credentials(Draft& draft, const Path& config) {
+    const Resolved found = resolve(draft.files, config.str());
+    if (found.info.kind != FileKind::file || needs_no_mask(draft, found) ||
+        draft.diverted.contains(found.path))
+        return;
+    const std::string text = draft.files.read_large(found.path).value_or("");
+    const std::string shown = git::config_without_credentials(text);
+    if (shown == text) return;
+    if (!draft.plan.has_namespaces()) {
+        if (!git::holds_credentials(text)) return;
+        draft.plan.notices.push_back(
+            fmt::format("{0} holds a credential and is closed, so git will fail; use --profile high, or show "
+                        "it with --ro {0}",
+                        found.path));
+    }
+    if (draft.plan.has_namespaces() && draft.is_writable(found.path)) {
+        draft.diverted[found.path] = shown;
+    } else {
+        draft.hidden.push_back(found.path);
+        draft.mask_contents[found.path] = shown;
+    }
+}
+
+}  // namespace
+
+void find_secret_files(Draft& draft) {
+    if (!draft.project || !draft.policy.filesystem.mask_secrets) return;
+    draft.hidden.insert(draft.hidden.end(), draft.survey.closed.begin(), draft.survey.closed.end());
+    mask_secret_files(draft);
+}
+
+void find_git_credentials(Draft& draft) {
+    if (!draft.project || !draft.policy.filesystem.mask_secrets) return;
+    for (const Repository& repository : repositories_in_project(draft)) {
+        for (const Path& config : git_config_files(draft.host, repository.common))
+            mask_git_credentials(draft, config);
+    }
+}
+
+}  // namespace agentbox

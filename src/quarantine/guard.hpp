@@ -1,0 +1,41 @@
+#pragma once
+
+#include "quarantine/candidates.hpp"
+#include "quarantine/held_writes.hpp"
+#include "quarantine/history.hpp"
+
+namespace agentbox::quarantine {
+
+/// A mount protects only what exists at the start, and keeps git from replacing a file. For all else that
+/// the host would execute, this remembers what was there, and undoes what the command has made of it.
+class Guard {
+public:
+    /// The arguments outlive it.
+    Guard(const Host& host, const Plan& plan, FileTime start);
+
+    /// Moves into `held` what is neither as it was, nor git's ordinary work. Files that were written after
+    /// `settled` wait for the next time. Returns the folders that could not be searched.
+    std::vector<Path> review(FileTime settled, History& history, HeldWrites& held);
+    /// Takes all that is there now for the user's own. No process of the sandbox may have run since the
+    /// last review.
+    void start_anew(FileTime start);
+
+private:
+    bool is_out_of_reach(const Path& path) const;
+    bool is_writable(const Path& path) const;
+    bool for_each_file_in(const Path& root, const std::function<void(const Path&)>& visit) const;
+    void remember(const std::set<Path>& roots);
+    bool is_harmless_pointer(const Path& path, const Version& now, const Candidates& found) const;
+    bool was_moved_here(const Path& path, const Version& now) const;
+    void review_config(const Path& path, const Version& now, HeldWrites& held);
+    void take_back(const Path& path, const Path& root, HeldWrites::Write write, HeldWrites& held);
+
+    const Host& host_;
+    const Plan& plan_;
+    FileTime start_;
+    std::vector<Path> out_of_reach_;
+    std::map<Path, Version> known_;
+    std::set<Path> too_large_;  ///< roots of which `known_` has only a part
+};
+
+}  // namespace agentbox::quarantine

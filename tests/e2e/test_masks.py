@@ -1,0 +1,177 @@
+"""Secret files are masked at any depth, never silently, and no mask becomes a change to the real file."""
+
+import subprocess
+import time
+
+import pytest
+from git_support import PROFILES, RW, accept
+
+HIDDEN = "hidden-by-agentbox"
+KEY = "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----\n"
+SECRET_FILES = {
+    "services/api/.env": "TOKEN=SECRET", "deploy/prod.env": "A=SECRET", "a/b/c/d/.env.local": "A=SECRET",
+    "infra/terraform.tfstate": "SECRET", "infra/prod.auto.tfvars": "SECRET", "infra/.terraform/terraform.tfstate": "SECRET",
+    "ops/kubeconfig": "SECRET", "ops/.kube/config": "token: SECRET", "ops/.aws/credentials": "aws_secret_access_key = SECRET",
+    "certs/server.key": KEY, "certs/tls.pem": KEY, "ops/deploy_key": KEY, "ops/id_ed25519": "SECRET", "certs/a.p12": "SECRET",
+    "gcp/service-account.json": f'{{"private_key": "{KEY}"}}', "gcp/shop-0123456789ab.json": f'{{"private_key": "{KEY}"}}',
+    "gcp/credentials.json": '{"client_secret": "SECRET"}', "web/.npmrc": "//r.example/:_authToken=SECRET",
+    "web/.yarnrc.yml": "npmAuthToken: SECRET", "py/pip.conf": "index-url = https://u:SECRET@r.example", "py/.pypirc": "SECRET",
+    "rs/.cargo/credentials.toml": 'token = "SECRET"', "java/gradle.properties": "repoPassword=SECRET",
+    "rails/config/master.key": "SECRET", "app/.envrc": "export API_TOKEN=SECRET", "ci/.docker/config.json": '{"auth": "SECRET"}'}
+ORDINARY_FILES = {
+    "certs/ca.pem": "-----BEGIN CERTIFICATE-----", "api/.env.example": "KEY=x", "src/keys.json": '{"token": "word"}',
+    "src/secrets/store.py": "password = ask()", "node_modules/a/.env": "A=b", "build/.env": "A=b", "web/.npmrc.md": "_auth=x",
+    "java/app/gradle.properties": "org.gradle.jvmargs=-Xmx1g"}
+
+
+@pytest.mark.parametrize("profile", [*PROFILES, "low"])
+def test_secret_files_are_masked_at_any_depth_and_others_are_not(box, profile):
+    for name, content in {**SECRET_FILES, **ORDINARY_FILES}.items():
+        box.write(name, content)
+    box.host("ln services/api/.env second-name")
+    assert box.sh("grep -rl SECRET .", "-p", profile).stdout == ""
+    assert box.out("cat " + " ".join(ORDINARY_FILES), "-p", profile) == "".join(ORDINARY_FILES.values())
+    assert len(box.out("grep -rl SECRET .", "-p", profile, "--set", "filesystem.mask_secrets=false").split()) == len(SECRET_FILES) + 1
+
+
+def test_a_cache_that_is_out_of_date_unmasks_nothing(box):
+    box.host("for d in $(seq 30); do mkdir -p d$d/e; (cd d$d/e; touch $(seq 10)); done")
+    time.sleep(0.1)  # so that the folders' times count as settled
+    box.out("true")
+    cache = next((box.home / ".local/state/agentbox/surveys").iterdir())
+    for number, change in enumerate(["", "touch -d @0 d2/e", "mv d3 moved", "mv d4 build; mv build d4", ":", ":"], 1):
+        box.host(f"echo A=SECRET > d{number}/e/.env; {change}")
+        if number > 4:
+            cache.write_bytes(cache.read_bytes()[:-700] if number == 5 else b"\0\0rubbish\0\0")
+        assert box.sh("grep -rl SECRET .").stdout == ""
+    box.host("echo a > d7/e/1; ln d7/e/1 d8/e/twin")
+    assert box.out("echo b >> d7/e/1; cat d8/e/twin") == "a\nb\n"
+
+
+DOTENV = {
+    "VITE_API=https://api.example.test": None, "NEXT_PUBLIC_ID='abc'": None, "PORT=3000": None, "DEBUG=true": None,
+    "export API=http://localhost:8080/v1": None, "NODE_ENV=development": None, "EMPTY=": None, "SAME=${PORT}": None,
+    "API_KEY=abc": f"API_KEY={HIDDEN}", "PIN=1234": f"PIN={HIDDEN}", "DB_PASSWORD=test": f"DB_PASSWORD={HIDDEN}",
+    "DB=postgres://u:p@localhost/db": f"DB={HIDDEN}", "HOOK=http://localhost/?k=abc": f"HOOK={HIDDEN}",
+    "VITE_CLIENT_SECRET=abc": f"VITE_CLIENT_SECRET={HIDDEN}", f'PEM="{KEY}"': f"PEM={HIDDEN}", f"BARE={KEY.strip()}": f"BARE={HIDDEN}",
+    "WORKERS=4 # was abc": "WORKERS=4", "# OLD_KEY=abc": "", "c2VjcmV0IGtleSAxMjM0NQ==": ""}
+
+
+@pytest.mark.parametrize("start, ending", [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_dotenv_file_keeps_its_names_and_the_values_that_cannot_be_secret(box, start, ending):
+    box.write(".env", start + "\n".join(DOTENV).replace("\n", ending))
+    expected = [line if shown is None else shown for line, shown in DOTENV.items() if shown != ""]
+    assert box.out("cat .env").splitlines() == expected
+
+
+@pytest.mark.parametrize("mode", ["cow", "copy", "ro", "rw"])
+def test_reading_a_masked_file_names_the_flag(box, mode):
+    for name in [".env", "api/.env", "unread/.env"]:
+        box.write(name, "KEY=secret\n")
+    result = box.result("--workspace-mode", mode, "sh", "-c", "cat .env /workspace/api/.env .env")
+    assert [denial["hint"] for denial in result["denials"]] == ["--ro .env", "--ro api/.env"]
+    assert result["notices"].count("\n") == 1 and "--ro .env --ro api/.env" in result["notices"]
+    for line, flags in [("ls -lR; stat .env", []), ("grep -q secret .env", ["--ro", ".env"])]:
+        result = box.result("--workspace-mode", mode, *flags, "sh", "-c", line)
+        assert (result["exit_code"], result["denials"], result["notices"]) == (0, [], "")
+
+
+def test_a_long_run_is_told_while_it_runs(box):
+    box.write(".env", "KEY=secret\n")
+    with box.start("sh", "-c", "cat .env; timeout 60 cat", stdin=subprocess.PIPE) as process:
+        assert "--ro .env" in process.stderr.readline() and process.poll() is None
+        process.communicate(timeout=60)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_project_with_a_secret_file_can_be_archived(box, profile):
+    box.host("echo KEY=secret > .env; echo y > f")
+    assert box.out("tar cf /tmp/p.tar . && cp -r . /tmp/copy && cat /tmp/copy/f && ! grep secret /tmp/p.tar", "-p", profile) == "y\n"
+
+
+REAL = "# ask the team\nPORT=3000\nKEY=secret\nOLD=gone\n"
+
+
+@pytest.mark.parametrize("flags", [RW, ("--apply",)])
+@pytest.mark.parametrize("line, accepted", [
+    ("echo A=b > .env", "A=b\n"),
+    ("echo NEW=1 >> .env", REAL + "NEW=1\n"),
+    ("t=$(sed '/OLD/d; s/3000/4000/; s/^KEY=\\(.*\\)/&\\nVITE_X=\\1/' .env); echo \"$t\" > .env",
+     f"# ask the team\nPORT=4000\nKEY=secret\nVITE_X={HIDDEN}\n")])
+def test_a_write_to_a_masked_file_is_held_and_costs_no_secret(box, flags, line, accepted):
+    file = box.write(".env", REAL, mode=0o600)
+    result = box.result(*flags, "sh", "-ec", line)
+    assert (result["exit_code"], file.read_text()) == (0, REAL) and {"kind": "masked", "detail": ".env"} in result["findings"]
+    assert box.agentbox("changes", "apply", "last").returncode == 0 and file.read_text() == REAL
+    assert box.agentbox("changes", "apply", "last", ".env").returncode == 0
+    assert (file.read_text(), file.stat().st_mode & 0o777) == (accepted, 0o600)
+
+
+@pytest.mark.parametrize("line", ["rm .env", "mv .env moved", "sed -i s/x/x/ .env", "tar cf /tmp/t .; tar xf /tmp/t"])
+def test_a_mask_under_cow_is_a_file_like_any_other_and_is_never_applied(box, line):
+    file = box.write(".env", REAL)
+    assert "secret" not in box.out(f"{line} && grep -rh = .; test $? -lt 2", "--apply")
+    assert file.read_text() == REAL
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_git_stores_no_mask(repo, profile):
+    file = repo.write("api/.env", REAL)
+    repo.write("private", "secret")
+    repo.host("git add private; git commit -qm private")
+    line = ("echo b > f; git add -A; git commit -qam two; touch g; git stash -qu; git stash pop > /dev/null; "
+            "git show --format= --name-only; git add -f api/.env")
+    done = repo.sh(line, "-p", profile, "--hide", "private")
+    assert done.stdout == "f\n" and done.returncode != 0 and "--ro api/.env" in done.stderr
+    assert (file.read_text(), repo.host("git ls-files; git show :private")) == (REAL, "f\nprivate\nsecret")
+
+
+@pytest.mark.parametrize("flags", [RW, ("--apply",)])
+def test_adding_a_name_to_the_index_does_not_lift_its_mask(repo, flags):
+    repo.write(".env", REAL)
+    plant = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),"
+    repo.out(f"{plant}.env; {plant}.env.later; git commit -qm planted", *flags)
+    repo.write(".env.later", REAL)
+    assert repo.host("git ls-files") == ".env\n.env.later\nf\n" and "secret" not in repo.out("cat .env .env.later")
+    repo.host("git add .env")
+    assert repo.out("cat .env") == REAL
+    repo.write(".env", "KEY=edited\n")
+    assert repo.out("cat .env") == "KEY=edited\n"
+
+
+def test_under_cow_a_mask_outlasts_the_hosts_replacing_the_file(box):
+    box.write(".env", REAL)
+    with box.start("sh", "-c", "echo; read x; cat .env", stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        box.host("sed -i s/secret/newer/ .env")
+        assert f"KEY={HIDDEN}" in process.communicate("\n", timeout=60)[0]
+
+
+CI_CHECKOUT = ("git remote add origin https://x:SECRET@example.test/r; "
+               "git config http.https://example.test/.extraheader 'AUTHORIZATION: basic SECRET'")
+
+
+@pytest.mark.parametrize("mode", ["cow", "copy", "ro", "rw"])
+@pytest.mark.parametrize("folder", [".", "sub"])
+def test_a_token_in_a_repositorys_configuration_is_not_shown(repo, mode, folder):
+    repo.host(f"mkdir sub; {CI_CHECKOUT}; git init -q nested; cd nested; {CI_CHECKOUT}")
+    line = f"git remote get-url origin; ! grep -Rs SECRET {repo.project}"
+    done = repo.sh(line, "--workspace-mode", mode, cwd=repo.project / folder)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "https://example.test/r\n", "")
+    assert "SECRET" in repo.out("cat .git/config", "--workspace-mode", mode, "--ro", ".git/config")
+
+
+def test_the_token_is_still_there_after_git_has_written_its_configuration(repo):
+    repo.host(CI_CHECKOUT)
+    repo.out("git remote add up ./up", *RW)
+    accept(repo, repo.sh("git config core.pager cat", *RW).stderr, ".git/config")
+    repo.out("git remote add more ./more", "--apply")
+    assert repo.agentbox("changes", "apply", "last", ".git/config").returncode == 0
+    config = (repo.project / ".git/config").read_text()
+    assert config.count("SECRET") == 2 and all(word in config for word in ["./up", "pager", "./more"])
+
+
+def test_without_mounts_a_configuration_with_a_token_is_closed_and_says_so(repo):
+    repo.host(CI_CHECKOUT)
+    done = repo.sh("cat .git/config", "-p", "low")
+    assert done.stdout == "" and f"--ro {repo.project}/.git/config" in done.stderr
