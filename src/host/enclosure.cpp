@@ -54,8 +54,7 @@ bool may_choose_cpus() {
 std::optional<std::string> nesting_remedy(const SystemError& error) {
     if (error.step == "trace the command in place of a seccomp listener" && error.code == EPERM) {
         return "a sandbox inside another needs ptrace: run the command directly, or keep debuggers away from "
-               "agentbox and kernel.yama.ptrace_scope below 2; an outer --noexec needs --set "
-               "syscalls.allow=ptrace";
+               "agentbox and kernel.yama.ptrace_scope below 2";
     }
     const bool lacks_namespaces = error.step == "create the namespaces" && error.code == EPERM;
     const bool lacks_listener = error.step == "load the seccomp filter" && error.code == EBUSY;

@@ -13,8 +13,8 @@ namespace agentbox {
 /// loosened unless one of the next three agrees.
 bool is_inside_sandbox();
 bool is_proc_read_only();
-/// The sandbox around us has a seccomp listener that hears only renames and requests of debuggers. A listener
-/// outranks a tracer, so no other kind leaves our own broker the calls that it must judge.
+/// The sandbox around us has a seccomp listener that hears only renames, links and requests of debuggers. A
+/// listener outranks a tracer, so no other kind leaves our own broker the calls that it must judge.
 bool has_outer_init_the_listener();
 /// How such a sandbox refuses a second listener. The kernel and every other sandbox say EBUSY.
 constexpr int listener_is_inits = EALREADY;

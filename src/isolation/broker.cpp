@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "isolation/metadata_calls.hpp"
+#include "isolation/overlay_calls.hpp"
 #include "isolation/seccomp/rules.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
@@ -23,15 +24,8 @@ bool loads_library_from_noexec(const seccomp_notif& call) {
            (mount.f_flag & ST_NOEXEC) != 0;
 }
 
-bool is_rename(int number) {
-#ifdef SYS_rename
-    if (number == SYS_rename) return true;
-#endif
-    return number == SYS_renameat || number == SYS_renameat2;
-}
-
 bool is_for_init(const seccomp_notif& call) {
-    return is_rename(call.data.nr) || call.data.nr == SYS_ptrace;
+    return is_rename(call.data.nr) || is_link(call.data.nr) || call.data.nr == SYS_ptrace;
 }
 
 /// A thread's id in its own pid namespace.
@@ -78,6 +72,7 @@ void Broker::answer() {
 }
 
 bool Broker::ask_init(seccomp_notif call) {
+    if (to_init_.descriptor() < 0) return false;
     const auto thread = id_inside(static_cast<pid_t>(call.pid));
     if (!thread) return false;
     call.pid = static_cast<uint32_t>(*thread);

@@ -24,10 +24,6 @@ Fd open_folder(int parent, const std::string& path, int flags = O_RDONLY) {
     return Fd(check(open_without_symlinks(parent, path, flags | O_DIRECTORY).release(), step_name));
 }
 
-long rename_unasked(int from, const std::string& name, int to, const std::string& new_name, unsigned flags) {
-    return syscall(SYS_renameat2, from, name.c_str(), to, new_name.c_str(), flags, unasked_rename);
-}
-
 long move_entry(int from, int to, const std::string& name) {
     return rename_unasked(from, name, to, name, RENAME_NOREPLACE);
 }
@@ -53,9 +49,17 @@ void copy_attributes(int from, int to) {
 
 }  // namespace
 
-uint64_t mount_id_of(int folder, const std::string& name) {
+long rename_unasked(int from, const std::string& name, int to, const std::string& new_name, unsigned flags) {
+    return syscall(SYS_renameat2, from, name.c_str(), to, new_name.c_str(), flags, unasked_call);
+}
+
+std::string staged_name() {
+    return ".agentbox-" + random_name(12);
+}
+
+uint64_t mount_id_of(int file) {
     struct statx status {};
-    check(statx(folder, name.c_str(), AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status), step_name);
+    check(statx(file, "", AT_EMPTY_PATH, STATX_MNT_ID, &status), step_name);
     return status.stx_mnt_id;
 }
 
@@ -112,7 +116,7 @@ void FolderRebuild::replace(const std::string& path) const {
     check(fstat(old.get(), &status), step_name);
     check(fstat(parent.get(), &parents_status), step_name);
 
-    const std::string staged = ".agentbox-" + random_name(12);
+    const std::string staged = staged_name();
     check(mkdirat(parent.get(), staged.c_str(), S_IRWXU), step_name);
     Fd fresh;
     try {

@@ -38,7 +38,11 @@ private:
     std::vector<std::pair<std::string, mode_t>> unlocked_;  ///< folders that were closed to their owner
 };
 
-/// The id of the mount that shows `name` in `folder`, or `folder` itself if the name is empty. Throws.
-uint64_t mount_id_of(int folder, const std::string& name = "");
+/// renameat2 for init, which could not answer a question about its own call.
+long rename_unasked(int from, const std::string& name, int to, const std::string& new_name, unsigned flags);
+/// For an entry that is about to take another's place.
+std::string staged_name();
+/// Throws.
+uint64_t mount_id_of(int file);
 
 }  // namespace agentbox

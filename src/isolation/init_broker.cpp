@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "isolation/rename_call.hpp"
+#include "isolation/overlay_calls.hpp"
 #include "sys/error.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
@@ -27,8 +27,10 @@ void InitBroker::answer() {
     if (call->data.nr == SYS_ptrace) {
         listener_.respond(call->id, admit_exit_tracer(static_cast<pid_t>(call->pid),
                                                       static_cast<pid_t>(call->data.args[1])));
-    } else if (rebuilds_for(*call).empty()) {
-        listener_.respond(call->id, {});
+    } else if (is_link(call->data.nr)) {
+        listener_.respond(call->id, prepare_link(*call));
+    } else if (const RenameNeeds needs = needs_of_rename(*call); needs.rebuilds.empty()) {
+        listener_.respond(call->id, needs.verdict);
     } else {
         renames_.push_back(*call);
     }
@@ -37,7 +39,7 @@ void InitBroker::answer() {
 void InitBroker::advance() {
     const seccomp_notif call = renames_.front();
     // Its paths are looked up when its turn comes, since the renames before it may have changed them.
-    if (rebuilds_.empty()) rebuilds_ = rebuilds_for(call);
+    if (rebuilds_.empty()) rebuilds_ = needs_of_rename(call).rebuilds;
     CallVerdict verdict;
     try {
         const auto next = std::ranges::find_if_not(rebuilds_, &FolderRebuild::is_done);

@@ -10,7 +10,7 @@
 namespace agentbox {
 
 /// Answers the system calls that seccomp puts to init, which has no more rights than the command: renames
-/// where there is an overlay, and requests to stop a tracee as it exits.
+/// and hard links where there is an overlay, and requests to stop a tracee as it exits.
 class InitBroker {
 public:
     /// `listener` may be empty.

@@ -70,6 +70,9 @@ constexpr Signature signatures[] = {
     {SYS_execveat, Kind::execute, 0, 1, Link::followed, 2},
 };
 
+/// Paths that mean another place to each process, and where they lead in its folder of /proc.
+constexpr std::pair<std::string_view, const char*> own_places[] = {{"/proc/self/", ""}, {"/dev/fd/", "fd/"}};
+
 class Thread {
 public:
     explicit Thread(pid_t id) : id_(id) {}
@@ -116,9 +119,9 @@ public:
 
     /// A program that is named by its descriptor, or as the running one, under its own name.
     std::string unmasked(const std::string& path) const {
-        for (const auto& [prefix, place] : {std::pair("/proc/self/", ""), std::pair("/dev/fd/", "fd/")}) {
+        for (const auto& [prefix, place] : own_places) {
             if (!path.starts_with(prefix)) continue;
-            const std::string rest = path.substr(std::string_view(prefix).size());
+            const std::string rest = path.substr(prefix.size());
             if (rest.find("..") == std::string::npos && rest.find('/', 3) == std::string::npos)
                 return read_link(AT_FDCWD, entry(place + rest)).value_or(path);
         }
@@ -181,6 +184,18 @@ std::vector<ObservedCall> read_file_call(const seccomp_notif& call) {
         if (auto seen = read_by(signature, call)) files.push_back(std::move(*seen));
     }
     return files;
+}
+
+std::string read_path(pid_t thread, int folder, uint64_t address) {
+    const Thread caller(thread);
+    std::string path = caller.read_text(address).value_or("");
+    if (path.empty()) return path;
+    if (!path.starts_with('/'))
+        return caller.entry(folder == AT_FDCWD ? "cwd/" + path : fmt::format("fd/{}/{}", folder, path));
+    for (const auto& [prefix, place] : own_places) {
+        if (path.starts_with(prefix)) return caller.entry(place + path.substr(prefix.size()));
+    }
+    return path;
 }
 
 std::vector<std::string> shortened(const std::vector<std::string>& arguments) {

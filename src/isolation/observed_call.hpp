@@ -43,6 +43,10 @@ bool runs_agentbox(pid_t thread);
 /// to us, or if it is how init starts a command.
 std::vector<ObservedCall> read_file_call(const seccomp_notif& call);
 
+/// The path at `address` in a thread's memory, taken from its descriptor `folder`, as we can open it. Empty
+/// if it cannot be read.
+std::string read_path(pid_t thread, int folder, uint64_t address);
+
 /// Cuts a command line down to what a report may hold, and marks the cut with "...".
 std::vector<std::string> shortened(const std::vector<std::string>& arguments);
 

@@ -200,6 +200,8 @@ Fd Root::make_overlay(const Mount& mount, const Fd& lower) {
     // Before Linux 6.6 tmpfs has no user xattrs. The overlay would mount, then fail `rm -r` with EIO.
     check(setxattr("work", "user.probe", "", 0, 0), "mount a new overlay");
     // No xino: with it each new folder is opaque, and would hide one that the host makes under that name.
+    // It also sets the top bit of each inode number, and JavaScript then rounds different files to one
+    // number.
     Fd overlay = new_filesystem(
         "overlay", {{"lowerdir", "lower"}, {"upperdir", "upper"}, {"workdir", "work"}, {"userxattr"}},
         attributes_for(mount.access));

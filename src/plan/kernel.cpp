@@ -105,7 +105,8 @@ void plan_seccomp(Draft& draft) {
     add_if(has_listener, Guard::no_listener);
     add_if(has_listener, Guard::ask_child_handler);
     const auto is_overlay = [](const Mount& mount) { return mount.kind == MountKind::overlay; };
-    add_if(any_of(plan.mounts, is_overlay), Guard::ask_renames);
+    // Where init takes the listener, a nested sandbox needs ptrace in its place.
+    add_if(any_of(plan.mounts, is_overlay) && (has_listener || allows_debugging(draft)), Guard::ask_renames);
     add_if(shares_host, Guard::ask_files);
     add_if(shares_host, Guard::ask_processes);
     add_if(shares_host && abi < 6, Guard::ask_signals);

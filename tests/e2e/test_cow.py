@@ -114,6 +114,14 @@ def test_git_mv_is_a_rename_to_git(box):
     assert box.out(script) == "R  old/deep/f -> new/deep/f\n.git/moved\n"
 
 
+def test_a_folder_is_renamed_in_the_overlay_of_a_worktrees_git_folder(box):
+    require("git")
+    box.host("git init -q . && git -c user.name=a -c user.email=a@a.test commit -qm one --allow-empty")
+    box.host("git branch topic/one && git worktree add -q ../tree")
+    script = f"cd $(git rev-parse --git-common-dir)/refs/heads && {RENAME} topic theme && ls theme"
+    assert box.out(script, cwd=box.home / "tree") == "one\n"
+
+
 def test_node_renames_a_folder(user_box):
     require("node")
     user_box.write("a/f", "x")
@@ -128,7 +136,7 @@ def test_a_static_program_renames_a_folder(user_box):
     assert user_box.out("./m && cat b/f") == "x"
 
 
-@pytest.mark.parametrize("flags", [[], ["--trace"], ["--allow-command=python3"], ["--noexec"], ["--rw", "../../outside"],
+@pytest.mark.parametrize("flags", [[], ["--trace"], ["--allow-command=python3"], ["--rw", "../../outside"],
                                    ["--set", "syscalls.deny=mkdirat"]], ids=" ".join)
 @pytest.mark.guest
 def test_a_folder_is_renamed_under_other_options_and_through_the_alias(box, flags):
@@ -223,3 +231,30 @@ rename('a', 'new')
 done.set()
 print(sum(len(files) for _, _, files in os.walk('new')))"""
     assert inside(user_box, code) == "0\n3000\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--trace"]], ids=" ".join)
+@pytest.mark.guest
+def test_a_new_hard_link_is_the_same_file_as_the_hosts_one_that_it_names(box, flags):
+    plant(box)
+    code = """before = os.stat('a').st_mtime_ns
+for old, new in [('a/f', 'b/one'), ('b/one', 'b/two'), ('a/link', 'b/link')]:
+    os.link(old, new, follow_symlinks=False)
+    print(os.path.samestat(os.lstat(old), os.lstat(new)), os.lstat(old).st_nlink)
+open('b/two', 'a').write('+')
+print(os.stat('a').st_mtime_ns == before)
+show()"""
+    assert inside(box, code, *flags) == bare(box, code)
+
+
+def test_git_clones_the_project_into_itself(box):
+    require("git")
+    box.write("f", "x")
+    box.host("git init -q . && git add . && git -c user.name=a -c user.email=a@a.test commit -qm one")
+    assert box.out("git clone -q . one && git clone -q one two && cat two/f") == "x"
+
+
+def test_a_rename_that_moves_nothing_leaves_a_shell_in_its_folder(box):
+    plant(box)
+    renames = "; ".join(f"{RENAME} ../a {target}" for target in ["../a", "../b", "../file", "deep/in", "/tmp/a"])
+    assert box.out(f"cd a; {renames}; cat f") == "a/f"

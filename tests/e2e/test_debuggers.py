@@ -112,6 +112,22 @@ def test_debugging_is_refused_where_it_would_weaken_a_wall_until_it_is_allowed_b
     assert set(*ways_in(box, "sleeper(),", flag, "--set", "syscalls.allow=ptrace")) - {"read mem"} == {"ptrace"}
 
 
+def test_denying_ptrace_closes_every_way_to_write_to_a_process(box):
+    assert ways_in(box, "sleeper(),", "--set", "syscalls.deny=ptrace") in ([["read mem"]], [[]])
+
+
+def test_where_a_container_has_the_listener_a_command_runs_without_debugging(box):
+    box.write("a/f", "x")
+    container = LIBC + """import platform, subprocess
+allow = ctypes.c_uint64(0x7fff0000 << 32 | 6)
+seccomp = {"x86_64": 317, "aarch64": 277}[platform.machine()]
+assert call(libc.prctl, 38, 1, 0, 0, 0) == call(libc.syscall, seccomp, 1, 8, (ctypes.c_long * 2)(1, ctypes.addressof(allow))) == 0
+sys.exit(subprocess.call(sys.argv[1:]))"""
+    script = "mv a b; mv b/f g; cat g; python3 -c 'import ctypes; print(ctypes.CDLL(None).ptrace(0, 0, 0, 0))'"
+    assert box.call("python3", "-c", container, box.binary, "run", "--", "sh", "-c", script).stdout == "x-1\n"
+    assert box.out(script) == "x0\n"
+
+
 @pytest.mark.guest
 def test_in_proc_only_the_files_of_processes_can_be_opened_for_writing(box):
     script = """find /proc -path '/proc/[0-9]*' -prune -o -type f -writable -print 2>/dev/null

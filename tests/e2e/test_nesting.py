@@ -96,6 +96,30 @@ def test_an_inner_run_is_read_only_unless_asked(user_box):
     assert user_box.out(script) == "b*\n"
 
 
+@outer_profiles
+def test_an_inner_run_changes_the_mode_only_of_what_it_may_write(box, profile):
+    box.write("f")
+    script = f"{inner('chmod 600 f')}; stat -c %a f; {inner('chmod 600 f', '--workspace-mode', 'rw')}; stat -c %a f"
+    assert box.out(script, "-p", profile) == "644\n600\n"
+
+
+def test_an_inner_run_takes_signals_and_stops_like_any_other(user_box):
+    script = """trap 'echo caught' USR1; kill -USR1 $$
+    sh -c 'kill -STOP $$; echo second' & sleep 0.3; echo first; while kill -CONT $! 2>/dev/null; do sleep 0.1; done; exit 7"""
+    done = user_box.sh(inner(script))
+    assert (done.returncode, done.stdout) == (7, "caught\nfirst\nsecond\n")
+
+
+def test_an_inner_run_can_be_traced_and_held_to_its_programs(user_box):
+    result = json.loads(user_box.out(inner("ls / || echo refused", "--json", "--trace", "--allow-command", "sh")))
+    assert result["stdout"] == "refused\n" and "command" in {denial["kind"] for denial in result["denials"]}
+
+
+@pytest.mark.parametrize("flag", ["--noexec", "--set=syscalls.deny=ptrace"])
+def test_an_inner_run_works_where_debugging_is_refused(user_box, flag):
+    assert user_box.out(inner("echo ran"), flag) == "ran\n"
+
+
 def test_an_inner_run_is_silent_and_leaves_no_changes(box):
     result = box.result("--", "sh", "-c", f"{inner('echo one')}; env -i /agentbox/bin/{inner('echo two')}")
     assert (result["stdout"], result["stderr"], result["changes"]) == ("one\ntwo\n", "", [])

@@ -150,7 +150,7 @@ TEST_CASE("init is asked about renames and about stops at exit, and needs no sup
     CHECK(evaluate(verdict.filters.main, {seccomp_syscall_resolve_name("renameat2"),
                                           seccomp_arch_native(),
                                           0,
-                                          {0, 0, 0, 0, 0, unasked_rename}}) == allowed);
+                                          {0, 0, 0, 0, 0, unasked_call}}) == allowed);
     CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXEC) == allowed);
     CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXIT) == asked);
     CHECK(verdict("ptrace", PTRACE_SETOPTIONS, 2, 0, PTRACE_O_TRACEEXIT | high_bits) == asked);

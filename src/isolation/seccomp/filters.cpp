@@ -117,12 +117,19 @@ Filters::Filters(const SeccompPlan& plan, bool with_init_rules)
     main = std::move(chain.program);
 }
 
+Filters Filters::of_commands(const Plan& plan) {
+    const std::vector<Guard>& guards = plan.seccomp.guards;
+    const bool needs_listener = any_of(guards, asks_supervisor) || !contains(guards, Guard::no_debugging);
+    return Filters(plan.seccomp, plan.isolation == Isolation::namespaces && needs_listener);
+}
+
 std::vector<sock_filter> filter_for_tracer(const Filters& filters, const SeccompPlan& plan) {
     // No process may become a tracer and answer in our place. And the outer sandbox's question about a
-    // rename outranks ours, so the refusal of one cannot be left to the supervisor.
+    // rename or link outranks ours, so the refusal of one cannot be left to the supervisor.
     std::vector<seccomp::Rule> refused{{"ptrace", SCMP_ACT_ERRNO(EPERM)}};
     for (const std::string& name : plan.adjustments.deny) {
-        if (name.starts_with("rename")) refused.push_back({name, SCMP_ACT_ERRNO(EPERM)});
+        if (name.starts_with("rename") || name.starts_with("link"))
+            refused.push_back({name, SCMP_ACT_ERRNO(EPERM)});
     }
     Chain chain{seccomp::compile(refused)};
     chain.add(filters.main);

@@ -9,17 +9,15 @@
 
 namespace agentbox {
 
-/// A rename with this as its sixth argument is not put to init, which could not answer its own. A command
-/// that passes it only goes without init's help.
-constexpr uint64_t unasked_rename = 0x6167656e74626f78;
+/// A rename or link with this as its sixth argument is not put to init, which could not answer its own. A
+/// command that passes it only goes without init's help.
+constexpr uint64_t unasked_call = 0x6167656e74626f78;
 
 /// A plan's seccomp programs, ready to load.
 struct Filters {
     explicit Filters(const SeccompPlan& plan, bool with_init_rules = false);
     /// Those of the plan's commands.
-    static Filters of_commands(const Plan& plan) {
-        return Filters(plan.seccomp, plan.isolation == Isolation::namespaces);
-    }
+    static Filters of_commands(const Plan& plan);
 
     std::vector<sock_filter> main;
     bool notifies = false;   ///< the supervisor

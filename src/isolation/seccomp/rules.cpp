@@ -191,7 +191,7 @@ std::vector<Rule> guard_rules(Guard guard) {
         case Guard::no_memfd: return {{"memfd_create", absent}};
         case Guard::no_debugging: return {{"ptrace process_vm_readv process_vm_writev kcmp", refuse}};
         case Guard::ask_renames:
-            return {{"rename renameat renameat2", ask, {{5, SCMP_CMP_NE, unasked_rename, 0}}}};
+            return {{"rename renameat renameat2 link linkat", ask, {{5, SCMP_CMP_NE, unasked_call, 0}}}};
         case Guard::fixed_affinity: return {{"sched_setaffinity", refuse}};
         case Guard::shared_host: return shared_host();
         case Guard::no_unix_sockets: return no_unix_sockets();

@@ -21,7 +21,7 @@ struct Rule {
 std::vector<Rule> allowlist_rules();
 /// Looks at arguments. What it does not match goes on to the next filter.
 std::vector<Rule> guard_rules(Guard guard);
-/// For every command under namespace isolation, behind the guards. InitBroker answers what it asks.
+/// Behind the guards, wherever namespace isolation takes a listener. InitBroker answers what it asks.
 std::vector<Rule> init_rules();
 
 using Program = std::vector<sock_filter>;
