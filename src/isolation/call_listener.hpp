@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include <cstdint>
 #include <optional>
 
 #include "sys/fd.hpp"
