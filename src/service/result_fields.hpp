@@ -61,11 +61,12 @@ void fields_of(CappedList<Entry>& list, auto& visit) {
 /// Captured output is the client's own, and stays there.
 void fields_of(Result& result, auto& visit) {
     auto& [id, profile, isolation, workspace_mode, is_reported, reason, exit_code, signal, error,
-           captured_stdout, captured_stderr, truncated, usage, layers, degraded, denials, changes, findings,
-           connections, credentials, approvals, programs, files] = result;
+           captured_stdout, captured_stderr, truncated, was_cancelled, usage, layers, degraded,
+           limits_reached, denials, gate_failures, changes, discarded, findings, connections, credentials,
+           approvals, programs, files] = result;
     visit(id, profile, isolation, workspace_mode, is_reported, reason, exit_code, signal, error, truncated,
-          usage, layers, degraded, denials, changes, findings, connections, credentials, approvals, programs,
-          files);
+          was_cancelled, usage, layers, degraded, limits_reached, denials, gate_failures, changes, discarded,
+          findings, connections, credentials, approvals, programs, files);
 }
 
 }  // namespace agentbox::wire

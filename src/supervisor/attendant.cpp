@@ -76,7 +76,9 @@ void Attendant::warn(std::string_view message) {
 void Attendant::on_signal(int number) {
     if (number == SIGWINCH && streams_.terminal() != nullptr) return streams_.terminal()->copy_size();
     if (number == SIGTSTP) asked_to_suspend_at_ = Clock::now();
-    if (ends_a_process(number) && !is_running_ && !is_ignored(number)) {
+    const bool cancels = ends_a_process(number) && !is_ignored(number);
+    delivery_.was_cancelled |= cancels;
+    if (cancels && !is_running_) {
         delivery_.aborted_by = number;
         return kill();
     }

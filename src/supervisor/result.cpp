@@ -30,6 +30,10 @@ json::array list(const Entries& entries, Convert convert) {
     return array;
 }
 
+json::object to_json(const ChangedPath& change) {
+    return {{"path", text(change.path)}, {"change", change.change}};
+}
+
 json::object all_but_output(const Result& result) {
     const Usage& usage = result.usage;
     const Layers& layers = result.layers;
@@ -53,6 +57,7 @@ json::object all_but_output(const Result& result) {
                                 {"seccomp", layers.seccomp},
                                 {"limits", layers.cgroup ? "cgroup2" : "supervisor"}}},
         {"degraded", list(result.degraded, text)},
+        {"limits_reached", list(result.limits_reached, text)},
         {"denials", list(result.denials.entries,
                          [](const Denial& denial) {
                              return json::object{{"kind", denial.kind},
@@ -60,10 +65,9 @@ json::object all_but_output(const Result& result) {
                                                  {"count", denial.count},
                                                  {"hint", text(denial.hint)}};
                          })},
-        {"changes", list(result.changes.entries,
-                         [](const ChangedPath& change) {
-                             return json::object{{"path", text(change.path)}, {"change", change.change}};
-                         })},
+        {"gate_failures", list(result.gate_failures.entries, text)},
+        {"changes", list(result.changes.entries, to_json)},
+        {"discarded", list(result.discarded.entries, to_json)},
         {"findings", list(result.findings.entries,
                           [](const Finding& finding) {
                               return json::object{{"kind", finding.kind}, {"detail", text(finding.detail)}};
@@ -100,7 +104,9 @@ json::object all_but_output(const Result& result) {
                                {"path", text(file.path)}, {"access", file.access}, {"count", file.count}};
                        })},
         {"omitted", json::object{{"denials", result.denials.omitted},
+                                 {"gate_failures", result.gate_failures.omitted},
                                  {"changes", result.changes.omitted},
+                                 {"discarded", result.discarded.omitted},
                                  {"findings", result.findings.omitted},
                                  {"connections", result.connections.omitted},
                                  {"credentials", result.credentials.omitted},

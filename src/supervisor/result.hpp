@@ -119,11 +119,15 @@ struct Result {
     std::string captured_stdout;
     std::string captured_stderr;
     bool truncated = false;
+    bool was_cancelled = false;  ///< the command was told to stop by its caller; not in the JSON
     Usage usage;
     Layers layers;
     std::vector<std::string> degraded;
+    std::vector<std::string> limits_reached;  ///< named as under `limits.`, such as "pids" and "disk"
     CappedList<Denial> denials;
+    CappedList<std::string> gate_failures;
     CappedList<ChangedPath> changes;
+    CappedList<ChangedPath> discarded;  ///< changes that were thrown away
     CappedList<Finding> findings;
     CappedList<Connection> connections;
     CappedList<CredentialUse> credentials;

@@ -50,6 +50,7 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
     if (!ending.limit) ending.limit = ending_.limit;
     if (!ending.aborted_by) ending.aborted_by = delivery.aborted_by;
     result.usage.output_bytes = delivery.output_bytes;
+    result.was_cancelled = delivery.was_cancelled || ending.aborted_by;
     result.truncated = delivery.is_truncated;
     if (delivery.write_error != 0) {
         notice(result.error.emplace(

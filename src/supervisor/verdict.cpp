@@ -89,6 +89,8 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
             notice(result.error.emplace("the sandbox's init was killed"));
     }
 
+    if (consumption.reached_pids) result.limits_reached.emplace_back("pids");
+    if (consumption.reached_disk) result.limits_reached.emplace_back("disk");
     if (consumption.reached_pids) name_limit("process limit", limits.pids, "--pids");
     if (consumption.reached_disk) {
         name_limit("disk limit", limits.disk, "--disk");
@@ -97,6 +99,7 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
     }
     if (!ending.limit) return;
     result.reason = *ending.limit;
+    if (result.reason != Reason::finding) result.limits_reached.emplace_back(name_of(result.reason));
     result.exit_code = result.reason == Reason::timeout ? exit_code::timeout : exit_code::killed;
     report_limit(result.reason, limits, consumption);
 }

@@ -32,6 +32,9 @@ TEST_CASE("a result crosses the control socket whole") {
     Result result{.id = "id", .profile = "high", .reason = Reason::memory, .signal = 9, .degraded = {"x"}};
     result.denials.add({"network", "a.test:443", 2, "--allow-net a.test"});
     result.changes.omitted = 3;
+    result.limits_reached = {"pids"};
+    result.gate_failures.add("cannot reach a.test:443");
+    result.discarded.add({"a.txt", "modified"});
     CHECK(json_without_output(std::get<Outcome>(decode(encode(Outcome{result}))).result) ==
           json_without_output(result));
 }
