@@ -1,5 +1,6 @@
 """Random git and file commands give the same output and the same tree, bare and inside."""
 
+import difflib
 import os
 import random
 import shlex
@@ -37,7 +38,7 @@ def random_step(chance):
         f"echo {number} > {file}", f"echo {number} >> {file}", f"printf '{number}\\r\\n' > {file}", f"rm {file}", f"cp {file} {other}",
         f"mv {file} {other}", f"ln {file} {other}", f"ln -s {file} {other}", f"chmod {chance.choice([600, 644, 755])} {file}",
         f"sed -i s/1/one/ {file}", f"truncate -s {number} {file}", f"cat {file}", f"mkdir -p {folder}", f"rm -r {folder}",
-        f"rmdir {folder}", f"perl -e 'rename $ARGV[0], $ARGV[1] or die $!' {folder} {second}", f"cp -a {folder} {second}",
+        f"rmdir {folder}", f"perl -e 'rename $ARGV[0], $ARGV[1] or die $!' {folder} {second}", f"cp -a {folder} copy{number}",
         f"git mv {folder} {second}", f"git mv {file} {other}", f"git rm -q {file}", "git add -A", f"git add {file}",
         f"git commit -qam c{number}", f"git commit -qm c{number}", f"git switch -q {branch}", f"git switch -qc {branch}",
         f"git checkout -qf {branch}", f"git merge -q --no-edit {branch}", f"git rebase -q {branch} || git rebase --abort",
@@ -60,6 +61,6 @@ def test_random_work_comes_out_the_same(dev, profile, seed):
     first_tree = dev.host(TREE)
     inside = dev.sh(script, "-p", profile)
 
-    assert inside.stdout.splitlines() == bare.splitlines()
+    assert inside.stdout == bare, "".join(difflib.unified_diff(bare.splitlines(True), inside.stdout.splitlines(True), n=8))
     assert "agentbox:" not in inside.stderr
     assert dev.host(TREE).splitlines() == (bare_tree if profile == "medium" else first_tree).splitlines()
