@@ -67,6 +67,7 @@ private:
         answer_.layer = built_in_origin;
         if (reason.starts_with("the workspace")) cite("workspace.mode", name_of(policy_.workspace.mode));
         if (reason == "a toolchain on PATH") cite("filesystem.toolchains", "true");
+        if (reason == "a dependency cache") cite("filesystem.caches", "true");
         if (reason.starts_with("--home")) cite("filesystem.home", filesystem.home);
         for (const auto& [key, value] : {std::pair("filesystem.rootfs", filesystem.rootfs),
                                          std::pair("filesystem.image", filesystem.image)}) {

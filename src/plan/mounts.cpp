@@ -35,7 +35,8 @@ bool fits(const Draft& draft, Mount& mount, const Mount& holder) {
     if (holder.kind == MountKind::scratch) return true;
     if (mount.kind == MountKind::symlink) return holder.target == draft.home_inside;
     if (holder.kind == MountKind::proc) return mount.kind == MountKind::mask;
-    if (holder.kind == MountKind::overlay || holder.kind == MountKind::copy) return is_wanted;
+    if (holder.kind == MountKind::overlay || holder.kind == MountKind::copy)
+        return is_wanted || mount.kind == MountKind::scratch;
     if (holder.kind == MountKind::bind && !is_wanted && mount.kind != MountKind::scratch) return false;
 
     const Resolved existing = resolve(draft.files, mount.target.below(holder.target), holder.source);

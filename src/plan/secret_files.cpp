@@ -162,7 +162,7 @@ std::optional<std::string> mask_content(const FileView& files, const Path& name,
     const std::string shown = kind == Kind::dotenv     ? dotenv::with_placeholders(*text)
                               : kind == Kind::settings ? without_credentials(*text)
                                                        : "";
-    return shown == *text ? std::nullopt : std::optional(shown);
+    return kind == Kind::settings && shown == *text ? std::nullopt : std::optional(shown);
 }
 
 bool hides_only_comments(std::string_view real, std::string_view shown) {
@@ -171,6 +171,7 @@ bool hides_only_comments(std::string_view real, std::string_view shown) {
             return !trim(line).empty() && !trim(line).starts_with('#');
         });
     };
+    if (real == shown) return true;
     return !shown.empty() && dotenv::with_placeholders(real) == shown &&
            count_settings(real) == count_settings(shown);
 }

@@ -41,6 +41,8 @@ void mask_secret_files(Draft& draft) {
         if (found.info.kind != FileKind::file) {
             masks[found.path];
         } else if (auto content = mask_content(draft.files, name, found.path)) {
+            // An outer sandbox masks it already, and a second mask would rule out a writable workspace.
+            if (draft.host.is_nested && draft.files.read(found.path) == content) continue;
             masks[found.path] = std::move(content);
         } else {
             harmless.push_back(found.path);

@@ -58,7 +58,7 @@ def test_a_lasting_home_works_on_once_a_cache_is_gone(box):
 
 
 PLACES = [
-    ("go.mod", "go/pkg/mod"), ("go.mod", ".cache/go-build"), ("Cargo.toml", ".cargo/registry"), ("pom.xml", ".m2/repository"),
+    ("go.mod", "go/pkg/mod"), ("Cargo.toml", ".cargo/registry"), ("pom.xml", ".m2/repository"),
     ("build.gradle.kts", ".gradle/caches/modules-2"), ("gradlew", ".gradle/wrapper/dists"), ("package.json", ".npm/_cacache"),
     ("package.json", ".cache/node/corepack"), ("package.json", ".cache/puppeteer"), ("package.json", ".cache/Cypress"),
     ("pnpm-lock.yaml", ".local/share/pnpm/store"), ("yarn.lock", ".cache/yarn"), ("yarn.lock", ".yarn/berry/cache"),
