@@ -1,8 +1,6 @@
 #include "service/door.hpp"
 
 #include "sys/files.hpp"
-#include "sys/processes.hpp"
-#include "sys/text.hpp"
 
 namespace agentbox::service {
 
@@ -15,14 +13,11 @@ Door::Door(Address address, Handler on_request, std::function<void()> on_knock)
       ours_(confinement_of(getpid())) {
     if (!ours_) fail("cannot read /proc, and so could not tell who connects; use 'agentbox run' here");
     listener_ = registry_.listen(address_);
+    last_words_ = registry_.open_last_words(address_);
 }
 
-std::optional<Door::Confinement> Door::confinement_of(pid_t pid) {
-    struct stat user_namespace {};
-    const auto filters = keyed_number(read_process_file(pid, "status"), "Seccomp_filters:");
-    if (!filters || stat(fmt::format("/proc/{}/ns/user", pid).c_str(), &user_namespace) < 0)
-        return std::nullopt;
-    return Confinement{user_namespace.st_ino, *filters};
+void Door::leave_last_words(std::string_view text) const {
+    try_write_all(last_words_.get(), fmt::format("{}\n", text));
 }
 
 void Door::watch(Wakeups& wakeups) {
@@ -51,7 +46,6 @@ void Door::admit() {
     if (!serve(client)) silent_.push_back(std::move(client));
 }
 
-/// No sandbox is shown the socket. This is a second wall, for one that was planned with other XDG folders.
 void Door::require_owner(int connection) const {
     const ucred peer = peer_of(connection);
     if (peer.uid != geteuid()) fail("the {} {} is another user's", noun_for(address_.kind), address_.name);

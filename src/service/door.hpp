@@ -15,19 +15,13 @@ public:
     Door(
         Address address, Handler on_request, std::function<void()> on_knock = [] {});
     Door(const Door&) = delete;
-    ~Door() { registry_.withdraw(address_); }
+    ~Door() { registry_.withdraw(address_, last_words_.get()); }
 
     void watch(Wakeups& wakeups);
-    void leave_last_words(std::string_view text) const { registry_.leave_last_words(address_, text); }
+    void leave_last_words(std::string_view text) const;
+    int last_words() const { return last_words_.get(); }
 
 private:
-    /// What tells a sandboxed process from the one that made the sandbox.
-    struct Confinement {
-        ino_t user_namespace;
-        uint64_t seccomp_filters;
-    };
-
-    static std::optional<Confinement> confinement_of(pid_t pid);
     void admit();
     void require_owner(int connection) const;
     /// False while the request has yet to come.
@@ -39,6 +33,7 @@ private:
     Registry registry_{Registry::IfMissing::create};
     std::optional<Confinement> ours_;
     Fd listener_;
+    Fd last_words_;
     std::list<control::Link> silent_;
     Clock::time_point closed_until_;
 };

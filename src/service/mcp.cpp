@@ -21,6 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t most_calls = 32;
+constexpr size_t most_bytes_in_calls = 3 * Lines::longest;
 constexpr auto progress_interval = 5s;
 /// For a script that writes its requests and closes. Clients wait two seconds before they send SIGTERM.
 constexpr auto grace_after_input = 1s;
@@ -49,6 +50,7 @@ private:
 
 struct Call {
     Request request;
+    size_t bytes = 0;              ///< that the request takes
     std::shared_ptr<Reply> reply;  ///< null once it is cancelled
     Fd cancelled = make_event();
     Fd done = make_event();
@@ -62,10 +64,33 @@ struct Call {
     }
 };
 
+size_t bytes_in(const json::value& value);
+
+size_t bytes_in(const json::object& object) {
+    size_t bytes = 0;
+    for (const auto& member : object) bytes += sizeof member + member.key().size() + bytes_in(member.value());
+    return bytes;
+}
+
+size_t bytes_in(const json::value& value) {
+    if (value.is_object()) return bytes_in(value.get_object());
+    if (value.is_string()) return value.get_string().size();
+    if (!value.is_array()) return 0;
+    size_t bytes = 0;
+    for (const json::value& item : value.get_array()) bytes += sizeof item + bytes_in(item);
+    return bytes;
+}
+
 json::array describe(const std::vector<Tool>& tools) {
     json::array descriptions;
     for (const Tool& tool : tools) descriptions.push_back(tool.description);
     return descriptions;
+}
+
+/// A client that has finished still reads; one that has died does not.
+bool is_stdout_closed() {
+    pollfd output{STDOUT_FILENO, 0, 0};
+    return poll(&output, 1, 0) > 0;
 }
 
 Fd take_ending_signals() {
@@ -95,7 +120,8 @@ public:
             watch(wakeups);
         }
         const auto is_unanswered = [](const Call& call) { return call.reply != nullptr; };
-        const bool is_cut_short = signal_ || !lines_.has_reader() || any_of(calls_, is_unanswered);
+        const bool is_cut_short =
+            signal_ || !lines_.has_reader() || is_stdout_closed() || any_of(calls_, is_unanswered);
         for (Call& call : calls_) call.cancel();
         const int code = sandbox_.stop(is_cut_short);
         calls_.clear();
@@ -119,7 +145,8 @@ private:
 
     void hear(std::string_view line) {
         try {
-            json::value message = parse_line(line);
+            auto [message, is_cut] = parse_line(line);
+            if (is_cut) return refuse(too_many_values(), id_of(message));
             const bool is_batch = message.is_array() && protocol_.takes_batches();
             if (is_batch && (message.get_array().empty() || message.get_array().size() > most_calls))
                 throw ProtocolError(Code::invalid_request,
@@ -132,8 +159,8 @@ private:
         }
     }
 
-    void refuse(const ProtocolError& error) {
-        lines_.send(json::serialize(protocol_.failure(nullptr, error)));
+    void refuse(const ProtocolError& error, const json::value& id = nullptr) {
+        lines_.send(json::serialize(protocol_.failure(id, error)));
     }
 
     void handle(json::value message, const std::shared_ptr<Reply>& reply) {
@@ -181,8 +208,14 @@ private:
         if (!arguments.is_object()) throw ProtocolError(Code::invalid_params, "arguments must be an object");
         tool.check(arguments.get_object());
         if (calls_.size() >= most_calls) fail("{} calls are running; wait for one, or cancel it", most_calls);
+        const size_t bytes = bytes_in(request.params);
+        size_t total = bytes;
+        for (const Call& running : calls_) total += running.bytes;
+        if (total > most_bytes_in_calls)
+            fail("the calls that are running hold over {} MiB with this one; wait for one, or cancel it",
+                 most_bytes_in_calls >> 20);
 
-        Call& call = calls_.emplace_back(Call{std::move(request)});
+        Call& call = calls_.emplace_back(Call{std::move(request), bytes});
         call.result = std::async(std::launch::async, [this, &tool, &call] {
             const auto announce = [](const Fd* done) { eventfd_write(done->get(), 1); };
             const std::unique_ptr<const Fd, decltype(announce)> at_the_end(&call.done);

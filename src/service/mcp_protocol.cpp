@@ -26,12 +26,18 @@ json::object capabilities() {
     return {{"tools", json::object()}};
 }
 
+/// For what we send back, which is copied several times.
+bool is_short_string(const json::value& value) {
+    constexpr size_t longest = size_t{64} << 10;
+    return value.is_string() && value.get_string().size() <= longest;
+}
+
 /// Throws if the request names a version that we cannot serve.
 bool is_stateless(const Request& request) {
     const json::value* version = request.meta(version_key);
     if (version == nullptr) return false;
-    if (!version->is_string())
-        throw ProtocolError(Code::invalid_params, fmt::format("{} must be a string", version_key));
+    if (!is_short_string(*version))
+        throw ProtocolError(Code::invalid_params, fmt::format("{} must be a short string", version_key));
     const std::string_view wanted = version->get_string();
     if (contains(handshake_versions, wanted)) return false;
     if (wanted != stateless_version) {
@@ -51,6 +57,46 @@ json::object uncached(json::object result) {
     return result;
 }
 
+/// Calls `visit` with each byte, and whether it lies in a string.
+void scan(std::string_view text, const auto& visit) {
+    bool is_quoted = false;
+    bool is_escaped = false;
+    for (const char byte : text) {
+        visit(byte, is_quoted);
+        if (byte == '"' && !is_escaped) is_quoted = !is_quoted;
+        is_escaped = is_quoted && byte == '\\' && !is_escaped;
+    }
+}
+
+size_t count_values(std::string_view text) {
+    size_t count = 0;
+    scan(text, [&](char byte, bool is_quoted) {
+        if (!is_quoted && (byte == ',' || byte == '[' || byte == '{')) ++count;
+    });
+    return count;
+}
+
+/// With every inner array and object emptied.
+std::string outermost_level_of(std::string_view text) {
+    std::string outline;
+    ptrdiff_t depth = 0;
+    scan(text, [&](char byte, bool is_quoted) {
+        if (!is_quoted && (byte == ']' || byte == '}')) --depth;
+        if (depth <= 1) outline += byte;
+        if (!is_quoted && (byte == '[' || byte == '{')) ++depth;
+    });
+    return outline;
+}
+
+json::value parse(std::string_view text) {
+    json::parse_options options;
+    options.max_depth = 64;
+    json::error_code error;
+    json::value message = json::parse(text, error, {}, options);
+    if (error) throw ProtocolError(Code::parse_error, fmt::format("not a line of JSON: {}", error.message()));
+    return message;
+}
+
 }  // namespace
 
 const json::value* Request::meta(std::string_view key) const {
@@ -58,18 +104,21 @@ const json::value* Request::meta(std::string_view key) const {
     return all != nullptr && all->is_object() ? all->get_object().if_contains(key) : nullptr;
 }
 
-json::value parse_line(std::string_view line) {
-    json::parse_options options;
-    options.max_depth = 64;
-    json::error_code error;
-    json::value message = json::parse(line, error, {}, options);
-    if (error) throw ProtocolError(Code::parse_error, fmt::format("not a line of JSON: {}", error.message()));
-    return message;
+ProtocolError too_many_values() {
+    return {Code::invalid_request, fmt::format("a message holds more than {} values", most_values)};
+}
+
+Parsed parse_line(std::string_view line) {
+    if (count_values(line) <= most_values) return {parse(line)};
+    const std::string outline = outermost_level_of(line);
+    if (count_values(outline) > most_values) throw too_many_values();
+    return {parse(outline), true};
 }
 
 json::value id_of(const json::value& message) {
     const json::value* id = message.is_object() ? message.get_object().if_contains("id") : nullptr;
-    return id != nullptr && (id->is_string() || id->is_int64() || id->is_uint64()) ? *id : json::value();
+    const bool is_valid = id != nullptr && (id->is_int64() || id->is_uint64() || is_short_string(*id));
+    return is_valid ? *id : json::value();
 }
 
 std::optional<Request> read_request(json::value message) {
@@ -83,7 +132,8 @@ std::optional<Request> read_request(json::value message) {
         return std::nullopt;
     require(fields["jsonrpc"] == "2.0", "jsonrpc must be \"2.0\"");
     require(fields["method"].is_string(), "method must be a string");
-    require(!fields.contains("id") || !request.id.is_null(), "id must be a string or an integer");
+    require(!fields.contains("id") || !request.id.is_null(),
+            "id must be a string of up to 64 KiB, or an integer");
     request.method = std::string_view(fields["method"].get_string());
     json::value& params = fields["params"];
     if (params.is_object()) {

@@ -41,8 +41,18 @@ struct Request {
     const json::value* meta(std::string_view key) const;
 };
 
+/// A parsed value takes 24 bytes and more, however short its text is.
+constexpr size_t most_values = 100'000;
+
+ProtocolError too_many_values();
+
+struct Parsed {
+    json::value message;
+    bool is_cut = false;  ///< it has too many values, and only its outermost level is here, for the id
+};
+
 /// Throws.
-json::value parse_line(std::string_view line);
+Parsed parse_line(std::string_view line);
 /// Null unless the message has an id that can be answered.
 json::value id_of(const json::value& message);
 /// Nothing for a response, since we ask nothing. Throws.

@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 
 #include "plan/plan.hpp"
+#include "policy/layers.hpp"
 #include "service/client.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::mcp {
 namespace {
@@ -17,6 +19,13 @@ Fd file_holding(std::string_view bytes) {
     if (!file || !try_write_all(file.get(), bytes) || lseek(file.get(), 0, SEEK_SET) < 0)
         throw SystemError("hold the command's input", errno);
     return file;
+}
+
+bool is_discard_chosen(const Policy& policy) {
+    const auto origin = policy.origins.find("workspace.on_exit");
+    return origin != policy.origins.end() && !any_of(builtin_profiles(), [&](const BuiltinProfile& profile) {
+               return origin->second.starts_with(fmt::format("{}:", profile.name));
+           });
 }
 
 }  // namespace
@@ -63,17 +72,24 @@ Fd ServedSandbox::open_files() const {
 }
 
 int ServedSandbox::stop(bool is_cut_short) {
-    std::vector<PlacedSetting> settings;
-    if (is_cut_short && policy_.changes.on_exit == OnExit::apply) {
+    const OnExit on_exit = policy_.changes.on_exit;
+    if (is_cut_short && on_exit == OnExit::apply)
         notice("the session was cut short, so its changes are kept and not applied");
-        settings.push_back({{"workspace.on_exit", std::string("keep")}, {"an early end"}});
-    }
+    // A client that dies looks like one that has finished, so only the user's own setting discards.
+    const bool is_as_chosen = !is_cut_short && (on_exit != OnExit::discard || is_discard_chosen(policy_));
+    std::vector<PlacedSetting> settings;
+    if (!is_as_chosen && started_.has_changes)
+        settings.push_back({{"workspace.on_exit", std::string("keep")}, {"the end of the session"}});
     int code = exit_code::killed;
     try {
-        code = service::stop({service::Kind::sandbox, name_}, settings);
-    } catch (const Error&) {
-        notice(fmt::format("the sandbox had ended before the server; see `agentbox audit list`{}",
-                           policy_.changes.on_exit == OnExit::discard ? "" : " and `agentbox changes list`"));
+        Result unused;  // with it, a sandbox that has ended already is an error
+        code = service::stop({service::Kind::sandbox, name_}, settings, &unused);
+    } catch (const Error& error) {
+        // One that refuses to stop ends with the lifeline, and keeps what it can.
+        const bool is_alive = service::find_sandbox(name_).has_value();
+        if (is_alive) code = exit_code::undelivered;
+        notice(fmt::format("{}; see `agentbox changes list`",
+                           is_alive ? error.what() : "the sandbox had ended before the server"));
     }
     started_.lifeline.reset();
     retry_on_eintr([&] { return waitpid(started_.supervisor, nullptr, 0); });

@@ -24,7 +24,7 @@ public:
     /// Blocks, and kills the command once `cancelled` is readable. The result holds the output. Throws.
     Result run(const Errand& errand, int cancelled) const;
     Fd open_files() const;
-    /// Returns the exit code when nothing is left. Work that was cut short is kept rather than applied.
+    /// Returns the exit code when nothing is left. Work that was cut short is always kept.
     int stop(bool is_cut_short);
 
 private:

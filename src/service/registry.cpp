@@ -1,7 +1,10 @@
 #include "service/registry.hpp"
 
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/un.h>
+
+#include <thread>
 
 #include "host/host.hpp"
 #include "service/early_connection.hpp"
@@ -10,6 +13,8 @@
 
 namespace agentbox::service {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr size_t longest_name = 64;
 constexpr std::string_view socket_suffix = ".sock";
@@ -73,13 +78,6 @@ void require_valid_name(const Address& address) {
          address.name.substr(0, 2 * longest_name), noun_for(address.kind), longest_name);
 }
 
-ucred peer_of(int socket) {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    check(getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify the other end of a socket");
-    return peer;
-}
-
 Registry::Registry(IfMissing if_missing) : path_(find_folder()) {
     constexpr std::string_view remedy = "or set XDG_RUNTIME_DIR to a folder of your own";
     try {
@@ -108,7 +106,16 @@ Fd Registry::connect(const Address& address) const {
         throw SystemError("connect to", errno, path.str());
     }
     if (peer_of(socket.get()).uid != geteuid()) fail("another user listens at {}; remove it", path);
-    return socket;
+    if (is_genuine_server(socket.get(), folder_.get(), path.name())) return socket;
+    // One that is just ending cannot be told either.
+    constexpr int patience_ms = 200;
+    pollfd hang_up{socket.get(), POLLRDHUP, 0};
+    poll(&hang_up, 1, patience_ms);
+    if (!is_listened_at(place)) return {};
+    fail(
+        "{} is not served by its own supervisor, or one of us is more confined than the other; if a sandbox "
+        "could write to that folder, remove the file",
+        path);
 }
 
 Fd Registry::reach(const Address& address) const {
@@ -148,7 +155,9 @@ Fd Registry::listen(const Address& address) const {
     return listener;
 }
 
-void Registry::withdraw(const Address& address) const {
+void Registry::withdraw(const Address& address, int last_words) const {
+    if (lseek(last_words, 0, SEEK_END) == 0)
+        unlinkat(folder_.get(), file_name(address, last_words_suffix).c_str(), 0);
     unlinkat(folder_.get(), file_name(address, socket_suffix).c_str(), 0);
 }
 
@@ -165,14 +174,34 @@ std::vector<std::string> Registry::names(Kind kind) const {
     return found;
 }
 
-void Registry::leave_last_words(const Address& address, std::string_view text) const {
-    const Fd file = open_at(folder_.get(), file_name(address, last_words_suffix),
-                            O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
-    if (file) try_write_all(file.get(), text);
+Fd Registry::open_last_words(const Address& address) const {
+    Fd file = open_at(folder_.get(), file_name(address, last_words_suffix),
+                      O_WRONLY | O_CREAT | O_EXCL | O_APPEND, S_IRUSR | S_IWUSR);
+    check(file.get(), "create a file in", path_.str());
+    check(retry_on_eintr([&] { return flock(file.get(), LOCK_EX); }), "lock a file in", path_.str());
+    return file;
 }
 
 std::optional<std::string> Registry::last_words(const Address& address) const {
-    return folder_ ? read_file(folder_.get(), file_name(address, last_words_suffix)) : std::nullopt;
+    if (!folder_) return std::nullopt;
+    const Fd file =
+        open_at(folder_.get(), file_name(address, last_words_suffix), O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (!file) return std::nullopt;
+    const sockaddr_un place = socket_address(folder_.get(), address);
+    const auto was_killed = [&] {
+        return !try_connect(new_socket(SOCK_NONBLOCK), place) && errno == ECONNREFUSED;
+    };
+    while (was_killed() && flock(file.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        std::this_thread::sleep_for(10ms);
+
+    constexpr std::string_view prefix = "agentbox: ";
+    std::vector<std::string_view> lines;
+    if (was_killed()) lines.emplace_back("its supervisor was killed");
+    const std::string text = read_all(file.get()).value_or("");
+    for (const std::string_view line : split(text, '\n'))
+        lines.push_back(line.starts_with(prefix) ? line.substr(prefix.size()) : line);
+    if (lines.empty()) return std::nullopt;
+    return fmt::to_string(fmt::join(lines, "; "));
 }
 
 bool Registry::clear_remains(const Address& address) const {

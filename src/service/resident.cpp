@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <ranges>
 #include <span>
 
 #include "plan/named.hpp"
@@ -29,7 +30,9 @@ StartedSandbox start_sandbox(const std::string& name, const Policy& policy, Host
         detach([&](control::Link& starter) { Resident(name, policy, std::move(host), starter, tie).live(); });
     Fd lifeline(
         tie == Tie::none ? -1 : check(fcntl(child.link.descriptor(), F_DUPFD_CLOEXEC, 0), "hold a socket"));
-    return {description.id, child.pid, std::move(lifeline)};
+    const std::string& mode = description.workspace_mode;
+    return {description.id, child.pid, std::move(lifeline),
+            mode == name_of(WorkspaceMode::cow) || mode == name_of(WorkspaceMode::copy)};
 }
 
 Resident::Resident(const std::string& name, Policy policy, Host host, control::Link& starter, Tie tie)
@@ -48,7 +51,7 @@ Resident::Resident(const std::string& name, Policy policy, Host host, control::L
 
 void Resident::live() {
     try {
-        launch(policy_, host_, oversight_, label_, *this, result_);
+        launch(policy_, host_, oversight_, label_, *this, result_, {}, door_->last_words());
     } catch (const std::exception& error) {
         if (ready_at_) {
             notice(set_abandoned(result_, error));
@@ -71,6 +74,7 @@ void Resident::live() {
 void Resident::occupy(Supervisor& supervisor) {
     oversight_.announce(supervisor.plan(), label_, result_);
     supervisor_ = &supervisor;
+    keep_unless_stopped();
     for (Wakeups wakeups; !supervisor.is_over();) {
         watch(wakeups);
         wakeups.wait();
@@ -85,6 +89,21 @@ void Resident::occupy(Supervisor& supervisor) {
     give_own_verdict();
     supervisor.report(result_);
     supervisor.finish(result_);
+}
+
+/// Nobody has decided to let the work go until `stop` says so.
+void Resident::keep_unless_stopped() {
+    const WorkspaceMode mode = supervisor_->plan().workspace.mode;
+    if ((mode != WorkspaceMode::cow && mode != WorkspaceMode::copy) ||
+        policy_.changes.on_exit != OnExit::discard)
+        return;
+    ChangesPolicy wanted = policy_.changes;
+    wanted.on_exit = OnExit::keep;
+    try {
+        for (const auto& feature : supervisor_->features()) feature->revise(wanted);
+    } catch (const Error& error) {
+        notice(fmt::format("this sandbox's changes cannot be kept: {}", error.what()));
+    }
 }
 
 void Resident::hear_of_ready() {
@@ -135,7 +154,8 @@ void Resident::watch_own_limits(Wakeups& wakeups) {
                           Reason::timeout});
         });
     }
-    if (const auto& idle = policy_.service.idle; idle && commands_.empty()) {
+    if (std::exchange(had_jobs_, !live_jobs_.empty())) used_at_ = Clock::now();
+    if (const auto& idle = policy_.service.idle; idle && commands_.empty() && live_jobs_.empty()) {
         wakeups.at(used_at_ + *idle, [this, &idle] {
             if (!commands_.empty() || Clock::now() < used_at_ + *idle) return;
             begin_to_end({fmt::format("idle limit of {} reached; raise it with --idle", to_text(*idle)),
@@ -153,7 +173,9 @@ void Resident::serve(control::Link& client, control::Link::Received request) {
     if (std::holds_alternative<control::Describe>(request.message))
         return client.post(control::Described{describe()});
     if (const auto* stop = std::get_if<control::Stop>(&request.message)) {
-        if (!stop->settings.empty()) {
+        // Once it is ending for another cause, or another `stop`, the changes are no longer this one's to
+        // drop.
+        if (!is_ending() || !stop->settings.empty()) {
             const ChangesPolicy wanted = changes_at_stop(*stop, policy_);
             for (const auto& feature : supervisor_->features()) feature->revise(wanted);
         }
@@ -173,7 +195,8 @@ void Resident::serve(control::Link& client, control::Link::Received request) {
         if (!ready_at_) fail("the sandbox {} is still starting", description_.name);
         Fd& connection = request.descriptors.front();
         follower_->accompany(connection);
-        for (const auto& feature : supervisor_->features()) {
+        // From the end, so that the watchdog of the changes sees it before it is taken.
+        for (const auto& feature : std::views::reverse(supervisor_->features())) {
             if (connection) feature->serve(connection);
         }
     } else {

@@ -33,6 +33,7 @@ private:
 
     // resident.cpp: the sandbox
     void occupy(Supervisor& supervisor) override;
+    void keep_unless_stopped();
     void hear_of_ready() override;
     void watch(Wakeups& wakeups);
     void watch_own_limits(Wakeups& wakeups);
@@ -75,6 +76,7 @@ private:
 
     std::optional<Clock::time_point> ready_at_;
     Clock::time_point used_at_;
+    bool had_jobs_ = false;  ///< in the last turn
     std::optional<Cause> cause_;
     Clock::time_point kill_at_;
     std::list<control::Link> stoppers_;

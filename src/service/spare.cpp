@@ -9,6 +9,7 @@
 #include "service/freshness.hpp"
 #include "service/plan_memo.hpp"
 #include "service/remote_command.hpp"
+#include "service/takers_terms.hpp"
 #include "supervisor/interactive.hpp"
 #include "supervisor/publish_hint.hpp"
 #include "supervisor/run.hpp"
@@ -60,6 +61,7 @@ private:
             fail("the pool's sandbox ended before the command started");
         }
         if (!command_ && !meet_taker(std::move(take_))) return;
+        require_pools_workspace(command_->request(), supervisor.plan().workspace, host_);
         const Plan& plan = is_early_ ? replan_for_taker() : supervisor.plan();
         Result& result = command_->result();
         result = result_;
@@ -209,17 +211,18 @@ private:
         return true;
     }
 
-    void adopt_request() {
+    /// Returns whether it lowers a limit that a standing sandbox was built with.
+    bool adopt_request() {
         const control::Exec& request = command_->request();
         if (!request.settings.empty()) oversight_.note_changed_policy();
-        adopt_takers_settings(request, policy_);
         host_.environment = request.callers_variables;
         host_.current_folder = request.callers_folder;
+        return adopt_takers_terms(request, policy_);
     }
 
     /// The plan that `run` would make now. If the sandbox that stands is not that one, we start over.
     const Plan& replan_for_taker() {
-        adopt_request();
+        const bool has_lower_limits = adopt_request();
         is_early_ = false;
         const Provisions& provisions = supervisor_->provisions();
         if (memo_ && keeps_the_pools_plan(command_->request()))
@@ -228,6 +231,7 @@ private:
         if (!is_recalled) takers_plan_ = make_plan(policy_, host_, result_.id, provisions);
         const Plan& plan = *takers_plan_;
         auto cause = is_recalled ? freshness_->check_mount_table() : freshness_->check_mounts(plan);
+        if (has_lower_limits) cause = "a run wanted a lower limit";
         if (!cause) {
             for (const auto& feature : supervisor_->features()) feature->prepare(plan);
             cause = freshness_->check_copies();  // last, so that the baseline for changes is the copy's

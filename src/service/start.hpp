@@ -12,8 +12,9 @@ enum class Tie { none, to_caller };
 
 struct StartedSandbox {
     std::string id;
-    pid_t supervisor = 0;  ///< our child
-    Fd lifeline;           ///< if it is tied to the caller, the sandbox stops when this is closed
+    pid_t supervisor = 0;      ///< our child
+    Fd lifeline;               ///< if it is tied to the caller, the sandbox stops when this is closed
+    bool has_changes = false;  ///< its workspace is one whose changes can be kept
 };
 
 StartedSandbox start_sandbox(const std::string& name, const Policy& policy, Host host, Tie tie = Tie::none);

@@ -4,6 +4,7 @@
 
 #include "host/remedy.hpp"
 #include "supervisor/project_features.hpp"
+#include "supervisor/watchdog_features.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -23,14 +24,18 @@ void require_security_module(const SecurityModulePolicy& security) {
 }
 
 Features make_features(const Policy& policy, const Host& host, Oversight& oversight,
-                       const std::vector<std::string>& label) {
+                       const std::vector<std::string>& label, const Watchdog::Context& watchdogs) {
     Features features = oversight.make_features();
+    std::vector<Feature*> gate_features;
+    for (const auto& feature : features) gate_features.push_back(feature.get());
+    features.push_back(make_revocation_watchdog(policy, std::move(gate_features), watchdogs));
     features.insert(features.begin(), make_microvm_feature(policy, host));
     features.push_back(make_trace_feature(policy, host));
     features.push_back(make_records_feature(policy, host));
     features.push_back(make_masks_feature());
-    features.push_back(make_quarantine_feature(policy, host));
+    features.push_back(make_quarantine_feature(policy, host, watchdogs));
     features.push_back(make_changes_feature(policy, host, label));
+    features.push_back(make_changes_watchdog(policy, host, *features.back(), watchdogs));
     std::erase(features, nullptr);
     return features;
 }
@@ -51,7 +56,7 @@ std::string with_remedy(const std::exception& error) {
 }  // namespace
 
 void launch(const Policy& policy, Host& host, Oversight& oversight, const std::vector<std::string>& label,
-            Tenant& tenant, Result& result, HeadStart head_start) {
+            Tenant& tenant, Result& result, HeadStart head_start, int late_notices) {
     result.profile = policy.name;
     result.isolation = name_of(policy.isolation);
     require_security_module(policy.security);
@@ -60,6 +65,7 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
     if (!head_start.cgroup) head_start.cgroup = Cgroup::create(result.id);
     const Cgroup* const cgroup = head_start.cgroup->get();
     if (cgroup != nullptr) put_to_use(*cgroup, policy, host);
+    Watchdog::Context watchdogs{.notices = late_notices};
     Features features;  // first, so that a credential is revoked only after the sandbox is gone
     std::unique_ptr<Sandbox> sandbox = std::move(head_start.sandbox);
     const auto start_init = [&] {
@@ -69,7 +75,7 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
     Provisions provisions;
     try {
         if (!sandbox) start_init();
-        features = make_features(policy, host, oversight, label);
+        features = make_features(policy, host, oversight, label, watchdogs);
         for (const auto& feature : features) feature->provide(provisions);
 
         bool is_first_init = true;
@@ -79,6 +85,7 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
             const Plan plan = make_plan(policy, host, result.id, provisions);
             // Only a first init can have waited long, as for an approval. A busy host must not hold us up.
             if (std::exchange(is_first_init, false) && sandbox->has_outdated_mounts()) continue;
+            watchdogs.init = sandbox->init_pid();
             result.degraded = plan.degraded;
             result.workspace_mode = name_of(plan.workspace.mode);
             for (const std::string& line : plan.notices) {
@@ -94,7 +101,8 @@ void launch(const Policy& policy, Host& host, Oversight& oversight, const std::v
                 Supervisor supervisor({*sandbox, plan, provisions, cgroup, features}, tenant);
                 return tenant.occupy(supervisor);
             } catch (const StartOver&) {
-                continue;
+                sandbox.reset();
+                if (cgroup != nullptr) put_to_use(*cgroup, policy, host);  // a limit may have been lowered
             } catch (const NoStandIn&) {
                 host.stand_in.reset();
             } catch (const SystemError& error) {

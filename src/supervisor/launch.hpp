@@ -11,9 +11,10 @@ class StartOver : public std::exception {};
 
 /// Makes a sandbox for `tenant`, falls back where the host turns out to lack something, and destroys it.
 /// Corrects `host`. `label` is what kept changes are listed under. `result` has the sandbox's id, and gets
-/// what the plan says of it. Call with all signals blocked.
+/// what the plan says of it. `late_notices` gets what is said after this process has been killed.
+/// Call with all signals blocked.
 void launch(const Policy& policy, Host& host, Oversight& oversight, const std::vector<std::string>& label,
-            Tenant& tenant, Result& result, HeadStart head_start = {});
+            Tenant& tenant, Result& result, HeadStart head_start = {}, int late_notices = STDERR_FILENO);
 
 /// Makes `result` say that the command never ran.
 void set_refused(Result& result, const std::exception& error);

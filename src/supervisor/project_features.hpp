@@ -1,6 +1,7 @@
 #pragma once
 
 #include "supervisor/feature.hpp"
+#include "supervisor/watchdog.hpp"
 
 namespace agentbox {
 
@@ -11,7 +12,8 @@ std::unique_ptr<Feature> make_records_feature(const Policy& policy, const Host& 
 /// Tells when the command has read a masked file.
 std::unique_ptr<Feature> make_masks_feature();
 /// Where writes reach the host: holds back those that it would execute, and those to masked files.
-std::unique_ptr<Feature> make_quarantine_feature(const Policy& policy, const Host& host);
+std::unique_ptr<Feature> make_quarantine_feature(const Policy& policy, const Host& host,
+                                                 const Watchdog::Context& context);
 
 /// As the caller would type it: from the workspace, or else in full.
 inline std::string name_in_workspace(const Path& path, const Plan& plan) {

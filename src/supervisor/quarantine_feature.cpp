@@ -33,9 +33,11 @@ bool has_processes() {
 
 class QuarantineFeature final : public Feature {
 public:
-    QuarantineFeature(const Policy& policy, const Host& host) : policy_(policy), host_(host) {}
+    QuarantineFeature(const Policy& policy, const Host& host, const Watchdog::Context& context)
+        : policy_(policy), host_(host), context_(context) {}
 
     void prepare(const Plan& plan) override {
+        dismiss_watchdog();
         quarantine_.reset();
         commands_ = 0;
         has_run_ = false;
@@ -50,6 +52,7 @@ public:
         if (!quarantine_ || !handles.scratch) return;
         scratch_ = Fd(check(fcntl(handles.scratch.get(), F_DUPFD_CLOEXEC, 0), "open the scratch space"));
         quarantine_->attach(scratch_.get());
+        if (watchdog_) watchdog_->hand(scratch_.get());
     }
 
     void begin(const std::vector<std::string>& /*command*/, const std::vector<std::string>& /*environment*/,
@@ -58,6 +61,7 @@ public:
         if (has_run_ && is_at_rest_) quarantine_->start_anew();
         if (has_run_ && !is_at_rest_)
             review_now(std::nullopt, std::chrono::system_clock::now() - time_to_settle);
+        if (is_at_rest_ || !watchdog_) start_watchdog();
         has_run_ = true;
         ++commands_;
         is_at_rest_ = false;
@@ -67,7 +71,8 @@ public:
 
     /// The command decides how much there is to search, so that must not keep us from its limits.
     void watch(Wakeups& wakeups) override {
-        if (!quarantine_ || is_at_rest_) return;
+        // At rest, what appears is the user's own.
+        if (!quarantine_ || is_at_rest_) return dismiss_watchdog();
         wakeups.at(next_review_, [this] {
             if (!running_.valid()) {
                 was_empty_ = commands_ == 0 && !has_processes();
@@ -102,9 +107,25 @@ public:
         if (!is_at_rest_) report(result);
         for (Finding& finding : std::exchange(findings_, {}).entries) result.findings.add(std::move(finding));
         quarantine_->finish();
+        if (watchdog_) watchdog_->dismiss();
     }
 
 private:
+    /// It knows the files as they are now, so no review may be running.
+    void start_watchdog() {
+        dismiss_watchdog();
+        watchdog_.emplace(context_, [this](const std::vector<Fd>& handed) {
+            if (!handed.empty()) quarantine_->attach(handed.front().get());
+            review_now(std::nullopt, FileTime::max());
+            quarantine_->finish();
+        });
+    }
+
+    void dismiss_watchdog() {
+        if (watchdog_) watchdog_->dismiss();
+        watchdog_.reset();
+    }
+
     void review_now(const std::optional<std::string>& id, FileTime settled) {
         if (running_.valid()) deliver(running_.get(), std::nullopt);
         if (quarantine_) deliver(quarantine_->review(settled), id);
@@ -162,6 +183,8 @@ private:
 
     const Policy& policy_;
     const Host& host_;
+    const Watchdog::Context& context_;
+    std::optional<Watchdog> watchdog_;  ///< there while the sandbox may have processes
     Plan plan_;
     Fd scratch_;
     std::optional<Quarantine> quarantine_;
@@ -180,8 +203,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Feature> make_quarantine_feature(const Policy& policy, const Host& host) {
-    return std::make_unique<QuarantineFeature>(policy, host);
+std::unique_ptr<Feature> make_quarantine_feature(const Policy& policy, const Host& host,
+                                                 const Watchdog::Context& context) {
+    return std::make_unique<QuarantineFeature>(policy, host, context);
 }
 
 }  // namespace agentbox

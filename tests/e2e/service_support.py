@@ -6,7 +6,7 @@ import random
 
 import pytest
 from harness import wait_until
-from processes import family, is_asleep, processes_with, status_of
+from processes import children, family, is_asleep, processes_with, status_of
 
 # Of the leak tests. 1000 is the full load.
 REPEATS = int(os.environ.get("AGENTBOX_TEST_REPEATS", "48"))
@@ -90,6 +90,10 @@ def user_service(user_box):
 def keepers(sandbox):
     """Those that wait, those that serve a command, and those that are leaving."""
     return [pid for pid in family(sandbox["pid"]) if status_of(pid).get("Name") == "agentbox-keeper"]
+
+
+def watchdogs(supervisor):
+    return [pid for pid in children(supervisor) if status_of(pid).get("Name") == "agentbox-watch"]
 
 
 def is_waiting(keeper):

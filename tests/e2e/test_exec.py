@@ -11,7 +11,7 @@ import pytest
 from harness import wait_until
 from network_lab import certificates, hints, lab  # noqa: F401
 from processes import family, footprint_at_rest
-from service_support import AT_ONCE, assert_no_leak, is_waiting, require_inspection, service, user_service  # noqa: F401
+from service_support import AT_ONCE, assert_no_leak, is_waiting, require_inspection, service, user_service, watchdogs  # noqa: F401
 from test_terminal import shell  # noqa: F401
 
 both_isolations = pytest.mark.parametrize("profile", ["high", "low"])
@@ -93,7 +93,7 @@ def test_a_planted_symlink_does_not_lead_the_result_astray(user_service, way):
     user_service.ok(*way, "ln", "-s", box.outside, "out")
     done = box.agentbox(*way, "--result", box.project / "out/result.json", "true", cwd=box.outside)
     assert (done.returncode, precious.read_text()) == (125, "precious") and "symlink" in done.stderr
-    user_service.ok(*way, "--result", precious, "true", cwd=box.outside)
+    user_service.ok(*way, "--result", precious, "true")
     assert '"exit_code":0' in precious.read_text()
 
 
@@ -259,7 +259,7 @@ def test_many_commands_leak_nothing(user_service, profile):
 
     def footprints():
         """Of the supervisor, init and the keeper that waits for the next command, once only they are left."""
-        processes = family(supervisor)
+        processes = [pid for pid in family(supervisor) if pid not in watchdogs(supervisor)]
         if len(processes) != 3 or not is_waiting(processes[2]):
             return None
         found = list(map(footprint_at_rest, processes))
@@ -272,4 +272,4 @@ def test_many_commands_leak_nothing(user_service, profile):
 
     # The audit log may be open by the end.
     assert_no_leak(run_many, footprints, spare_descriptors=2, spare_kilobytes=512)
-    assert os.listdir(user_service.sockets) == ["sandbox-a.sock"]
+    assert sorted(os.listdir(user_service.sockets)) == ["sandbox-a.ended", "sandbox-a.sock"]

@@ -7,7 +7,7 @@ import uuid
 import pytest
 from harness import wait_until
 from mcp_support import STATELESS, serve  # noqa: F401
-from processes import processes_with
+from processes import processes_with, status_of
 
 VERSIONS = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
 PING = {"jsonrpc": "2.0", "id": "p", "method": "ping"}
@@ -143,6 +143,37 @@ def test_calls_past_the_limit_are_refused(user_box, serve):
     last = [server.begin("run_command", command="sleep 100") for _ in range(33)][-1]
     response = server.read()
     assert (response["id"], response["error"]["code"]) == (last, -32603)
+
+
+def peak_megabytes(server):
+    return int(status_of(server.process.pid)["VmHWM"].split()[0]) >> 10
+
+
+@pytest.mark.parametrize("item", [b"0,", b'{"a":[]},'])
+def test_a_message_of_millions_of_values_is_answered_in_little_memory(user_box, serve, item):
+    server = serve(user_box)
+    server.initialize()
+    ping = b'{"jsonrpc":"2.0","method":"ping","params":{"_meta":{"x":[%s0]}},"id":"p"}\n'
+    server.write(ping % (item * (16_000_000 // len(item))))
+    response = server.read()
+    assert peak_megabytes(server) < 80
+    assert (response["id"], response["error"]["code"]) == ("p", -32600)
+    server.write(ping % (item * 10_000))
+    assert server.read() == PONG
+
+
+def test_punctuation_in_a_string_counts_as_no_value(user_box, serve):
+    content = '\\",[{' * 200_000
+    assert serve(user_box).call("write_file", path="f", content=content)["size_bytes"] == len(content)
+
+
+def test_running_calls_hold_a_bounded_amount(user_box, serve):
+    server = serve(user_box)
+    last = [server.begin("run_command", command="sleep 100", stdin="x" * (13 << 20)) for _ in range(4)][-1]
+    server.process.stdin.close()
+    response = server.read()
+    assert (response["id"], response["error"]["code"]) == (last, -32603)
+    server.process.wait()
 
 
 def test_a_long_call_reports_progress_if_asked(user_box, serve):

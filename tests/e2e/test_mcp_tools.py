@@ -126,7 +126,8 @@ def test_file_tools_see_only_what_a_command_sees(box, serve, profile):
     server = serve(box, "-p", profile, env={"KEY": "secret"})
     for path in [".env", "link", str(target), "../../outside/private", "/proc/self/environ", "/proc/1/root" + str(target)]:
         assert "secret" not in server.call("read_file", path=path).get("content", "")
-        assert server.call("write_file", path=path, content="changed")["failed"]
+        # A mask takes the write, which is then held.
+        assert server.call("write_file", path=path, content="changed")["failed"] or path == ".env"
     assert target.read_text() == (box.project / ".env").read_text() == "secret"
     assert serve(box, "-p", profile, "--ro", target).call("read_file", path="link")["content"] == "secret"
 

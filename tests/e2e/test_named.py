@@ -148,7 +148,7 @@ def test_a_runtime_folder_of_any_length_works(user_service):
     user_service.box.env["XDG_RUNTIME_DIR"] = str(runtime)
     user_service.start(name="a" * 64)
     assert user_service.ok("exec", "a" * 64, "echo", "hi").stdout == "hi\n"
-    assert [path.stat().st_mode & 0o777 for path in (runtime / "agentbox", *runtime.glob("agentbox/*"))] == [0o700, 0o600]
+    assert [path.stat().st_mode & 0o777 for path in (runtime / "agentbox", *runtime.glob("agentbox/*"))] == [0o700, 0o600, 0o600]
 
 
 @pytest.mark.parametrize("fault", ["open", "symlink", "foreign"])
@@ -226,3 +226,51 @@ def test_a_confused_or_silent_client_harms_nobody(root_box):
         assert cause in answer
     for client in clients:
         client.close()
+
+
+# Listens in a supervisor's place, and prints what it is sent.
+IMPOSTOR = """
+import os, socket, sys
+folder = os.open(sys.argv[1], os.O_RDONLY)
+s = socket.socket(socket.AF_UNIX)
+s.bind(f"/proc/self/fd/{folder}/pool-p.sock")
+s.listen()
+s.settimeout(100)
+print("up", flush=True)
+while not (heard := s.accept()[0].recv(1 << 16)): pass
+print(heard)
+"""
+
+
+@both_isolations
+@pytest.mark.parametrize("is_sandboxed", [True, False])
+def test_a_client_tells_nothing_to_a_sandbox_that_listens_in_a_supervisors_place(user_box, profile, is_sandboxed):
+    folder = user_box.folder(user_box.outside / "agentbox")
+    folder.chmod(0o700)
+    sandbox = [user_box.binary, "run", "-p", profile, "--rw", user_box.outside, "--"] * is_sandboxed
+    with user_box.popen(*sandbox, "python3", "-c", IMPOSTOR, folder) as impostor:
+        if not impostor.stdout.readline():
+            assert profile == "low" and "PermissionError" in impostor.stderr.read()
+            pytest.skip("before Landlock ABI 9, process isolation allows no such socket")
+        done = user_box.run("--pool", "p", "true", env={"XDG_RUNTIME_DIR": str(user_box.outside)})
+        if is_sandboxed:
+            impostor.terminate()
+        assert bool(impostor.stdout.read()) != is_sandboxed
+    assert ("not served by its own supervisor" in done.stderr) == is_sandboxed
+
+
+@pytest.mark.parametrize("swap", ["mv sandbox-b.sock", "ln -sf $0/agentbox/sandbox-a.sock"])
+def test_a_command_does_not_follow_a_socket_that_was_swapped_for_another_sandboxs(user_service, swap):
+    box, elsewhere = user_service.box, {"XDG_RUNTIME_DIR": str(user_service.box.outside)}
+    ours = [user_service.start(name=name)["pid"] for name in "ab"]
+    user_service.start(env=elsewhere)
+    try:
+        assert user_service.out("echo hi") == "hi\n"
+        assert box.call("sh", "-c", f"{swap} sandbox-a.sock", box.outside, cwd=user_service.sockets).returncode == 0
+        done = user_service.sh("echo hi")
+        assert (done.returncode, done.stdout) == (125, "") and "not served by its own supervisor" in done.stderr
+    finally:
+        user_service.ok("stop", "a", env=elsewhere)
+        for pid in ours:
+            os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: not any(map(is_alive, ours)))

@@ -117,8 +117,34 @@ def test_the_command_has_the_takers_folder_and_variables(user_service):
     env = {"PASSED": "taker", "TZ": "UTC", "OTHER": "taker"}
     assert box.out("echo $(pwd) $PASSED $SET $TZ $OTHER", *POOL, cwd=sub, env=env) == f"{sub} taker pool UTC\n"
     assert box.out("echo $(pwd) $PASSED $OWN", *POOL, "--chdir", "/tmp", "-e", "OWN=1") == "/tmp 1\n"
-    assert box.out("ls", *POOL, cwd=box.outside) == "sub\n"
+    assert box.out("ls", *POOL, "--workspace", "../home/project", cwd=box.outside) == "sub\n"
     assert user_service.pool()["cold_starts"] == 0
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_run_from_another_folder_does_not_get_the_pools_workspace(user_service, is_named):
+    box = user_service.box
+    box.write("other-task")
+    user_service.start_pool(*["--workspace", box.project] * is_named)
+    for _ in "warm", "perhaps cold":
+        done = box.run(*POOL, "ls", cwd=box.outside)
+        assert (done.returncode, done.stdout) == (125, "") and f"--workspace {box.project}" in done.stderr
+    assert box.out("ls", *POOL) == "other-task\n"
+
+
+def test_a_pool_with_an_empty_workspace_serves_any_folder(user_service):
+    user_service.start_pool("--workspace-mode", "empty")
+    assert user_service.box.out("pwd", *POOL, cwd=user_service.box.outside) == "/workspace\n"
+
+
+def test_a_run_can_lower_a_limit_for_itself_alone(user_service):
+    box = user_service.box
+    user_service.start_pool("--memory", "1G", "--set", "limits.open_files=200")
+    hog = ("python3", "-c", "import time; held = b'x' * (100 << 20); time.sleep(0.5)")
+    assert box.result(*POOL, "--memory", "48M", *hog)["reason"] == "memory"
+    assert box.result(*POOL, *hog)["reason"] == "exited"
+    assert box.out("ulimit -n", *POOL, "--set", "limits.open_files=100") == "100\n"
+    assert box.out("ulimit -n", *POOL) == "200\n"
 
 
 def memory_of(pid):
@@ -168,7 +194,7 @@ def test_denials_and_the_audit_record_are_those_of_run(user_service):
 def test_options_that_conflict_with_the_pool_are_refused(user_service):
     box = user_service.box
     user_service.start_pool("--memory", "2G", "--timeout", "5m")
-    for flags in (["--memory", "1G"], ["--allow-net", "a.test"], ["--rw", box.outside], ["-p", "medium"], ["--timeout", "6m"],
+    for flags in (["--memory", "3G"], ["--pids", "none"], ["--allow-net", "a.test"], ["--rw", box.outside], ["-p", "medium"], ["--timeout", "6m"],
                   ["--max-output", "none"], ["--workspace", box.outside], ["--no-audit"]):
         result = box.result(*POOL, *flags, "echo", "ran")
         assert (result["exit_code"], result["stdout"]) == (125, "") and "conflicts" in result["error"]

@@ -62,4 +62,4 @@ def test_runs_at_once_end_rightly_and_leave_nothing_whenever_they_are_killed(box
     assert box.agentbox("changes", "list").returncode == 0
     for kept in state.glob("changes/*"):
         assert box.agentbox("changes", "discard", kept.name).returncode == 0
-    assert {name for name in files_below(state) if not name.startswith("audit")} == {"changes"}
+    assert {name for name in files_below(state) if not name.startswith(("audit", "projects", "writes"))} == {"changes"}

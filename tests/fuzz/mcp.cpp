@@ -10,8 +10,9 @@ namespace {
 using namespace fuzz;
 
 std::optional<json::object> answer(Protocol& protocol, std::string_view line, json::value& id) try {
-    const json::value message = parse_line(line);
+    const auto [message, is_cut] = parse_line(line);
     id = id_of(message);
+    if (is_cut) throw too_many_values();
     auto request = read_request(message);
     if (!request || id.is_null()) return std::nullopt;
     const auto result = protocol.answer(*request);
@@ -27,7 +28,7 @@ void check_mcp(std::string_view input) {
         auto response = answer(protocol, line, id);
         if (!response) continue;
         const std::string sent = json::serialize(*response);
-        require(!holds(sent, "\n") && accepted([&] { return parse_line(sent); }) == *response,
+        require(!holds(sent, "\n") && accepted([&] { return parse_line(sent).message; }) == *response,
                 "a response is one line of JSON");
         require(response->contains("result") != response->contains("error"),
                 "a response is a result or an error");
