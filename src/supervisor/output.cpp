@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "supervisor/read_only_hint.hpp"
+#include "supervisor/terminal.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox {
@@ -107,6 +108,7 @@ bool OutputRelay::move_once() {
         capture({block_.get(), static_cast<size_t>(count)});
     } else {
         pending_.assign(block_.get(), count);
+        if (terminal_ != nullptr) pending_ = terminal_->filter(pending_);
         flush();
     }
     return true;
@@ -141,6 +143,7 @@ void OutputRelay::look_through(std::string_view bytes) {
 }
 
 void OutputRelay::flush() {
+    if (terminal_ != nullptr) terminal_->intercept_requests(pending_);
     while (!pending_.empty()) {
         pollfd writable{destination_, POLLOUT, 0};
         ssize_t written = -1;

@@ -9,6 +9,8 @@
 
 namespace agentbox {
 
+class Terminal;
+
 /// What all of a run's output streams share.
 struct OutputBudget {
     std::optional<uint64_t> limit;
@@ -39,6 +41,8 @@ public:
     int write_error() const { return write_error_; }
     /// The command's errors come this way, and are looked through as they pass.
     void carry_errors() { carries_errors_ = true; }
+    /// The destination is that terminal's screen, which gets only what it allows.
+    void filter_for(Terminal& terminal) { terminal_ = &terminal; }
     bool mentions_read_only() const { return mentions_read_only_; }
 
 private:
@@ -60,6 +64,7 @@ private:
     int destination_ = -1;
     Fd reopened_;
     std::string* capture_ = nullptr;
+    Terminal* terminal_ = nullptr;
     std::string pending_;
     std::optional<size_t> batch_;  ///< in a flood: what both pipes hold
     std::optional<Clock::time_point> rests_until_;

@@ -45,8 +45,7 @@ Streams::Streams(StreamChoice choice, Result& result) {
 
     if (screen_ < 0) return;
     const bool has_keyboard = kinds_[STDIN_FILENO] == Stream::terminal;
-    terminal_.emplace(has_keyboard ? STDIN_FILENO : screen_, has_keyboard,
-                      has_keyboard && kinds_[STDOUT_FILENO] == Stream::terminal);
+    terminal_.emplace(screen_, has_keyboard, has_keyboard && kinds_[STDOUT_FILENO] == Stream::terminal);
 }
 
 void Streams::add_output(int stream, StreamChoice choice, Result& result) {
@@ -86,6 +85,7 @@ void Streams::connect_terminal(Fd master) {
     relays_.emplace_back(Fd(check(fcntl(master.get(), F_DUPFD_CLOEXEC, 0), "connect the terminal")), screen_,
                          budget_);
     if (kinds_[STDERR_FILENO] == Stream::terminal) relays_.back().carry_errors();
+    relays_.back().filter_for(*terminal_);
     terminal_->connect(std::move(master));
 }
 
@@ -104,6 +104,7 @@ void Streams::flush_output() {
 
 void Streams::drain() {
     input_.reset();
+    if (terminal_) terminal_->hear_of_end();
     for (OutputRelay& relay : relays_) relay.drain();
 }
 

@@ -1,15 +1,43 @@
 #include "supervisor/terminal.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include "sys/error.hpp"
 
 namespace agentbox {
+namespace {
 
 using namespace std::chrono_literals;
 
-Terminal::Terminal(int descriptor, bool is_stdin, bool is_interactive)
-    : outer_(descriptor), is_stdin_(is_stdin), is_interactive_(is_interactive) {
+constexpr size_t most_pending_keys = size_t{64} << 10;
+
+/// A terminal for ISO 8859 obeys the C1 controls among the later bytes of a UTF-8 character.
+EscapeFilter::Encoding callers_encoding() {
+    for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+        const char* locale = getenv(name);
+        if (locale == nullptr || *locale == '\0') continue;
+        if (std::string_view(locale).find("8859") == std::string_view::npos) break;
+        return EscapeFilter::Encoding::single_byte;
+    }
+    return EscapeFilter::Encoding::utf8;
+}
+
+/// Unlike fstat, this sees through /dev/tty.
+unsigned device_of(int terminal) {
+    unsigned device = 0;
+    ioctl(terminal, TIOCGDEV, &device);
+    return device;
+}
+
+}  // namespace
+
+Terminal::Terminal(int screen, bool is_stdin, bool is_interactive)
+    : screen_(screen),
+      outer_(is_stdin ? STDIN_FILENO : screen),
+      is_stdin_(is_stdin),
+      is_interactive_(is_interactive),
+      filter_(callers_encoding()) {
     check(tcgetattr(outer_, &original_), "read the terminal's settings");
 }
 
@@ -48,18 +76,39 @@ bool Terminal::wants_single_keys() const {
     return is_interactive_ || (tcgetattr(master_.get(), &inner) == 0 && (inner.c_lflag & ICANON) == 0);
 }
 
+TerminalReports::Reader Terminal::reader() const {
+    using enum TerminalReports::Reader;
+    const bool hears_screen =
+        device_of(outer_) == device_of(screen_) && (fcntl(outer_, F_GETFL) & O_ACCMODE) != O_WRONLY;
+    if (!is_raw_ || has_hung_up_ || has_command_ended_ || !is_foreground() || !hears_screen) return stranger;
+    termios inner{};
+    return tcgetattr(master_.get(), &inner) == 0 && (inner.c_lflag & ICANON) == 0 ? command_keys
+                                                                                  : command_lines;
+}
+
+void Terminal::intercept_requests(std::string& output) {
+    if (output.find('\x1b') == std::string::npos) return;
+    // A program asks as soon as it has changed its settings, which `watch` may not have seen yet.
+    if (!is_raw_ && !has_command_ended_ && is_foreground() && wants_single_keys()) make_raw();
+    const std::string answers = reports_.intercept(output, reader());
+    if (pending_keys_.size() < most_pending_keys) pending_keys_ += answers;
+}
+
 void Terminal::make_raw() {
     if (tcgetattr(outer_, &original_) < 0) return;
     termios raw = original_;
     cfmakeraw(&raw);
     if (!is_interactive_) raw.c_oflag = original_.c_oflag;
     is_raw_ = tcsetattr(outer_, TCSANOW, &raw) == 0;
+    if (is_raw_) reports_.switch_on_again(screen_);
     copy_size();
 }
 
 void Terminal::release() {
     if (!std::exchange(is_raw_, false)) return;
-    // Unread input may be the terminal's answer to a query of the command's, and must not reach the shell.
+    reports_.switch_off(screen_);
+    if (is_foreground()) reports_.discard_answers(screen_, outer_);
+    // What was typed for the command must not reach the shell.
     tcflush(outer_, TCIFLUSH);
     tcsetattr(outer_, TCSANOW, &original_);
 }
@@ -91,7 +140,7 @@ void Terminal::read_keys() {
     const ssize_t count = read(outer_, keys.data(), keys.size());
     has_hung_up_ = (count < 0 && errno != EAGAIN) || (count == 0 && (readable.revents & POLLHUP) != 0);
     if (count < 0) return;
-    pending_keys_.assign(keys.data(), count);
+    pending_keys_.append(keys.data(), count);
     if (!is_raw_ && !pending_keys_.ends_with('\n')) pending_keys_ += static_cast<char>(original_.c_cc[VEOF]);
     if (pending_keys_.find(static_cast<char>(original_.c_cc[VSUSP])) != std::string::npos)
         suspend_key_at_ = Clock::now();

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "isolation/protocol.hpp"
+#include "supervisor/escape_filter.hpp"
+#include "supervisor/terminal_reports.hpp"
 #include "sys/event_loop.hpp"
 #include "sys/fd.hpp"
 
@@ -13,8 +15,8 @@ namespace agentbox {
 /// until the command itself asks for single keys.
 class Terminal {
 public:
-    /// `descriptor` is one of ours.
-    Terminal(int descriptor, bool is_stdin, bool is_interactive);
+    /// `screen` is the stream of ours that shows the command's terminal.
+    Terminal(int screen, bool is_stdin, bool is_interactive);
     Terminal(const Terminal&) = delete;
     ~Terminal() { release(); }
 
@@ -24,6 +26,13 @@ public:
     void copy_size() const;
     /// Gives the terminal back as it was. `watch` takes it again.
     void release();
+    /// The command has ended, so nothing in the rest of its output needs an answer.
+    void hear_of_end() { has_command_ended_ = true; }
+
+    /// What the screen may get of the command's next output.
+    std::string filter(std::string_view output) { return filter_.feed(output); }
+    /// For filtered output, just before each attempt to write it: the keyboard may have changed hands.
+    void intercept_requests(std::string& output);
 
     /// Whether Ctrl-C and Ctrl-Z go to the command rather than to us.
     bool takes_keys() const { return is_raw_ || is_interactive_; }
@@ -33,16 +42,21 @@ public:
 private:
     bool is_foreground() const;
     bool wants_single_keys() const;
+    TerminalReports::Reader reader() const;
     void make_raw();
     void read_keys();
     void write_keys();
 
+    int screen_;
     int outer_;
     bool is_stdin_;
     bool is_interactive_;
     termios original_{};
     Fd master_;
     std::string pending_keys_;
+    EscapeFilter filter_;
+    TerminalReports reports_;
+    bool has_command_ended_ = false;
     bool is_raw_ = false;
     bool has_hung_up_ = false;
     std::optional<Clock::time_point> suspend_key_at_;
