@@ -1,6 +1,7 @@
 // Landlock's rules: a second wall behind the mounts, or the only one where there are none.
 
 #include "plan/draft.hpp"
+#include "plan/host_sockets.hpp"
 #include "plan/root.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -112,9 +113,12 @@ void plan_landlock(Draft& draft) {
             !mount.is_folder && draft.files.info(mount.source).kind == FileKind::socket;
         if (is_named_socket) plan.landlock.rules.push_back({mount.target, Kind::socket});
     }
-    if (shows_host_folder && plan.landlock.abi < abi_with_socket_paths) {
+    if (plan.landlock.abi >= abi_with_socket_paths) return;
+    mask_host_sockets(draft);
+    if (shows_host_folder) {
         plan.degraded.emplace_back(
-            "sockets: before Landlock ABI 9, a host's unix socket in a shown folder can be connected to");
+            "sockets: before Landlock ABI 9 only masks keep out the host's unix sockets, so one that appears "
+            "in a shown folder during the run can be connected to");
     }
 }
 

@@ -37,6 +37,7 @@ constexpr char subfolder = 'S';
 constexpr char skipped = 'X';
 constexpr char notable = 'N';
 constexpr char closed = 'C';
+constexpr char unix_socket = 'U';
 constexpr char linked = 'L';  ///< an inode, a space and a name
 constexpr std::string_view end_of_row("\0\0", 2);
 
@@ -91,6 +92,7 @@ public:
                 std::string_view name = entry.substr(1);
                 if (entry[0] == notable) found.notable.push_back(folder.path / name);
                 if (entry[0] == skipped) found.skipped.push_back(folder.path / name);
+                if (entry[0] == unix_socket) found.sockets.push_back(folder.path / name);
                 if (entry[0] == closed) found.closed.push_back(folder.path);
                 if (entry[0] != linked) continue;
                 std::vector<Path>& names = names_by_inode[take_until(name, " ")];
@@ -163,6 +165,7 @@ private:
                 row += field(notable, name);
             if (entry.kind == FileKind::directory && name != ".git")
                 row += field(contains(dependency_folders, name) ? skipped : subfolder, name);
+            if (entry.kind == FileKind::socket) row += field(unix_socket, name);
             if (entry.kind != FileKind::file) continue;
             if (is_complete_) {
                 files_seen_.push_back({entry.inode, index, std::move(entry.name)});

@@ -11,6 +11,7 @@ struct Survey {
     std::vector<Path> notable;
     std::vector<Path> closed;   ///< folders that could not be searched, though a chmod would open them
     std::vector<Path> skipped;  ///< the folders of dependencies and build products
+    std::vector<Path> sockets;
     std::vector<std::vector<Path>> hard_links;  ///< each group names one file
     /// A cache for the next walk, where the old one is out of date: its path, and what to write there.
     std::optional<std::pair<Path, std::string>> cache;
