@@ -4,6 +4,7 @@
 #include "image/store.hpp"
 #include "image/sweeper.hpp"
 #include "policy/image_name.hpp"
+#include "supervisor/downloader_sandbox.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -70,7 +71,10 @@ void import_action(const ParsedArguments& parsed, const Host& host) {
 void pull_action(const ParsedArguments& parsed, const Host& host) {
     const std::string reference = parse_reference(parsed.operands[1]);
     sweep_after_exit(host);
-    report(parsed, pull_image(host, request_from(parsed, reference, reference)));
+    if (host.landlock_abi < least_landlock_abi)
+        notice("degraded: this kernel has no Landlock of ABI 2 or later, so skopeo can reach your files");
+    const Confine confine = [&](const Reach& reach) { confine_downloader(host.landlock_abi, reach); };
+    report(parsed, pull_image(host, request_from(parsed, reference, reference), confine));
 }
 
 void list_action(const ParsedArguments& parsed, const Host& host) {

@@ -16,14 +16,14 @@ Usage: agentbox kernel prepare [FILE...]     make the guest kernel for microvm i
        agentbox kernel rm                    remove one
 
 A FILE is a .deb package, or an installed kernel such as /boot/vmlinuz-RELEASE.
-Without one, apt downloads the distribution's package, unless a kernel is prepared already.)";
+Without one, apt downloads the distribution's package, unless the prepared kernel is up to date.)";
 
 const Syntax& syntax() {
     static const Syntax syntax{usage,
                                {{"--system", "", "for all users; needs root"},
                                 {"--to", "DIR", "in a folder of your choice, for microvm.kernel"},
                                 {"--package", "NAME", "the package to download; default linux-image-amd64"},
-                                {"--update", "", "download even if a kernel is prepared already"},
+                                {"--update", "", "download even if the prepared kernel is up to date"},
                                 {"--json", "", "print JSON"}}};
     return syntax;
 }
@@ -64,7 +64,7 @@ void prepare(const Host& host, const ParsedArguments& parsed) {
         if (request.package.empty()) fail("--package needs a name, such as {}", kernel::default_package);
         if (!request.sources.empty()) fail("--package and a FILE exclude each other; keep one");
     }
-    const auto [prepared, is_new] = kernel::prepare(request);
+    const auto [prepared, is_new] = kernel::prepare(host, request);
     if (parsed.has("--json")) {
         return print_json({{"schema", 1},
                            {"release", valid_utf8(prepared.release)},

@@ -54,9 +54,9 @@ public:
         record_size(meter);
     }
 
-    void take_download(const Path& skopeo) {
-        download(skopeo, request_, tree_.work(), progress_);
-        if (!take_layout(tree_.work())) fail("skopeo wrote no image for {}", request_.source);
+    void take_download(const Skopeo& skopeo) {
+        if (!take_layout(skopeo.download(request_, tree_.work(), progress_)))
+            fail("skopeo wrote no image for {}", request_.source);
     }
 
     StoredImage publish(std::string source) {
@@ -190,9 +190,9 @@ StoredImage import_image(const Host& host, const ImportRequest& request) try {
     fail_with_remedy(error, host);
 }
 
-StoredImage pull_image(const Host& host, const ImportRequest& request) try {
+StoredImage pull_image(const Host& host, const ImportRequest& request, const Confine& confine) try {
     require_image_name(request.name);
-    const Path skopeo = find_skopeo(host);
+    const Skopeo skopeo(host, confine);
     Import job(host, request);
     job.take_download(skopeo);
     return job.publish(fmt::format("docker://{}", request.source));

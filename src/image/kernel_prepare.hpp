@@ -10,8 +10,8 @@ struct Request {
     Path folder;
     bool is_shared = false;
     std::vector<Path> sources;  ///< empty: download `package`
-    std::string package;        ///< empty: the default one, unless a kernel is there already
-    bool replaces = false;      ///< even one that is there already
+    std::string package;        ///< empty: the successor of the kernel that is there, or else the default one
+    bool replaces = false;      ///< even one that has no successor
 };
 
 struct Outcome {
@@ -20,7 +20,7 @@ struct Outcome {
 };
 
 /// Says on stderr what it is doing.
-Outcome prepare(const Request& request);
+Outcome prepare(const Host& host, const Request& request);
 
 struct Listed {
     std::string scope;  ///< "user" or "system"

@@ -1,10 +1,6 @@
 #include "image/kernel_source.hpp"
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <functional>
-#include <memory>
 #include <set>
 
 #include "image/kernel_image.hpp"
@@ -25,7 +21,6 @@ constexpr Driver drivers[] = {
     {"virtio_rng", false},  {"netfs", false},  {"fscache", false},    {"9pnet", true},
     {"9pnet_virtio", true}, {"9p", true}};
 
-constexpr size_t block_size = size_t{256} << 10;
 constexpr std::string_view image_prefix = "vmlinuz-";
 constexpr std::string_view deb_signature = "!<arch>\n";
 
@@ -104,30 +99,8 @@ private:
     std::set<std::string, std::less<>> built_in_;
 };
 
-/// A .deb is an ar archive, whose member data.tar holds the files.
 void offer_package(Picker& picker, int file) {
-    const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-    const auto reached_end = [&](int outcome) {
-        if (outcome == ARCHIVE_OK || outcome == ARCHIVE_EOF) return outcome == ARCHIVE_EOF;
-        const char* cause = archive_error_string(reader.get());
-        fail("{}", cause != nullptr ? cause : "it is cut short");
-    };
-    archive_read_support_format_ar(reader.get());
-    reached_end(archive_read_open_fd(reader.get(), file, block_size));
-    for (std::string_view member; !member.starts_with("data.tar");) {
-        archive_entry* entry = nullptr;
-        if (reached_end(archive_read_next_header(reader.get(), &entry))) fail("it has no data.tar");
-        const char* name = archive_entry_pathname(entry);
-        member = name != nullptr ? name : "";
-    }
-    const auto next_block = [&] {
-        const void* block = nullptr;
-        size_t size = 0;
-        la_int64_t offset = 0;
-        if (reached_end(archive_read_data_block(reader.get(), &block, &size, &offset))) size = 0;
-        return std::string_view(static_cast<const char*>(block), size);
-    };
-    image::read_tar(image::decompressed(next_block),
+    image::read_tar(image::decompressed(image::data_of_package(image::chunks_of(file, "the package"))),
                     [&](const image::Entry& entry, const image::Chunks& content) {
                         if (entry.kind == image::Entry::Kind::file)
                             picker.offer(Path(entry.name), [&] { return gathered(content); });
@@ -167,6 +140,7 @@ void offer_installed(Picker& picker, const Path& image) {
 
 Contents read_sources(const std::vector<Path>& sources) {
     Picker picker;
+    Origin origin{Origin::Kind::files};
     for (const Path& source : sources) {
         const Fd file = open_at(AT_FDCWD, source.str(), O_RDONLY | O_NONBLOCK);
         struct stat status {};
@@ -183,11 +157,14 @@ Contents read_sources(const std::vector<Path>& sources) {
             }
         } else {
             // /vmlinuz and /boot/vmlinuz are links to the name with the release.
-            offer_installed(picker,
-                            Path(read_link(AT_FDCWD, descriptor_path(file.get())).value_or(source.str())));
+            const Path image(read_link(AT_FDCWD, descriptor_path(file.get())).value_or(source.str()));
+            offer_installed(picker, image);
+            if (image.parent() == Path(boot_folder)) origin.kind = Origin::Kind::installed;
         }
     }
-    return picker.finish();
+    Contents contents = picker.finish();
+    contents.origin = origin;
+    return contents;
 }
 
 }  // namespace agentbox::kernel

@@ -47,6 +47,18 @@ void write_durably(const Path& path, std::string_view bytes) {
         throw SystemError("write", errno, path.str());
 }
 
+std::string manifest_lines(const Origin& origin) {
+    if (origin.kind != Origin::Kind::package)
+        return origin.kind == Origin::Kind::installed ? "origin installed\n" : "origin files\n";
+    return fmt::format("package {}\nversion {}\n", origin.package, origin.version);
+}
+
+void read_origin(std::string_view key, std::string_view value, Origin& origin) {
+    if (key == "origin") origin.kind = value == "installed" ? Origin::Kind::installed : Origin::Kind::files;
+    if (key == "package") origin = {Origin::Kind::package, std::string(value)};
+    if (key == "version") origin.version = value;
+}
+
 }  // namespace
 
 Staging::Staging(const Path& folder, bool is_shared)
@@ -115,6 +127,7 @@ std::optional<Prepared> open_prepared(const Path& folder) {
         const auto words = split(trim(line), ' ');
         if (words.size() != 2) continue;
         if (words[0] == "release") prepared.release = words[1];
+        read_origin(words[0], words[1], prepared.origin);
         if (words[0] != "module") continue;
         if (contains(words[1], '/')) throw damaged("a module's name holds a slash");
         prepared.modules.push_back(folder / "modules" / fmt::format("{}.ko", words[1]));
@@ -169,7 +182,7 @@ Prepared install(const Contents& contents, const Path& folder, bool is_shared) {
         write_durably(staging.path / "modules" / (name + ".ko"), bytes);
         manifest += fmt::format("module {}\n", name);
     }
-    write_durably(staging.path / "manifest", manifest);
+    write_durably(staging.path / "manifest", manifest + manifest_lines(contents.origin));
     if (renameat2(AT_FDCWD, staging.path.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) < 0) {
         // NFS and some others cannot exchange. There the old one goes first.
         if (errno == EINVAL) remove_tree(AT_FDCWD, folder.str());

@@ -6,6 +6,17 @@
 
 namespace agentbox::kernel {
 
+/// Only root writes there, so a kernel can follow it unasked. Any other folder may be a sandbox's to write.
+constexpr const char* boot_folder = "/boot";
+
+/// Where a kernel came from, and so where its successor will.
+struct Origin {
+    enum class Kind { unrecorded, files, installed, package };
+    Kind kind = Kind::unrecorded;
+    std::string package;
+    std::string version;  ///< of the package; may be empty
+};
+
 /// What a virtual machine needs from a distribution's kernel.
 struct Contents {
     struct Module {
@@ -15,6 +26,7 @@ struct Contents {
     std::string release;
     std::string image;
     std::vector<Module> modules;  ///< in the order of loading
+    Origin origin;
 };
 
 struct Prepared {
@@ -22,6 +34,7 @@ struct Prepared {
     std::string release;
     Path image;
     std::vector<Path> modules;  ///< in the order of loading
+    Origin origin;
 };
 
 /// An empty folder beside a kernel's, to work in. Its lock lets each writer clear what a killed one left.

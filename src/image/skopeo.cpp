@@ -1,14 +1,13 @@
 #include "image/skopeo.hpp"
 
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <cctype>
-#include <csignal>
 
+#include "image/child.hpp"
 #include "image/entry.hpp"
+#include "image/logins.hpp"
 #include "plan/resolve.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -29,42 +28,62 @@ std::vector<std::string> command_for(const Path& skopeo, const ImportRequest& re
     return words;
 }
 
-/// A program that does not outlive this object, or this process.
-class Child {
-public:
-    Child(const std::vector<std::string>& words, const Path& folder, int output) {
-        std::vector<char*> arguments;
-        arguments.reserve(words.size() + 1);
-        for (const std::string& word : words) arguments.push_back(const_cast<char*>(word.c_str()));
-        arguments.push_back(nullptr);
-        const pid_t parent = getpid();
-        signal(SIGCHLD, SIG_DFL);  // if our caller ignores it, there is no status to wait for
-        pid_ = check(fork(), "start", words.front());
-        if (pid_ != 0) return;
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-            dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 &&
-            chdir(folder.c_str()) == 0) {
-            execv(arguments.front(), arguments.data());
+/// What any program needs to start, to look up a name and to check a certificate.
+constexpr std::string_view system_files =
+    "/usr /bin /lib /lib64 /nix/store /gnu/store /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group "
+    "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services "
+    "/etc/protocols "
+    "/etc/ssl/cert.pem /etc/ssl/ca-bundle.pem /etc/ssl/openssl.cnf /etc/pki/tls/cacert.pem /etc/pki/ca-trust "
+    "/etc/ca-certificates /var/lib/ca-certificates /etc/crypto-policies /proc/sys/crypto";
+constexpr std::string_view passed_variables =
+    "PATH LD_LIBRARY_PATH GODEBUG SSL_CERT_FILE SSL_CERT_DIR CONTAINERS_REGISTRIES_CONF HTTP_PROXY "
+    "HTTPS_PROXY "
+    "NO_PROXY http_proxy https_proxy no_proxy";
+
+std::vector<Path> readable_files(const Host& host, const Path& skopeo, std::vector<Path> files) {
+    for (const std::string_view path : split(system_files, ' ')) files.emplace_back(path);
+    // Such as a conda environment.
+    const Path program = resolve(*host.files, skopeo.str()).path;
+    files.push_back(program);
+    for (const char* part : {"lib", "lib64", "etc/containers/policy.json", "etc/containers/registries.conf"})
+        files.push_back(program.parent().parent() / part);
+    const std::string libraries = host.variable("LD_LIBRARY_PATH");
+    const std::string certificates =
+        fmt::format("/etc/ssl/certs:/etc/pki/tls/certs:{}:{}", host.variable("SSL_CERT_DIR"),
+                    host.variable("SSL_CERT_FILE"));
+    for (const std::string_view path : split(libraries, ':')) {
+        if (path.starts_with('/')) files.emplace_back(path);
+    }
+    for (const std::string_view path : split(certificates, ':')) {
+        if (!path.starts_with('/')) continue;
+        files.emplace_back(path);
+        for (const DirEntry& entry : host.files->list(resolve(*host.files, path).path)) {
+            if (entry.kind == FileKind::symlink) files.push_back(Path(path) / entry.name);
         }
-        perror(arguments.front());
-        _exit(EXIT_FAILURE);
     }
-    Child(const Child&) = delete;
-    ~Child() {
-        if (pid_ > 0 && kill(pid_, SIGKILL) == 0) succeeded();
-    }
+    for (Path& path : files) path = resolve(*host.files, path.str()).path;
+    return files;
+}
 
-    /// Waits for its end.
-    bool succeeded() {
-        int status = -1;
-        const pid_t pid = std::exchange(pid_, 0);
-        retry_on_eintr([&] { return waitpid(pid, &status, 0); });
-        return status == 0;
+std::map<std::string, std::string> environment_for(const Host& host, const Path& home) {
+    std::map<std::string, std::string> environment{{"HOME", home.str()},
+                                                   {"TMPDIR", home.str()},
+                                                   {"XDG_RUNTIME_DIR", home.str()},
+                                                   {"REGISTRY_AUTH_FILE", "/dev/stdin"}};
+    for (const auto& [name, value] : host.environment) {
+        if (contains(split(passed_variables, ' '), name)) environment[name] = value;
     }
+    return environment;
+}
 
-private:
-    pid_t pid_ = 0;
-};
+/// It has no name, so that no crash leaves a login on the disk.
+Fd unnamed_file(const Path& folder, std::string_view content) {
+    const Path path = folder / "logins";
+    Fd file = open_at(AT_FDCWD, path.str(), O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    if (!file || unlink(path.c_str()) < 0 || !try_write_all(file.get(), content))
+        throw SystemError("write", errno, path.str());
+    return file;
+}
 
 uint64_t size_of_layout(const Path& layout) {
     uint64_t size = 0;
@@ -104,24 +123,26 @@ std::string parse_reference(std::string_view text) {
 }
 
 Path find_skopeo(const Host& host) {
-    const std::string path = host.variable("PATH");
-    for (const std::string_view folder : split(path.empty() ? "/usr/bin" : std::string_view(path), ':')) {
-        // Never from the current folder, which may be a project that nobody trusts.
-        Path program = Path(folder) / "skopeo";
-        if (folder.starts_with('/') && resolve(*host.files, program.str()).info.kind == FileKind::file &&
-            access(program.c_str(), X_OK) == 0) {
-            return program;
-        }
-    }
+    if (auto program = find_on_path(host, "skopeo")) return std::move(*program);
     fail("image pull needs skopeo, which is not on PATH; install the package 'skopeo'");
 }
 
-void download(const Path& skopeo, const ImportRequest& request, const Path& folder, Progress& progress) {
+Path Skopeo::download(const ImportRequest& request, const Path& folder, Progress& progress) const {
     constexpr int poll_milliseconds = 100;
     constexpr size_t kept_output = 4096;
-    make_private_directories(folder);
+    const Path home = folder / "home";
+    Path layout = folder / "layout";
+    make_private_directories(layout);
+    make_skopeos_home(host_, home);
+    const RegistrySettings settings = find_registry_settings(host_, request.source);
+    const Fd logins = unnamed_file(folder, logins_for(host_, settings));
+    const Reach reach{readable_files(host_, program_, settings.files), folder};
     Pipe output = make_pipe();
-    Child child(command_for(skopeo, request), folder, output.write.get());
+    Child child({command_for(program_, request),
+                 environment_for(host_, home),
+                 layout,
+                 {logins.get(), output.write.get(), output.write.get()},
+                 [&] { confine_(reach); }});
     output.write.reset();
     std::string said;
     const Chunks chunks = chunks_of(output.read.get(), "skopeo's output");
@@ -133,11 +154,11 @@ void download(const Path& skopeo, const ImportRequest& request, const Path& fold
             said += chunk;
             said.erase(0, said.size() - std::min(said.size(), kept_output));
         }
-        const uint64_t size = size_of_layout(folder);
+        const uint64_t size = size_of_layout(layout);
         if (request.limits.size && size > request.limits.size->count) fail_as_too_large(*request.limits.size);
         if (progress.is_due()) progress.show(fmt::format("downloading: {} so far", rounded_size(size)));
     }
-    if (child.succeeded()) return;
+    if (child.succeeded()) return layout;
     const std::string cause = cause_in(said);
     const bool is_plain_http = cause.find("HTTP response to HTTPS client") != std::string::npos;
     fail("skopeo cannot pull {}: {}; {}", request.source, cause,

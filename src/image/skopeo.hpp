@@ -10,7 +10,20 @@ namespace agentbox::image {
 std::string parse_reference(std::string_view text);
 /// Throws with the package to install.
 Path find_skopeo(const Host& host);
-/// Makes `folder` an OCI layout of the request's image.
-void download(const Path& skopeo, const ImportRequest& request, const Path& folder, Progress& progress);
+
+class Skopeo {
+public:
+    Skopeo(const Host& host, const Confine& confine)
+        : host_(host), confine_(confine), program_(find_skopeo(host)) {}
+
+    /// Gives an OCI layout of the request's image, below the new `folder`, which is all that skopeo can
+    /// write.
+    Path download(const ImportRequest& request, const Path& folder, Progress& progress) const;
+
+private:
+    const Host& host_;
+    const Confine& confine_;
+    Path program_;
+};
 
 }  // namespace agentbox::image

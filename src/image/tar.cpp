@@ -1,20 +1,20 @@
-// The only file that calls libarchive. It decompresses and parses in two readers, so that the bytes between
-// them can be hashed and counted. It never touches the disk.
+// The only file that has libarchive read anything, and always in a confined process. It decompresses and
+// parses in two of them, so that the bytes between can be hashed and counted outside.
 
 #include "image/tar.hpp"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <sys/time.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <memory>
 #include <optional>
-#include <tuple>
+#include <utility>
 #include <vector>
 
+#include "image/confined_parser.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::image {
 namespace {
@@ -25,12 +25,9 @@ using Support = int (*)(archive*);
 /// A few of those can hide years of empty blocks, so only a timer can end the wait.
 class OpeningDeadline {
 public:
-    OpeningDeadline() : previous_(signal(SIGVTALRM, give_up)) { arm(cpu_seconds); }
+    OpeningDeadline() { arm(cpu_seconds); }
     OpeningDeadline(const OpeningDeadline&) = delete;
-    ~OpeningDeadline() {
-        arm(0);
-        signal(SIGVTALRM, previous_);
-    }
+    ~OpeningDeadline() { arm(0); }
 
 private:
     static constexpr time_t cpu_seconds = 2;
@@ -39,16 +36,6 @@ private:
         const itimerval timer{.it_value = {.tv_sec = seconds}};
         setitimer(ITIMER_VIRTUAL, &timer, nullptr);
     }
-
-    static void give_up(int /*signal*/) {
-        constexpr std::string_view message =
-            "agentbox: the archive decompresses to nothing; do not trust it\n";
-        constexpr int refused = 125;
-        std::ignore = write(STDERR_FILENO, message.data(), message.size());
-        _exit(refused);
-    }
-
-    sighandler_t previous_;
 };
 
 class Reader {
@@ -135,20 +122,56 @@ Entry describe(archive_entry* header) {
     return entry;
 }
 
-}  // namespace
-
-Chunks decompressed(Chunks source) {
-    const OpeningDeadline deadline;
-    const auto reader = std::make_shared<Reader>(
-        std::move(source),
-        std::initializer_list<Support>{archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-                                       archive_read_support_filter_xz, archive_read_support_filter_bzip2,
-                                       archive_read_support_format_raw, archive_read_support_format_empty});
-    if (reader->next_entry() == nullptr) return [] { return std::string_view(); };
-    return [reader] { return reader->next_chunk(); };
+void emit_content(Reader& reader, const Emit& emit, std::string_view tag = {}) {
+    for (std::string_view chunk; !(chunk = reader.next_chunk()).empty();)
+        emit(std::string(tag).append(chunk));
 }
 
-bool read_tar(const Chunks& source, const EntrySink& sink) {
+void decompress(const Chunks& source, const Emit& emit) {
+    std::optional<OpeningDeadline> deadline(std::in_place);
+    Reader reader(source, {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+                           archive_read_support_filter_xz, archive_read_support_filter_bzip2,
+                           archive_read_support_format_raw, archive_read_support_format_empty});
+    if (reader.next_entry() == nullptr) return;
+    deadline.reset();
+    emit_content(reader, emit);
+}
+
+// Each piece from the tar parser is an entry, or starts with one of these.
+constexpr std::string_view content_tag = "C";
+constexpr std::string_view closed_tag = "Z";
+
+/// Each field ends in a NUL, so that no name can hold one.
+std::string encode(const Entry& entry) {
+    return fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}{5}{0}{6}{0}", '\0', static_cast<int>(entry.kind), entry.mode,
+                       entry.size, static_cast<uint64_t>(entry.modified), entry.name, entry.link);
+}
+
+Entry decode(std::string_view piece) {
+    const auto require = [](bool holds) {
+        if (!holds) fail("the archive's parser sent a malformed entry; do not trust the archive");
+    };
+    const auto text = [&] {
+        const size_t end = piece.find('\0');
+        require(end != std::string_view::npos);
+        return std::string(std::exchange(piece, piece.substr(end + 1)).substr(0, end));
+    };
+    const auto number = [&](uint64_t largest) {
+        const std::optional<uint64_t> value = parse_unsigned(text());
+        require(value && *value <= largest);
+        return value.value_or(0);
+    };
+    Entry entry;
+    entry.kind = static_cast<Entry::Kind>(number(static_cast<uint64_t>(Entry::Kind::special)));
+    entry.mode = static_cast<mode_t>(number(UINT32_MAX));
+    entry.size = number(UINT64_MAX);
+    entry.modified = static_cast<time_t>(number(UINT64_MAX));
+    entry.name = text();
+    entry.link = text();
+    return entry;
+}
+
+void parse_tar(const Chunks& source, const Emit& emit) {
     // libarchive keeps a sparse file's whole map, at twelve times its size in the archive.
     constexpr size_t largest_header = size_t{4} << 20;
     std::optional<size_t> header_size = 0;  // empty while content is read
@@ -160,15 +183,51 @@ bool read_tar(const Chunks& source, const EntrySink& sink) {
         return chunk;
     };
     Reader reader(bounded, {archive_read_support_format_tar, archive_read_support_format_empty});
-    const Chunks content = [&] { return reader.next_chunk(); };
     while (archive_entry* header = reader.next_entry()) {
         header_size.reset();
         const Entry entry = describe(header);
-        sink(entry, content);
-        if (entry.kind == Entry::Kind::file) drain(content);
+        emit(encode(entry));
+        if (entry.kind == Entry::Kind::file) emit_content(reader, emit, content_tag);
         header_size = 0;
     }
-    const bool is_closed = reader.has_read_past_header();
+    if (reader.has_read_past_header()) emit(closed_tag);
+}
+
+void parse_package(const Chunks& source, const Emit& emit) {
+    Reader reader(source, {archive_read_support_format_ar});
+    while (archive_entry* header = reader.next_entry()) {
+        if (text_of(archive_entry_pathname(header)).starts_with("data.tar"))
+            return emit_content(reader, emit);
+    }
+    fail("it has no data.tar");
+}
+
+}  // namespace
+
+Chunks decompressed(Chunks source) {
+    return parse_confined(decompress, std::move(source));
+}
+
+Chunks data_of_package(Chunks source) {
+    return parse_confined(parse_package, std::move(source));
+}
+
+bool read_tar(const Chunks& source, const EntrySink& sink) {
+    const Chunks pieces = parse_confined(parse_tar, source);
+    std::optional<std::string_view> ahead;  // read in search of content, which it is not
+    const Chunks content = [&] {
+        if (ahead) return std::string_view();
+        const std::string_view piece = pieces();
+        if (piece.starts_with(content_tag)) return piece.substr(content_tag.size());
+        ahead = piece;
+        return std::string_view();
+    };
+    for (ahead = pieces(); ahead && !ahead->empty() && ahead != closed_tag; drain(content)) {
+        const Entry entry = decode(*ahead);
+        ahead.reset();
+        sink(entry, content);
+    }
+    const bool is_closed = ahead == closed_tag;
     drain(source);
     return is_closed;
 }

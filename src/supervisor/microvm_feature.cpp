@@ -2,6 +2,7 @@
 
 #include "host/virtualization.hpp"
 #include "image/kernel_initrd.hpp"
+#include "image/kernel_refresh.hpp"
 #include "supervisor/feature.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -29,7 +30,12 @@ public:
         const bool emulates = policy_.microvm.accel == Accelerator::tcg;
         if (!emulates) require_kvm(host_);
         const Path workspace = host_.expand(policy_.workspace.path, host_.current_folder.value_or(Path()));
-        const kernel::Prepared prepared = kernel::choose(host_, policy_.microvm.kernel, workspace);
+        kernel::Prepared prepared = kernel::choose(host_, policy_.microvm.kernel, workspace);
+        if (policy_.microvm.kernel.empty()) {
+            kernel::Refreshed refreshed = kernel::refresh(host_, prepared);
+            prepared = std::move(refreshed.kernel);
+            if (!refreshed.shortfall.empty()) provisions.degraded.push_back(std::move(refreshed.shortfall));
+        }
         provisions.microvm = MicrovmParts{.kernel = prepared.image,
                                           .initrd = kernel::cached_initrd(host_, prepared),
                                           .clock_khz = emulates ? measure_clock_khz() : 0,

@@ -7,10 +7,11 @@ import lzma
 import os
 import shutil
 import struct
+import subprocess
 import tarfile
 
 import pytest
-from harness import REPOSITORY, require
+from harness import PATIENCE, REPOSITORY, require
 
 RELEASE = "6.1.0-test"
 DRIVERS = ["virtio_ring", "virtio", "virtio_mmio", "virtio_console", "virtio_rng", "9pnet", "9pnet_virtio", "9p"]
@@ -76,8 +77,10 @@ def apt(user_box):
     """Stands in for apt. The file that it gives holds a line for each download."""
     log = user_box.outside / "downloads"
     package = user_box.write(user_box.outside / "kernel.deb", deb(files_of()))
+    user_box.write(user_box.outside / "version", "6.1.9-1")
     depends = f"""#!/bin/sh
         case $3 in
+            --) echo Version: $(cat {user_box.outside}/version) ;;
             linux-image-amd64) printf '%s\\n  Depends: linux-image-{RELEASE}\\n' $3 ;;
             linux-image-{RELEASE}) printf '%s\\n  Depends: kmod\\n  Conflicts: linux-image-other\\n' $3 ;;
             *) exit 100 ;;
@@ -94,7 +97,7 @@ def test_only_the_unpacked_kernel_and_the_needed_modules_are_kept(box):
         "folder": str(store(box)),
         "changed": True,
     }
-    manifest = f"agentbox-kernel 1\nrelease {RELEASE}\n" + "".join(f"module {name}\n" for name in DRIVERS)
+    manifest = f"agentbox-kernel 1\nrelease {RELEASE}\n" + "".join(f"module {name}\n" for name in DRIVERS) + "origin files\n"
     assert contents(store(box)) == {
         "manifest": manifest.encode(),
         "kernel": elf(),
@@ -132,6 +135,86 @@ def test_the_package_is_downloaded_once_unless_an_update_is_asked_for(user_box, 
     downloads = apt.read_text().splitlines()
     assert len(downloads) == 2 and downloads[0].endswith(f"download -- linux-image-amd64 linux-image-{RELEASE}")
     assert os.listdir(store(user_box).parent) == ["kernel"]
+
+
+def publish_fix(box, version):
+    box.write(box.outside / "version", version)
+    box.write(box.outside / "kernel.deb", deb(files_of(image=bzimage(elf() + version.encode()))))
+
+
+def test_prepare_fetches_a_later_version_of_the_package_but_no_earlier_one(user_box, apt):
+    prepare(user_box)
+    for version, changes in [("6.1.10-1", True), ("6.1.10-1", False), ("6.1.8-1", False)]:
+        publish_fix(user_box, version)
+        assert prepare(user_box)["changed"] == changes
+    assert (store(user_box) / "kernel").read_bytes().endswith(b"6.1.10-1")
+
+
+def on_own_host(box, *arguments):
+    """agentbox, where the stand-ins are the system's apt, and its lists and kernels lie in `outside`."""
+    if os.getuid() != 0:
+        pytest.skip("replacing the system's apt in a private mount namespace needs root")
+    require("unshare", "apt-get", "qemu-system-x86_64")
+    mounts = {f"/usr/bin/{name}": box.home / ".local/bin" / name for name in ["apt-get", "apt-cache"]}
+    mounts |= {"/var/lib/apt/lists": box.folder(box.outside / "lists"), "/boot": box.folder(box.outside / "boot")}
+    script = f"mount -t overlay -o lowerdir={box.outside}/lib:/usr/lib none /usr/lib\n" if (box.outside / "lib").exists() else ""
+    script += "".join(f"mount --bind {source} {target}\n" for target, source in mounts.items())
+    script += f'exec setpriv --reuid {box.uid} --regid {box.gid} --clear-groups "$@"'
+    command = ["unshare", "-m", "--propagation", "private", "sh", "-ec", script, "sh", box.binary, *arguments]
+    return subprocess.run(command, env=box.env, cwd=box.project, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE)
+
+
+# --strict refuses emulation, and names all that is degraded, so nothing has to boot.
+UP_TO_THE_BOOT = ["run", "--isolation", "microvm", "--set", "microvm.accel=tcg", "--strict", "true"]
+
+
+def test_a_run_refreshes_the_kernel_once_the_hosts_lists_have_a_later_one(user_box, apt):
+    box = user_box
+    prepare(box)
+    assert "--strict refuses" in on_own_host(box, *UP_TO_THE_BOOT).stderr
+    assert len(apt.read_text().splitlines()) == 1
+    publish_fix(box, "6.1.10-1")
+    box.write(box.outside / "lists/Packages")
+    for _ in range(2):
+        assert "refreshed" not in on_own_host(box, *UP_TO_THE_BOOT).stderr
+    assert (store(box) / "kernel").read_bytes().endswith(b"6.1.10-1")
+    assert len(apt.read_text().splitlines()) == 2
+
+
+def test_a_refresh_that_fails_is_degraded_and_is_not_tried_at_every_run(user_box, apt):
+    prepare(user_box)
+    publish_fix(user_box, "6.1.10-1")
+    user_box.write(user_box.outside / "kernel.deb", "!<arch>\n")
+    for _ in range(2):
+        assert f"kernel {RELEASE} could not be refreshed" in on_own_host(user_box, *UP_TO_THE_BOOT).stderr
+    assert len(apt.read_text().splitlines()) == 2 and (store(user_box) / "kernel").read_bytes() == elf()
+
+
+def test_a_store_that_records_no_origin_is_refreshed_too(user_box, apt):
+    shutil.copytree(REPOSITORY / "tests/fixtures/kernel-v1", user_box.folder(store(user_box)), dirs_exist_ok=True)
+    for path in [store(user_box), *store(user_box).rglob("*")]:
+        user_box.own(path)
+    (store(user_box) / "manifest").write_text("agentbox-kernel 1\nrelease 6.0.0-9-amd64\nmodule 9p\n")
+    on_own_host(user_box, *UP_TO_THE_BOOT)
+    assert users_kernels(user_box)[0]["release"] == RELEASE
+
+
+def test_a_kernel_from_boot_follows_its_flavour_there_and_one_from_elsewhere_stays(user_box, apt):
+    box = user_box
+
+    def install(release):
+        for name, content in files_of(release).items():
+            box.write(box.outside / name, content)
+
+    install("6.1.0-9-amd64")
+    assert on_own_host(box, "kernel", "prepare", "/boot/vmlinuz-6.1.0-9-amd64").returncode == 0
+    install("6.1.0-10-amd64")
+    install("6.1.0-11-cloud-amd64")
+    on_own_host(box, *UP_TO_THE_BOOT)
+    assert users_kernels(box)[0]["release"] == "6.1.0-10-amd64"
+    prepare(box, box.write("k.deb", deb(files_of("6.0.0-1-amd64"))))
+    on_own_host(box, *UP_TO_THE_BOOT)
+    assert users_kernels(box)[0]["release"] == "6.0.0-1-amd64" and not apt.exists()
 
 
 def test_a_damaged_kernel_is_reported_and_then_replaced(user_box, apt):
