@@ -2,6 +2,8 @@
 
 // What the escape filter promises, for its fuzz target and its unit test. It shares no code with the filter.
 
+#include <array>
+
 #include "supervisor/escape_filter.hpp"
 #include "supervisor/terminal_reports.hpp"
 #include "sys/text.hpp"
