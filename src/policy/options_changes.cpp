@@ -49,11 +49,11 @@ std::vector<Option> changes_options() {
          bind::limit(FIELD(changes.max_files), parse_count)},
         {"changes.max_age",
          {},
-         "how long kept changes last",
+         "age at which you are reminded of kept changes",
          bind::limit(FIELD(changes.max_age), parse_duration)},
         {"changes.max_total",
          {},
-         "size of all kept changes; the oldest make room",
+         "size of all kept changes; once full, no more are kept",
          bind::limit(FIELD(changes.max_total), parse_size)},
     };
 }

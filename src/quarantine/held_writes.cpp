@@ -1,5 +1,6 @@
 #include "quarantine/held_writes.hpp"
 
+#include "plan/tracked.hpp"
 #include "sys/error.hpp"
 #include "workspace/relative_path.hpp"
 #include "workspace/store.hpp"
@@ -33,8 +34,14 @@ std::vector<std::string> HeldWrites::keep(const std::string& id, const Path& wor
                    ? file_in_memory(*write.version.bytes)
                    : Fd(check(fcntl(write.large_file.get(), F_DUPFD_CLOEXEC, 0), "read", name));
     };
-    ChangeStore(host.own).keep({id, top, "(held back from a writable workspace)"}, changes, open_changed,
-                               tree, policy);
+    RunSummary summary{.id = id,
+                       .workspace = top,
+                       .command = "(held back from a writable workspace)",
+                       .project = workspace,
+                       .started_in = host.current_folder};
+    if (const auto repository = repository_holding(host, workspace / ".git", Path()))
+        summary.project = repository->top;
+    ChangeStore(host.own).keep(summary, changes, open_changed, tree, policy);
 
     constexpr size_t most_named = 10;
     constexpr size_t longest_detail = 200;

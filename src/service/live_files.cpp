@@ -20,7 +20,8 @@ KeptRun open_snapshot(const Fd& connection, const LiveRequest& request) {
     const std::string folder = ask(connection, request).folder;
     Fd opened = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
     check(opened.get(), "open the snapshot", folder);
-    return {std::move(opened), request.kind == Kind::apply ? KeptRun::Use::write : KeptRun::Use::read};
+    return {std::move(opened),
+            request.kind == Kind::apply ? KeptRun::Use::write_snapshot : KeptRun::Use::read};
 }
 
 /// Returns once the supervisor has removed the snapshot.
@@ -79,11 +80,11 @@ KeptRun take_snapshot(Fd connection, const LiveRequest& request) {
     return run;
 }
 
-ApplyOutcome apply_live_changes(Fd connection, const std::vector<std::string>& named) {
+ApplyOutcome apply_live_changes(Fd connection, const std::function<ApplyOutcome(KeptRun&)>& apply) {
     ApplyOutcome outcome;
     {
         KeptRun run = open_snapshot(connection, {Kind::apply});  // its lock keeps the supervisor waiting
-        outcome = run.apply(run.relative_paths(named));
+        outcome = apply(run);
     }
     give_back(connection);
     return outcome;

@@ -13,7 +13,7 @@ LiveReply ask(const Fd& connection, const LiveRequest& request);
 /// The changes at one moment, for reading. It outlasts the connection.
 KeptRun take_snapshot(Fd connection, const LiveRequest& request = {LiveRequest::Kind::diff});
 /// Applies all or the named changes as they are now. The sandbox counts later ones from there.
-ApplyOutcome apply_live_changes(Fd connection, const std::vector<std::string>& named);
+ApplyOutcome apply_live_changes(Fd connection, const std::function<ApplyOutcome(KeptRun&)>& apply);
 
 /// One end of a copy: NAME:PATH, or a path on the host.
 struct CopyEnd {

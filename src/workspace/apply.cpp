@@ -1,6 +1,7 @@
 #include "workspace/apply.hpp"
 
 #include "sys/error.hpp"
+#include "workspace/attributes.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -140,6 +141,7 @@ private:
         const Fd folder = open_for_writing(nearest);
         step.staged = journal_.reserve_name(nearest);
         const std::string name = relative::name(step.staged);
+        if (stage_as_link(folder, path, step)) return;
 
         const Fd made =
             node.is_file() ? make_file(folder, name, path, node) : make_other(folder, name, path, node);
@@ -149,6 +151,8 @@ private:
             set_owner(made, inspect(nearest).owner, path);
         }
         if (node.is_symlink()) return;
+        if (node.is_file() && step.found.is_file())
+            carry_attributes(destination_.open(path, O_PATH), made, path);
         mode_t mode = node.mode;
         if (node.is_folder() && (mode & S_IRWXU) != S_IRWXU) {
             journal_.promise_mode(path, mode);
@@ -156,6 +160,24 @@ private:
         }
         check(chmod(descriptor_path(made.get()).c_str(), mode), "set the mode of", path);
         if (node.is_file()) flusher_.add(made.get());
+    }
+
+    /// Names of one file that all get the same new content stay one file. Any other name keeps the old
+    /// content, since it may lie outside the destination.
+    bool stage_as_link(const Fd& folder, const std::string& path, const Step& step) {
+        const Node& node = step.change.after;
+        if (!node.is_file() || !step.found.is_file() || step.found.link_count < 2) return false;
+        const auto [first, is_first] =
+            staged_links_.try_emplace({step.found.filesystem, step.found.inode}, step.staged);
+        if (is_first || !inspect(first->second).has_shape_of(node)) return false;
+        const Fd staged = destination_.open_file(first->second);
+        const std::optional<Content> content = source_.content_of(path, node);
+        if (!staged || !content || !content->equals({staged.get(), 0, node.size})) return false;
+        const Fd from = open_for_writing(relative::parent(first->second));
+        check(linkat(from.get(), relative::name(first->second).c_str(), folder.get(),
+                     relative::name(step.staged).c_str(), 0),
+              "link", path);
+        return true;
     }
 
     Fd make_file(const Fd& folder, const std::string& name, const std::string& path, const Node& node) {
@@ -215,6 +237,7 @@ private:
     Journal& journal_;
     std::map<std::string, Step> steps_;
     std::vector<Conflict> conflicts_;
+    std::map<std::pair<dev_t, ino_t>, std::string> staged_links_;  ///< by the file that they replace
     std::set<std::string> written_folders_;
     Flusher flusher_;
 };

@@ -1,79 +1,122 @@
 #include "workspace/baseline.hpp"
 
+#include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
-namespace {
-
-/// Whose rights over the workspace a root caller's sandbox has.
-std::optional<Owner> stand_in_of(const Plan& plan) {
-    if (geteuid() != 0) return std::nullopt;
-    for (const Mount& mount : plan.mounts) {
-        if (mount.target == plan.workspace.inside_path && mount.act_as) return mount.act_as;
-    }
-    return plan.identity.outside;
-}
-
-}  // namespace
 
 Baseline::Baseline(const Plan& plan, bool finds_conflicts)
-    : layout_(plan.workspace.mode == WorkspaceMode::cow ? Comparison::Layout::upper_layer
-                                                        : Comparison::Layout::whole_tree),
-      covered_(covered_in_workspace(plan)),
-      started_(finds_conflicts ? mark_start_of_run() : std::chrono::system_clock::now()) {
-    if (plan.workspace.mode == WorkspaceMode::empty) return;
-    const std::string& path = plan.workspace.host_path.str();
-    folder_ = open_without_symlinks(AT_FDCWD, path, O_PATH | O_DIRECTORY);
-    host_.emplace(check(folder_.get(), "open the workspace", path));
-    // A copy does not show who made a difference; without this, the host's edits would pass for the
-    // command's.
-    if (plan.workspace.mode == WorkspaceMode::copy)
-        snapshot_ = take_snapshot(*host_, covered_, stand_in_of(plan));
+    : started_(finds_conflicts ? mark_start_of_run() : std::chrono::system_clock::now()),
+      workspace_(plan, plan.workspace.host_path, covered_in_workspace(plan), started_) {
+    const std::optional<Repository>& repository = plan.workspace.repository;
+    if (!repository || plan.workspace.host_path.contains(repository->common)) return;
+    for (const Mount& mount : plan.mounts) {
+        const bool is_overlay = mount.kind == MountKind::overlay;
+        if (mount.source != repository->common || (!is_overlay && mount.kind != MountKind::copy)) continue;
+        git_folder_.emplace(plan, mount.source, covered_below(plan, mount.target), started_);
+        git_folder_on_scratch_ = scratch_name(&mount - plan.mounts.data()) + (is_overlay ? "/upper" : "");
+    }
 }
 
-Differences Baseline::compare_with(const Tree& writes, uint64_t most_changes) const {
-    // An applied file leaves the upper layer when the host changes it, and that is no deletion.
-    Applied applied = applied_;
-    std::erase_if(applied.paths, [&](const auto& each) {
-        const auto& [path, last] = each;
-        if (layout_ != Comparison::Layout::upper_layer || writes.inspect(path).exists()) return false;
-        const Entry now = host_->inspect(path);
-        return now.inode != last.host.inode || now.status_changed != last.host.status_changed;
-    });
-    return compare({writes, layout_, host_tree(), snapshot_ ? &*snapshot_ : nullptr, covered_, applied,
-                    started_, most_changes});
+void Baseline::attach(const Fd& writes, const Fd& scratch) {
+    workspace_.attach(Fd(check(fcntl(writes.get(), F_DUPFD_CLOEXEC, 0), "hold the workspace")));
+    if (!git_folder_) return;
+    Fd folder = Tree(scratch.get(), Tree::Modes::override).open(git_folder_on_scratch_, O_PATH | O_DIRECTORY);
+    check(folder.get(), "hold the git folder");
+    git_folder_->attach(std::move(folder));
 }
 
-void Baseline::drop_unseen(Changes& changes, const Plan& plan) const {
+Fd Baseline::Found::open_changed(const std::string& path) const {
+    Fd file = writes.open_file(path);
+    check(file.get(), "read the sandbox's file", path);
+    return file;
+}
+
+Baseline::Found Baseline::compare(uint64_t most_changes, const Excluded& skipped) const {
+    const std::scoped_lock lock(mutex_);
+    Found found{workspace_.compare(most_changes, skipped), workspace_.writes()};
+    if (const Tree* host = host_tree()) found.host = *host;
+    if (!git_folder_ || !found.host) return found;
+
+    const Differences history =
+        git_folder_->compare(most_changes - std::min<uint64_t>(most_changes, found.changes.size()), {});
+    if (history.changes.empty() && history.is_complete) return found;
+    if (any_of(found.changes,
+               [](const Changes::value_type& entry) { return relative::contains(".git", entry.first); })) {
+        found.lacks_git_folder = true;
+        return found;
+    }
+    for (const auto& [path, change] : history.changes)
+        found.changes.emplace(relative::join(".git", path), change);
+    found.is_complete &= history.is_complete;
+    found.writes = found.writes.with_git_folder(git_folder_->writes_folder());
+    found.host = found.host->with_git_folder(git_folder_->host_folder());
+    found.git_folder = git_folder_->path();
+    return found;
+}
+
+std::optional<std::string> Baseline::name_of(const Path& on_host) const {
+    if (host_tree() == nullptr || !workspace_.path().contains(on_host)) return std::nullopt;
+    return std::string(on_host.below(workspace_.path()));
+}
+
+void Baseline::drop_unseen(Found& found, const Plan& plan) const {
+    if (!found.host) return;
     const std::optional<Owner> reader = stand_in_of(plan);
-    const auto is_closed = [&](std::string path) {
+    const auto is_closed = [&, &host = *found.host](std::string path) {
         for (; reader && !path.empty(); path = relative::parent(path)) {
-            const Entry entry = host_->inspect(path);
+            const Entry entry = host.inspect(path);
             if (!entry.exists() || !is_open_to(*reader, entry)) return true;
         }
         return false;
     };
-    for (auto& [path, change] : changes) {
-        if (change.before.exists() && ((snapshot_ && change.host_changed) || is_closed(path)))
+    const bool is_copy = plan.workspace.mode == WorkspaceMode::copy;
+    for (auto& [path, change] : found.changes) {
+        const bool was_closed = change.original && reader &&
+                                !is_open_to(*reader, {change.before, found.host->inspect(path).owner});
+        if (change.before.exists() && ((is_copy && change.host_changed) || was_closed || is_closed(path))) {
             change.before = {};
+            change.original.reset();
+        }
     }
-    std::erase_if(changes, [](const Changes::value_type& entry) {
+    std::erase_if(found.changes, [](const Changes::value_type& entry) {
         return !entry.second.before.exists() && !entry.second.after.exists();
     });
 }
 
-void Baseline::note_applied(const Changes& changes) {
-    std::set<std::string> folders{""};
+void Baseline::note_applied(const Changes& changes, bool has_git_folder, ContentSource& source) {
+    const std::scoped_lock lock(mutex_);
+    Changes in_workspace;
+    Changes in_git_folder;
     for (const auto& [path, change] : changes) {
-        const Entry on_host = host_->inspect(path);
-        if (!on_host.has_shape_of(change.after)) continue;  // the host has been quicker than we
-        applied_.paths[path] = {change.after, on_host};
-        // The whiteout goes with the apply, so one that is there later is a new deletion.
-        if (layout_ == Comparison::Layout::upper_layer && !on_host.exists()) applied_.paths.erase(path);
-        std::string folder = on_host.is_folder() ? path : relative::parent(path);
-        for (; folders.insert(folder).second; folder = relative::parent(folder))
-            applied_.folders[folder] = host_->inspect(folder).inode;
+        if (has_git_folder && relative::contains(".git", path)) {
+            in_git_folder.emplace(relative::below(".git", path), change);
+        } else {
+            in_workspace.emplace(path, change);
+        }
     }
+    workspace_.note_applied(in_workspace, source);
+    if (git_folder_) git_folder_->note_applied(in_git_folder, source);
+}
+
+int Baseline::start_saving_originals(bool listens) {
+    const std::scoped_lock lock(mutex_);
+    if (git_folder_) git_folder_->start_saving_originals(false);
+    return workspace_.start_saving_originals(listens);
+}
+
+void Baseline::save_originals() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    workspace_.save_originals();
+    if (git_folder_) git_folder_->save_originals();
+}
+
+void Baseline::begin_command() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    workspace_.begin_command();
+    if (git_folder_) git_folder_->begin_command();
 }
 
 }  // namespace agentbox

@@ -1,5 +1,7 @@
 #include "workspace/change.hpp"
 
+#include <sys/stat.h>
+
 namespace agentbox {
 
 bool Node::has_shape_of(const Node& other) const {
@@ -16,6 +18,18 @@ uint64_t weight_of(std::string_view path, const Node& node) {
     return 1 + (path.size() + node.target.size()) / bytes_a_unit;
 }
 
+mode_t widening_of(const Change& change) {
+    const Node& before = change.before;
+    const Node& after = change.after;
+    if (!after.is_file() && !after.is_folder()) return 0;
+    if (before.kind != after.kind) return after.mode & S_IWOTH;
+    // Whoever can read a file could run a copy of it, so `chmod +x` gives nothing away.
+    const mode_t runnable = after.is_file() ? (before.mode & (S_IRGRP | S_IROTH)) >> 2 : 0;
+    const bool loses_sticky_bit = after.is_folder() && (before.mode & ~after.mode & S_ISVTX) != 0;
+    return (after.mode & ~before.mode & ~runnable & (S_IRWXG | S_IRWXO)) |
+           (loses_sticky_bit ? after.mode & (S_IWGRP | S_IWOTH) : 0);
+}
+
 std::string_view name_of(NodeKind kind) {
     return node_kind_names.at(static_cast<size_t>(kind));
 }
@@ -28,12 +42,15 @@ std::string_view explain(Concern concern) {
     switch (concern) {
         case Concern::too_deep: return "it is nested too deeply";
         case Concern::too_large: return "it does not fit in changes.max_size";
+        case Concern::crowded_out: return "it had to make room for the sources";
         case Concern::setuid: return "it has a setuid or setgid bit";
         case Concern::special_file: return "it is a device, FIFO or socket";
         case Concern::escaping_symlink:
             return "it is a symlink that may lead outside, or to a protected file";
         case Concern::host_executed: return "programs on the host may run it unasked";
         case Concern::masked: return "it holds secrets that the command could not see";
+        case Concern::wider_mode: return "its mode would let more users in";
+        case Concern::history: return "git could bring out a held file from it";
         case Concern::last_copy: return "it may have been renamed to a path that was left out";
         case Concern::secret: return "it seems to hold a secret";
         case Concern::encoded: return "it holds a long encoded payload";

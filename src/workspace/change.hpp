@@ -14,6 +14,7 @@
 #include <array>
 #include <chrono>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -53,13 +54,16 @@ enum class Concern {
     // Nothing was stored, so nothing can be applied.
     too_deep,
     too_large,
+    crowded_out,
     // Held back until asked for by path.
     setuid,
     special_file,
     escaping_symlink,
     host_executed,
     masked,
+    wider_mode,
     last_copy,
+    history,
     // From the output scan; held back only if the policy says so.
     secret,
     encoded,
@@ -67,12 +71,13 @@ enum class Concern {
     script,
     unscanned,
 };
-constexpr std::array<std::string_view, 13> concern_names{
-    "too_deep",  "too_large", "setuid",  "special_file", "escaping_symlink", "host_executed", "masked",
-    "last_copy", "secret",    "encoded", "executable",   "script",           "unscanned"};
+constexpr std::array<std::string_view, 16> concern_names{
+    "too_deep",      "too_large",  "crowded_out", "setuid",    "special_file", "escaping_symlink",
+    "host_executed", "masked",     "wider_mode",  "last_copy", "history",      "secret",
+    "encoded",       "executable", "script",      "unscanned"};
 
 constexpr bool is_left_out(Concern concern) {
-    return concern <= Concern::too_large;
+    return concern <= Concern::crowded_out;
 }
 constexpr bool is_from_scan(Concern concern) {
     return concern >= Concern::secret;
@@ -84,6 +89,8 @@ struct Change {
     bool host_changed = false;  ///< during the run, so `before` may not be what the command saw
     std::set<Concern> concerns;
     bool held = false;  ///< because of the first concern
+    /// The bytes of `before`, where the host has had others since. Only until they are stored.
+    std::shared_ptr<const std::string> original;
 
     bool makes_folder() const { return after.is_folder() && !before.is_folder(); }
     bool removes_folder() const { return before.is_folder() && !after.is_folder(); }
@@ -96,6 +103,9 @@ using Changes = std::map<std::string, Change>;
 /// How often an entry counts against `changes.max_files`. Long names count several times, so that the limit
 /// bounds our memory too.
 uint64_t weight_of(std::string_view path, const Node& node);
+
+/// The bits of the new mode that let other users do what they could not.
+mode_t widening_of(const Change& change);
 
 std::string_view name_of(NodeKind kind);
 std::string_view name_of(Concern concern);

@@ -1,5 +1,6 @@
 #include "workspace/content.hpp"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "sys/error.hpp"
@@ -60,6 +61,12 @@ bool Content::copy_to(int destination, uint64_t at) const {
             return false;
     }
     return !ends_in_hole || ftruncate(destination, static_cast<off_t>(at + size)) == 0;
+}
+
+Fd memory_file(std::string_view bytes) {
+    Fd file(check(memfd_create("changed", MFD_CLOEXEC), "hold a file in memory"));
+    if (!try_write_all(file.get(), bytes)) throw SystemError("hold a file in memory", errno);
+    return file;
 }
 
 void Flusher::add(int descriptor) {

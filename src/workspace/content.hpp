@@ -24,6 +24,9 @@ struct Content {
     bool copy_to(int destination, uint64_t at) const;
 };
 
+/// A file of our own that holds `bytes`.
+Fd memory_file(std::string_view bytes);
+
 /// Brings files and folders to the disk: one by one while they are few, then a filesystem at a time.
 class Flusher {
 public:

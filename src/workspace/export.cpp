@@ -103,6 +103,8 @@ public:
             fail("{} is a {} on the host and a {} in the sandbox; move it away", destination_.path / path,
                  name_of(theirs.kind), name_of(ours.kind));
         Change change{theirs, ours};
+        change.after.mode &=
+            ~widening_of(change);  // a hold could not be released, and cp(1) widens nothing either
         if (is_too_deep(source) || is_too_deep(path)) {
             change.concerns.insert(Concern::too_deep);
         } else if (ours.is_folder()) {
@@ -182,7 +184,7 @@ PlannedExport plan_copy_out(const std::string& source, const std::string& destin
 }
 
 ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const WorkspacePlan& workspace,
-                         const Policy& policy, const Host& host) {
+                         const Policy& policy, const Host& host, ExportMode mode) {
     const Entry source = area.inspect(planned.source);
     if (!source.exists()) fail("the command left nothing there, or only by way of a symlink");
     const bool is_folder = source.is_folder();
@@ -221,10 +223,16 @@ ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const W
     }
 
     outcome.selection = select(gathered.changes);
+    outcome.is_whole = is_folder ? !outcome.selection.lacks_content() : outcome.selection.held.empty();
+    if (mode == ExportMode::rehearse) return outcome;
+    const auto replaces = [](const Changes::value_type& entry) { return entry.second.before.exists(); };
+    const size_t spared =
+        mode == ExportMode::add_only ? std::erase_if(outcome.selection.chosen, replaces) : 0;
     Journal journal(tree);
     const std::vector<Conflict> conflicts = apply_changes(outcome.selection.chosen, gathered, tree, journal);
     if (!conflicts.empty()) fail("{}", describe_conflicts(conflicts).front());
-    outcome.is_whole = is_folder ? !outcome.selection.lacks_content() : outcome.selection.held.empty();
+    if (spared > 0)
+        fail("no file was replaced, as the disk limit may have cut the new ones short; raise it with --disk");
     outcome.changes = std::move(gathered.changes);
     return outcome;
 }

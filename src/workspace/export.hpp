@@ -36,8 +36,14 @@ struct ExportOutcome {
     bool is_whole = true;  ///< false if something was left out, or the one thing asked for was held back
 };
 
+enum class ExportMode {
+    copy,
+    add_only,  ///< the files may be cut short, so none of the host's is replaced
+    rehearse,  ///< copies nothing
+};
+
 /// Copies out of `area` by the rules of an apply. It replaces files, and removes nothing. Throws.
 ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const WorkspacePlan& workspace,
-                         const Policy& policy, const Host& host);
+                         const Policy& policy, const Host& host, ExportMode mode = ExportMode::copy);
 
 }  // namespace agentbox

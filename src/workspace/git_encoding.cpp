@@ -9,6 +9,7 @@
 #include <array>
 #include <memory>
 
+#include "git/objects.hpp"
 #include "sys/error.hpp"
 #include "sys/openssl_cpu.hpp"
 #include "sys/text.hpp"
@@ -57,16 +58,22 @@ std::string git_quoted(std::string_view name) {
     return quoted + '"';
 }
 
-std::string git_blob_id(const Content& content) {
+std::string git_blob_id(const Content& content, size_t id_length) {
     detect_cpu_for_openssl();
-    SHA_CTX hash;
-    SHA1_Init(&hash);
-    const std::string header = fmt::format("blob {}", content.size);
-    SHA1_Update(&hash, header.c_str(), header.size() + 1);
-    content.for_each_block([&](std::string_view block) { SHA1_Update(&hash, block.data(), block.size()); });
-    std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
-    SHA1_Final(digest.data(), &hash);
-    return fmt::format("{:02x}", fmt::join(digest, ""));
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+    const auto hash = [&](auto state, auto start, auto add, auto finish) {
+        start(&state);
+        const std::string header = fmt::format("blob {}", content.size);
+        add(&state, header.c_str(), header.size() + 1);
+        content.for_each_block([&](std::string_view block) { add(&state, block.data(), block.size()); });
+        finish(digest.data(), &state);
+    };
+    if (id_length == git::sha256_length) {
+        hash(SHA256_CTX{}, SHA256_Init, SHA256_Update, SHA256_Final);
+    } else {
+        hash(SHA_CTX{}, SHA1_Init, SHA1_Update, SHA1_Final);
+    }
+    return fmt::format("{:02x}", fmt::join(digest, "")).substr(0, id_length);
 }
 
 void git_literal_lines(const Content& content, const std::function<void(std::string_view)>& write_line) {

@@ -10,7 +10,7 @@ namespace agentbox {
 std::string git_quoted(std::string_view name);
 
 /// The id that git gives these bytes. It refuses a binary patch without the ids of both sides.
-std::string git_blob_id(const Content& content);
+std::string git_blob_id(const Content& content, size_t id_length);
 
 /// The lines of a "literal" block, without newlines: deflated, then in base 85.
 void git_literal_lines(const Content& content, const std::function<void(std::string_view)>& write_line);

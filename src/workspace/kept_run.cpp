@@ -3,6 +3,8 @@
 #include <sys/file.h>
 
 #include "sys/text.hpp"
+#include "workspace/history.hpp"
+#include "workspace/reconcile.hpp"
 
 namespace agentbox {
 namespace {
@@ -10,6 +12,7 @@ namespace {
 constexpr const char* manifest_name = "manifest";
 constexpr const char* next_manifest_name = "manifest.next";
 constexpr const char* content_name = "content";
+constexpr const char* applying_name = "applying";
 
 Fd create_private_file(int folder, const char* name) {
     Fd file = open_at(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
@@ -28,15 +31,28 @@ void write_manifest(int folder, RunSummary& summary, const Changes& changes) {
     check(renameat(folder, next_manifest_name, folder, manifest_name), "write the list of kept changes");
 }
 
-constexpr const char* git_index = ".git/index";
+/// The files to be replaced that have more names than are replaced with them.
+std::vector<std::string> find_parted(const Changes& changes, const Tree& workspace) {
+    std::map<std::pair<dev_t, ino_t>, std::pair<std::string, nlink_t>> unseen_names;
+    for (const auto& [path, change] : changes) {
+        const Entry entry =
+            change.before.is_file() && change.after.is_file() ? workspace.inspect(path) : Entry();
+        if (entry.is_file() && entry.link_count > 1)
+            --unseen_names.try_emplace({entry.filesystem, entry.inode}, path, entry.link_count)
+                  .first->second.second;
+    }
+    std::vector<std::string> parted;
+    for (const auto& [file, names] : unseen_names) {
+        if (names.second > 0) parted.push_back(names.first);
+    }
+    return parted;
+}
 
-/// Even `git status` rewrites the index, on both sides. That alone must not block the real changes.
-bool only_git_index_conflicts(const ApplyOutcome& outcome) {
-    const auto is_other_git_change = [](const Changes::value_type& entry) {
-        return entry.first.starts_with(".git/") && entry.first != git_index;
-    };
-    return outcome.conflicts.size() == 1 && outcome.conflicts.front().path == git_index &&
-           !any_of(outcome.selection.chosen, is_other_git_change);
+/// An old shortcut would no longer be true, and the sandbox's new one cannot be trusted.
+void drop_git_shortcuts(Changes& changes) {
+    for (auto& [path, change] : changes) {
+        if (is_git_shortcut(path) && !change.after.is_folder()) change.after = {};
+    }
 }
 
 /// The content file while it is being filled.
@@ -67,16 +83,6 @@ private:
 
 }  // namespace
 
-std::vector<std::string> describe_outcome(const ApplyOutcome& outcome, const std::string& id) {
-    if (!outcome.conflicts.empty()) return describe_conflicts(outcome.conflicts);
-    std::vector<std::string> lines = describe_holds(outcome.selection.held);
-    if (any_of(outcome.selection.held, [](const auto& held) { return !is_left_out(held.second); }))
-        lines.push_back(fmt::format("to release a held file, name it: agentbox changes apply {} PATH", id));
-    if (outcome.left_git_index)
-        lines.emplace_back("left .git/index as it is, since the host has changed it too");
-    return lines;
-}
-
 void KeptRun::create(int folder, RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
                      const Tree* host, Limit<Bytes> max_size) {
     ContentWriter content(folder);
@@ -88,6 +94,10 @@ void KeptRun::create(int folder, RunSummary summary, Changes& changes, const Ope
     for (auto& [path, change] : changes) {
         const bool fits = !max_size || content.size() + change.before.size <= max_size->count;
         if (!change.before.is_file() || change.is_left_out() || !fits) continue;
+        if (change.original) {
+            content.append(memory_file(*change.original), change.before, path);
+            continue;
+        }
         const Fd file = host->open_file(path);
         if (!file) continue;  // its size and time must stand in for its bytes
         if (!content.append(file, change.before, path) || !host->inspect(path).looks_like(change.before))
@@ -103,17 +113,25 @@ RunSummary KeptRun::read_summary(int folder) {
     const Fd file = open_at(folder, manifest_name, O_RDONLY);
     struct stat status {};
     if (!file || fstat(file.get(), &status) < 0) throw SystemError("read the manifest", errno);
-    return decode_summary(
-        Content{file.get(), 0, static_cast<uint64_t>(status.st_size)}.read(longest_summary));
+    RunSummary summary =
+        decode_summary(Content{file.get(), 0, static_cast<uint64_t>(status.st_size)}.read(longest_summary));
+    summary.is_half_applied = is_half_applied(folder);
+    return summary;
 }
 
-KeptRun::KeptRun(Fd folder, Use use) : folder_(std::move(folder)) {
-    if (use == Use::write) check(retry_on_eintr([&] { return flock(folder_.get(), LOCK_EX); }), "lock them");
+bool KeptRun::is_half_applied(int folder) {
+    return any_of(std::array{applying_name, Journal::file_name},
+                  [&](const char* name) { return faccessat(folder, name, F_OK, 0) == 0; });
+}
+
+KeptRun::KeptRun(Fd folder, Use use) : folder_(std::move(folder)), is_lent_(use == Use::write_snapshot) {
+    if (use != Use::read) check(retry_on_eintr([&] { return flock(folder_.get(), LOCK_EX); }), "lock them");
     // Opened first: an apply that finishes meanwhile removes it only after emptying the manifest.
     content_ = open_at(folder_.get(), content_name, O_RDONLY);
     const std::optional<std::string> manifest = read_file(folder_.get(), manifest_name, SIZE_MAX);
     if (!manifest) throw SystemError("read the manifest", errno);
     summary_ = decode_summary(*manifest);
+    summary_.is_half_applied = is_half_applied(folder_.get());
     changes_ = decode_changes(*manifest);
     struct stat status {};
     if (!changes_.empty() && (fstat(content_.get(), &status) < 0 ||
@@ -138,42 +156,77 @@ std::vector<std::string> KeptRun::relative_paths(const std::vector<std::string>&
     return paths;
 }
 
-Fd KeptRun::open_workspace() const {
-    // The path had no symlink when the run was planned, so one in it now leads somewhere else.
-    return open_without_symlinks(AT_FDCWD, summary_.workspace.str(), O_PATH | O_DIRECTORY);
+KeptRun::Workspace KeptRun::open_workspace() const {
+    // The paths had no symlink when the run was planned, so one in them now leads somewhere else.
+    const auto open = [](const Path& path) {
+        return open_without_symlinks(AT_FDCWD, path.str(), O_PATH | O_DIRECTORY);
+    };
+    Fd git_folder = summary_.git_folder ? open(*summary_.git_folder) : Fd();
+    if (summary_.git_folder && !git_folder) return {};
+    return {open(summary_.workspace), std::move(git_folder)};
 }
 
-ApplyOutcome KeptRun::apply(const std::vector<std::string>& named) {
-    if (changes_.empty()) return {summary_.workspace};
-    ApplyOutcome outcome{summary_.workspace, select(changes_, named)};
-    const Fd top = open_workspace();
-    check(top.get(), "open the workspace", summary_.workspace.str());
-    const Tree workspace(top.get());
+std::vector<std::string> KeptRun::review_history(const Host& host) {
+    const Workspace folders = open_workspace();
+    if (!folders.top) return {};
+    return hold_history(changes_, changes_, *this, summary_, folders.tree(), host);
+}
+
+ApplyOutcome KeptRun::apply(const ApplyRequest& request, const Host& host) {
+    ApplyOutcome outcome{summary_.workspace};
+    if (changes_.empty()) {
+        unlinkat(folder_.get(), applying_name, 0);
+        return outcome;
+    }
+    const Workspace folders = open_workspace();
+    check(folders.top.get(), "open the workspace", summary_.workspace.str());
+    const Tree workspace = folders.tree();
     Journal journal(workspace, folder_.get());
+
+    // The hold on history is not stored, since it depends on what the host has by now.
+    Changes reviewed = changes_;
+    const auto choose = [&] { return select(without(reviewed, request.excluded), request.named); };
+    outcome.history = hold_history(reviewed, choose().chosen, *this, summary_, workspace, host);
+    outcome.selection = choose();
+    Changes& chosen = outcome.selection.chosen;
+    if (chosen.empty()) return outcome;
+    const Changes asked = chosen;
+    drop_git_shortcuts(chosen);
+
+    Sources sources(host, summary_.workspace, summary_.project);
+    Reconciler reconciler(chosen, request.named, *this, workspace, sources);
     try {
-        outcome.conflicts = apply_changes(outcome.selection.chosen, *this, workspace, journal);
-        if (named.empty() && only_git_index_conflicts(outcome)) {
-            outcome.left_git_index = true;
-            outcome.selection.chosen.erase(git_index);
-            outcome.conflicts = apply_changes(outcome.selection.chosen, *this, workspace, journal);
-        }
+        outcome.parted = find_parted(chosen, workspace);
+        create_private_file(folder_.get(), applying_name);
+        outcome.conflicts = reconciler.apply(journal);
     } catch (const Error& error) {
         fail("{}; nothing is lost: mend that, then finish with `agentbox changes apply {}`", error.what(),
              summary_.id);
     }
-    if (!outcome.conflicts.empty() || outcome.selection.chosen.empty()) return outcome;
-
-    for (const auto& [path, change] : outcome.selection.chosen) changes_.erase(path);
-    if (changes_.empty()) summary_.content_size = 0;
-    write_manifest(folder_.get(), summary_, changes_);
-    if (changes_.empty()) unlinkat(folder_.get(), content_name, 0);
+    if (outcome.conflicts.empty()) {
+        outcome.merged = std::move(reconciler.merged);
+        outcome.passed_over = std::move(reconciler.passed_over);
+        forget(outcome, asked);
+    }
+    if (outcome.conflicts.empty() || !summary_.is_half_applied) unlinkat(folder_.get(), applying_name, 0);
     return outcome;
 }
 
+/// What was passed over stays kept, unless nobody would come back for it.
+void KeptRun::forget(const ApplyOutcome& outcome, const Changes& asked) {
+    for (const auto& [path, change] : asked) {
+        if (outcome.selection.chosen.contains(path) || (!is_lent_ && is_disposable(path)))
+            changes_.erase(path);
+    }
+    if (changes_.empty()) summary_.content_size = 0;
+    write_manifest(folder_.get(), summary_, changes_);
+    if (changes_.empty()) unlinkat(folder_.get(), content_name, 0);
+}
+
 void KeptRun::clean_up_workspace() {
-    const Fd top = open_workspace();
-    if (!top) return;
-    const Tree workspace(top.get());
+    const Workspace folders = open_workspace();
+    if (!folders.top) return;
+    const Tree workspace = folders.tree();
     Journal(workspace, folder_.get()).settle();
 }
 

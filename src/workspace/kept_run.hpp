@@ -1,26 +1,19 @@
 #pragma once
 
-#include "workspace/apply.hpp"
+#include "workspace/outcome.hpp"
 #include "workspace/review.hpp"
-#include "workspace/selection.hpp"
 
 namespace agentbox {
-
-struct ApplyOutcome {
-    Path workspace;
-    Selection selection;
-    bool left_git_index = false;
-    std::vector<Conflict> conflicts;  ///< if there are any, nothing was applied
-};
-
-/// Lines that name the conflicts, or else what was held back and how to get it.
-std::vector<std::string> describe_outcome(const ApplyOutcome& outcome, const std::string& id);
 
 /// One run's kept changes: a folder with a manifest, and one file with the bytes of all old and new versions.
 class KeptRun final : public ContentSource {
 public:
     /// To write is to hold the folder's lock, and waits for it.
-    enum class Use { read, write };
+    enum class Use {
+        read,
+        write,
+        write_snapshot,  ///< of a living sandbox, which takes all that is removed for applied
+    };
 
     /// Throws if it is damaged or of another version.
     KeptRun(Fd folder, Use use);
@@ -39,14 +32,28 @@ public:
     std::vector<std::string> relative_paths(const std::vector<std::string>& written) const;
 
     /// Applies all or the named changes to the workspace, and keeps only the rest.
-    ApplyOutcome apply(const std::vector<std::string>& named);
+    ApplyOutcome apply(const ApplyRequest& request, const Host& host);
+    /// Marks the history that an apply would hold now, and gives the lines that say why.
+    std::vector<std::string> review_history(const Host& host);
+    /// Whether an apply of the run in `folder` has begun and not ended.
+    static bool is_half_applied(int folder);
     /// Removes what an interrupted apply left in the workspace.
     void clean_up_workspace();
 
 private:
-    Fd open_workspace() const;
+    /// The folders on the host, open.
+    struct Workspace {
+        Fd top;
+        Fd git_folder;
+
+        Tree tree() const { return Tree(top.get()).with_git_folder(git_folder.get()); }
+    };
+    /// `top` is empty, with errno set, if either is gone.
+    Workspace open_workspace() const;
+    void forget(const ApplyOutcome& outcome, const Changes& asked);
 
     Fd folder_;
+    bool is_lent_;
     Fd content_;
     RunSummary summary_;
     Changes changes_;

@@ -1,6 +1,7 @@
 #include "workspace/line_diff.hpp"
 
 #include <dtl/dtl.hpp>
+#include <set>
 #include <span>
 #include <unordered_map>
 
@@ -112,7 +113,44 @@ std::vector<Edit> find_edits(const Lines& before, const Lines& after) {
     return edits;
 }
 
+/// An edit with its new text.
+struct Replacement {
+    size_t begin;
+    size_t end;
+    std::string text;
+
+    auto operator<=>(const Replacement&) const = default;
+    bool is_insertion() const { return begin == end; }
+};
+
 }  // namespace
+
+std::optional<std::string> merge_lines(std::string_view base, std::string_view ours,
+                                       std::string_view theirs) {
+    const Lines old_lines = lines_of(base);
+    std::set<Replacement> replacements;  // an edit that both sides made counts once
+    for (const Lines& side : {lines_of(ours), lines_of(theirs)}) {
+        for (const Edit& edit : find_edits(old_lines, side)) {
+            std::string text;
+            for (size_t i = edit.new_begin; i < edit.new_end; ++i) text += side[i];
+            replacements.insert({edit.old_begin, edit.old_end, std::move(text)});
+        }
+    }
+    std::string merged;
+    size_t done = 0;
+    const Replacement* last = nullptr;
+    for (const Replacement& next : replacements) {
+        if (next.begin < done) return std::nullopt;
+        if (last != nullptr && next.begin == done && (last->is_insertion() || next.is_insertion()))
+            return std::nullopt;
+        for (; done < next.begin; ++done) merged += old_lines[done];
+        merged += next.text;
+        done = next.end;
+        last = &next;
+    }
+    for (; done < old_lines.size(); ++done) merged += old_lines[done];
+    return merged;
+}
 
 // dtl can group hunks too, but numbers them wrongly where one side is empty.
 std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {

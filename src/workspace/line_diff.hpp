@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,5 +23,9 @@ struct Hunk {
 /// The hunks of a unified diff, which point into both texts. They are always right, but for texts built to
 /// make the search slow they are not the shortest.
 std::vector<Hunk> diff_lines(std::string_view before, std::string_view after);
+
+/// `base` with the edits of both sides. Nothing if they change one line differently, or if one inserts where
+/// the other has an edit, since the order would be a guess.
+std::optional<std::string> merge_lines(std::string_view base, std::string_view ours, std::string_view theirs);
 
 }  // namespace agentbox

@@ -32,7 +32,8 @@ json::object summary_as_json(const RunSummary& run) {
             {"expires", run.expires ? json::value(in_utc(*run.expires)) : json::value()},
             {"change_count", run.change_count},
             {"held_count", run.held_count},
-            {"size_bytes", run.content_size}};
+            {"size_bytes", run.content_size},
+            {"apply_unfinished", run.is_half_applied}};
 }
 
 json::value node_as_json(const Node& node) {
@@ -76,6 +77,10 @@ std::string runs_as_text(const std::vector<RunSummary>& runs) {
         text += fmt::format(row, printable(run.id), formatted(run.kept, "%Y-%m-%d %H:%M", localtime_r),
                             run.change_count, run.held_count, padded(run.workspace.str()),
                             printable(run.command.substr(0, longest_command)));
+        if (run.is_half_applied)
+            text +=
+                fmt::format("{:<10}  its apply is unfinished; finish it with `agentbox changes apply {}`\n",
+                            "", printable(run.id));
     }
     return text;
 }
@@ -130,10 +135,18 @@ std::string outcome_as_json(const ApplyOutcome& outcome, const std::string& id) 
         held.push_back(json::object{{"path", valid_utf8(path)}, {"reason", name_of(concern)}});
     for (const Conflict& conflict : outcome.conflicts)
         conflicts.push_back(json::object{{"path", valid_utf8(conflict.path)}, {"reason", conflict.reason}});
+    const auto texts = [](const std::vector<std::string>& all) {
+        json::array list;
+        for (const std::string& text : all) list.emplace_back(valid_utf8(text));
+        return list;
+    };
     return line_of({{"schema", schema},
                     {"id", valid_utf8(id)},
                     {"applied", std::move(applied)},
+                    {"merged", texts(outcome.merged)},
+                    {"passed_over", texts(outcome.passed_over)},
                     {"held", std::move(held)},
+                    {"history", texts(outcome.history)},
                     {"conflicts", std::move(conflicts)}});
 }
 

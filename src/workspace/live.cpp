@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "sys/text.hpp"
+#include "workspace/collect.hpp"
 #include "workspace/import.hpp"
 
 namespace agentbox {
@@ -25,8 +26,7 @@ public:
           kind_(request.kind),
           is_for_tenant_(request.is_for_tenant),
           limits_(with_one_run_fitting_the_store(live.policy.changes)),
-          writes_(live.writes.get(), Tree::Modes::override),
-          summary_{.id = live.plan.id, .workspace = live.plan.workspace.host_path} {
+          summary_(describe_run(live.plan.id, live.plan, live.policy, live.host)) {
         const WorkspaceMode mode = live.plan.workspace.mode;
         if (live.baseline == nullptr) {
             fail("this sandbox's workspace is {}, so {}; start it with --workspace-mode cow", name_of(mode),
@@ -58,51 +58,50 @@ public:
         KeptRun rest(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::write);
         rest.clean_up_workspace();
         std::erase_if(changes_, [&](const auto& change) { return rest.changes().contains(change.first); });
-        live_.baseline->note_applied(changes_);
+        live_.baseline->note_applied(changes_, summary_.git_folder.has_value(), *stored_);
     }
 
 private:
-    Changes compare() const {
-        Differences found = live_.baseline->compare_with(writes_, limits_.max_files.value_or(UINT64_MAX));
-        if (!found.is_complete) fail("there are more changes than changes.max_files allows; raise that");
-        if (is_for_tenant_) live_.baseline->drop_unseen(found.changes, live_.plan);
-        return std::move(found.changes);
+    Baseline::Found compare() const {
+        Baseline::Found found = live_.baseline->compare(limits_.max_files.value_or(UINT64_MAX));
+        if (!found.is_complete)
+            fail("there are more changes than changes.max_files allows; remove some in the sandbox");
+        if (is_for_tenant_) live_.baseline->drop_unseen(found, live_.plan);
+        return found;
     }
 
     /// True if the sandbox's files were the same before and after they were read.
     bool attempt() {
         drop_folder();
         try {
-            changes_ = compare();
-            review_and_store();
+            review_and_store(compare());
             obstacle_ = "the sandbox keeps writing although it was paused; end its processes, or stop it";
-            return are_alike(changes_, compare()) && is_stored_as_scanned();
+            return are_alike(changes_, compare().changes) && is_stored_as_scanned();
         } catch (const SystemError& error) {  // perhaps for a file that has just gone
             obstacle_ = error.what();
             return false;
         }
     }
 
-    void review_and_store() {
+    void review_and_store(Baseline::Found found) {
         const OpenChangedFile open_changed = [&](const std::string& path) {
-            Fd file = writes_.open_file(path);
-            check(file.get(), "read the sandbox's file", path);
-            return file;
+            return found.open_changed(path);
         };
-        const Tree* host = live_.baseline->host_tree();
-        Destination project =
-            describe_destination(host, summary_.workspace, live_.plan.workspace, live_.policy, live_.host);
-        add_nested_repositories(project, changes_, live_.host);
-        review(changes_, open_changed, project, limits_);
+        Sources sources = sources_of(live_.plan, live_.host);
+        review_found(found, open_changed, sources, live_.plan, live_.policy, limits_, live_.host);
+        changes_ = std::move(found.changes);
         summary_.kept = std::chrono::system_clock::now();
+        summary_.git_folder = found.git_folder;
         if (kind_ == Kind::list) return;
-        folder_ = ChangeStore(live_.host.own).lend(summary_, changes_, open_changed, host, limits_.max_size);
+        folder_ = ChangeStore(live_.host.own)
+                      .lend(summary_, changes_, open_changed, found.host_tree(), limits_.max_size);
+        stored_.emplace(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::read);
     }
 
     /// The scan and the store each read a file, and a writer can leave its size and time as they were.
-    bool is_stored_as_scanned() const {
-        if (!folder_ || !limits_.hold_findings) return true;
-        KeptRun stored(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::read);
+    bool is_stored_as_scanned() {
+        if (!stored_ || !limits_.hold_findings) return true;
+        KeptRun& stored = *stored_;
         return !any_of(stored.changes(), [&](const Changes::value_type& entry) {
             const auto& [path, change] = entry;
             if (change.held || !change.after.is_file()) return false;
@@ -117,6 +116,7 @@ private:
     }
 
     void drop_folder() {
+        stored_.reset();
         if (folder_) remove_tree(AT_FDCWD, std::exchange(folder_, {})->str());
     }
 
@@ -124,10 +124,10 @@ private:
     Kind kind_;
     bool is_for_tenant_;
     ChangesPolicy limits_;
-    Tree writes_;
     RunSummary summary_;
     Changes changes_;
     std::optional<Path> folder_;
+    std::optional<KeptRun> stored_;  ///< as it was before the client had it
     std::string obstacle_;
 };
 

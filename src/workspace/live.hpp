@@ -14,7 +14,6 @@ struct LivingWorkspace {
     const Policy& policy;
     const Host& host;
     Baseline* baseline;      ///< null where writes reach the host or are refused
-    Fd writes;               ///< what `baseline` is compared with
     std::array<Fd, 3> tops;  ///< by Area
 
     /// Answers one request, and blocks until its client has finished.

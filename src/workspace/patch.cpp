@@ -24,7 +24,9 @@ struct Blob {
         return (node->mode & S_IXUSR) != 0 ? "100755" : "100644";
     }
     std::string text() const { return is_symlink() ? node->target : content.read(); }
-    std::string id() const { return exists() ? git_blob_id(content) : std::string(40, '0'); }
+    std::string id(size_t length) const {
+        return exists() ? git_blob_id(content, length) : std::string(length, '0');
+    }
 
     /// A diff by lines needs both sides in memory, and some 60 bytes for each line.
     bool is_for_line_diff(bool for_terminal) const {
@@ -74,21 +76,54 @@ std::string describe(const Node& node) {
 class PatchWriter {
 public:
     PatchWriter(const Changes& changes, ContentSource& source, PatchStyle style,
-                const std::function<void(std::string_view)>& write)
-        : changes_(changes), source_(source), for_terminal_(style == PatchStyle::terminal), write_(write) {}
+                const std::function<void(std::string_view)>& write, size_t id_length)
+        : changes_(changes),
+          source_(source),
+          for_terminal_(style == PatchStyle::terminal),
+          only_counts_(style == PatchStyle::stat),
+          write_(write),
+          id_length_(id_length) {}
 
     PatchGaps run() {
         for (const auto& [path, change] : changes_) write_change(path, change);
+        if (only_counts_)
+            line(Colour::plain,
+                 fmt::format("{:>8} {:>8}  in {} file{}", fmt::format("+{}", total_.added),
+                             fmt::format("-{}", total_.removed), files_, files_ == 1 ? "" : "s"));
         write_(buffer_);
         return std::move(gaps_);
     }
 
 private:
+    struct Count {
+        size_t added = 0;
+        size_t removed = 0;
+    };
+
+    void write_count(const std::string& path, const Blob& before, const Blob& after) {
+        ++files_;
+        if (!before.is_for_line_diff(false) || !after.is_for_line_diff(false))
+            return line(Colour::plain, fmt::format("{:>17}  {}", "binary", git_quoted(path)));
+        const std::string old_text = before.text();
+        const std::string new_text = after.text();
+        Count count;
+        for (const Hunk& hunk : diff_lines(old_text, new_text)) {
+            count.added += std::ranges::count(hunk.lines, '+', &DiffLine::mark);
+            count.removed += std::ranges::count(hunk.lines, '-', &DiffLine::mark);
+        }
+        total_.added += count.added;
+        total_.removed += count.removed;
+        line(Colour::plain, fmt::format("{:>8} {:>8}  {}", fmt::format("+{}", count.added),
+                                        fmt::format("-{}", count.removed), git_quoted(path)));
+    }
+
     void write_change(const std::string& path, const Change& change) {
         for (const Concern concern : change.concerns) {
             const bool holds = change.held && concern == *change.concerns.begin();
             remark(path, fmt::format("{}{}", holds ? "held back: " : "", explain(concern)));
         }
+        if (change.host_changed)
+            remark(path, "the host changed it during the run; this is against the host's version");
         if (!is_expressible(path, change)) {
             gaps_.inexpressible.push_back(path);
             remark(path, describe(change.before) + " -> " + describe(change.after));
@@ -129,6 +164,7 @@ private:
                                         ? before.text() == after.text()
                                         : before.content.equals(after.content);
         if (has_both && has_same_bytes && !has_new_mode) return;
+        if (only_counts_) return write_count(path, before, after);
 
         const std::string old_name = git_quoted("a/" + path);
         const std::string new_name = git_quoted("b/" + path);
@@ -174,7 +210,7 @@ private:
                                              before.content.size, after.content.size));
             return;
         }
-        line(Colour::bold, fmt::format("index {}..{}", before.id(), after.id()));
+        line(Colour::bold, fmt::format("index {}..{}", before.id(id_length_), after.id(id_length_)));
         line(Colour::bold, "GIT binary patch");
         for (const Blob* side : {&after, &before}) {  // the second serves `git apply --reverse`
             line(Colour::plain, fmt::format("literal {}", side->content.size));
@@ -208,7 +244,11 @@ private:
     const Changes& changes_;
     ContentSource& source_;
     bool for_terminal_;
+    bool only_counts_;
     const std::function<void(std::string_view)>& write_;
+    size_t id_length_;
+    size_t files_ = 0;
+    Count total_;
     std::string buffer_;
     PatchGaps gaps_;
 };
@@ -216,10 +256,12 @@ private:
 }  // namespace
 
 PatchGaps write_patch(const Changes& changes, const std::vector<std::string>& named, ContentSource& source,
-                      PatchStyle style, const std::function<void(std::string_view)>& write) {
+                      PatchStyle style, const std::function<void(std::string_view)>& write,
+                      size_t id_length) {
     if (style == PatchStyle::terminal)
-        return {.not_stored =
-                    PatchWriter(select_for_viewing(changes, named), source, style, write).run().not_stored};
+        return {.not_stored = PatchWriter(select_for_viewing(changes, named), source, style, write, id_length)
+                                  .run()
+                                  .not_stored};
     Selection selection = select(changes, named);
     std::vector<std::string> in_git_folder;
     std::erase_if(selection.chosen, [&](const Changes::value_type& change) {
@@ -227,7 +269,16 @@ PatchGaps write_patch(const Changes& changes, const std::vector<std::string>& na
         if (is_dropped) in_git_folder.push_back(change.first);
         return is_dropped;
     });
-    PatchGaps gaps = PatchWriter(selection.chosen, source, style, write).run();
+    std::vector<std::string> without_base;
+    for (const auto& [path, change] : selection.chosen) {
+        const bool is_shown =
+            change.before.is_file() || change.before.is_symlink() || !change.after.is_folder();
+        if (change.host_changed && is_shown && !contains(named, path)) without_base.push_back(path);
+    }
+    for (const std::string& path : without_base) selection.chosen.erase(path);
+    PatchGaps gaps = PatchWriter(selection.chosen, source, style, write, id_length).run();
+    gaps.not_stored.insert(gaps.not_stored.end(), without_base.begin(), without_base.end());
+    gaps.without_base = std::move(without_base);
     gaps.held = std::move(selection.held);
     gaps.in_git_folder = std::move(in_git_folder);
     return gaps;

@@ -122,15 +122,15 @@ void add_nested_repositories(Destination& destination, const Changes& changes, c
     }
 }
 
-bool is_probably_wanted(const std::string& path, const Change& change) {
-    constexpr std::string_view caches[] = {"__pycache__",  ".*_cache", ".cache",     ".hypothesis",
-                                           ".tox",         ".gradle",  ".coverage*", "*.tsbuildinfo",
-                                           ".eslintcache", "*.pyc"};
-    const std::vector<std::string_view> names = split(path, '/');
-    if (change.after.is_folder() || change.after.is_special()) return false;
-    // Even `git status` rewrites the index, but only a commit or the like moves a branch.
-    if (contains(names, ".git")) return contains(names, "heads");
-    return !any_of(names, [&](std::string_view name) { return matches_any(caches, name); });
+RunSummary describe_run(const std::string& id, const Plan& plan, const Policy& policy, const Host& host) {
+    RunSummary summary{.id = id, .workspace = plan.workspace.host_path, .started_in = host.current_folder};
+    for (const std::string& file : policy.files)
+        summary.profiles.push_back(host.expand(file, host.current_folder.value_or(Path())).str());
+    if (const std::optional<Repository>& repository = plan.workspace.repository) {
+        summary.project = repository->top;
+        summary.id_length = id_length_of(host, *repository);
+    }
+    return summary;
 }
 
 }  // namespace agentbox

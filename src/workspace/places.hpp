@@ -3,6 +3,7 @@
 // What the plan and the host say about the two ends of a change.
 
 #include "plan/plan.hpp"
+#include "workspace/records.hpp"
 #include "workspace/review.hpp"
 
 namespace agentbox {
@@ -23,7 +24,7 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
 /// Adds what the host executes in repositories below the destination, as far as `changes` reach into them.
 void add_nested_repositories(Destination& destination, const Changes& changes, const Host& host);
 
-/// Whether a user would miss this change, as opposed to a cache that a tool keeps on the side.
-bool is_probably_wanted(const std::string& path, const Change& change);
+/// What is known of a run before its changes are.
+RunSummary describe_run(const std::string& id, const Plan& plan, const Policy& policy, const Host& host);
 
 }  // namespace agentbox

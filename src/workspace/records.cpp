@@ -114,6 +114,12 @@ std::string encode_manifest(const RunSummary& summary, const Changes& changes) {
                        {"held", summary.held_count},
                        {"content_size", summary.content_size}};
     if (summary.expires) first["expires_ns"] = summary.expires->time_since_epoch().count();
+    if (summary.project) first["project"] = summary.project->str();
+    if (summary.started_in) first["started_in"] = summary.started_in->str();
+    if (summary.git_folder) first["git_folder"] = summary.git_folder->str();
+    if (!summary.profiles.empty())
+        first["profiles"] = json::array(summary.profiles.begin(), summary.profiles.end());
+    if (summary.id_length == git::sha256_length) first["sha256"] = true;
     std::string manifest = line_of(first);
     for (const auto& [path, change] : changes) manifest += line_of(encode_change(path, change));
     return manifest;
@@ -134,8 +140,8 @@ std::string encode_listing(RunSummary summary, Changes changes) {
 RunSummary decode_summary(std::string_view manifest) {
     return decode_line(manifest.substr(0, manifest.find('\n')), [](const json::object& object) {
         const int version = object.at("version").to_number<int>();
-        if (version != changes_format_version)
-            fail("the format is version {}, and this agentbox reads version {}", version,
+        if (version < 1 || version > changes_format_version)
+            fail("the format is version {}, and this agentbox reads up to version {}", version,
                  changes_format_version);
         RunSummary summary{.id = text_of(object.at("id")),
                            .workspace = Path(text_of(object.at("workspace"))),
@@ -146,6 +152,16 @@ RunSummary decode_summary(std::string_view manifest) {
                            .content_size = object.at("content_size").to_number<uint64_t>()};
         if (const json::value* expires = object.if_contains("expires_ns"))
             summary.expires = time_of(*expires);
+        const auto folder = [&](std::string_view key) {
+            return object.contains(key) ? std::optional(Path(text_of(object.at(key)))) : std::nullopt;
+        };
+        summary.project = folder("project");
+        summary.started_in = folder("started_in");
+        summary.git_folder = folder("git_folder");
+        if (const json::value* profiles = object.if_contains("profiles")) {
+            for (const json::value& file : profiles->as_array()) summary.profiles.push_back(text_of(file));
+        }
+        if (object.contains("sha256")) summary.id_length = git::sha256_length;
         return summary;
     });
 }

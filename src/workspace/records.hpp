@@ -2,12 +2,14 @@
 
 // The stored format: files of JSON objects, one a line. Names keep their bytes, UTF-8 or not.
 
+#include "git/objects.hpp"
 #include "sys/path.hpp"
 #include "workspace/change.hpp"
 
 namespace agentbox {
 
-constexpr int changes_format_version = 1;
+/// Version 2 added concerns and the fields from `project` on. Version 1 reads as one without them.
+constexpr int changes_format_version = 2;
 
 /// The first line of a manifest.
 struct RunSummary {
@@ -15,10 +17,17 @@ struct RunSummary {
     Path workspace;
     std::string command;
     FileTime kept;
-    std::optional<FileTime> expires;
+    std::optional<FileTime> expires;  ///< from then on the user is reminded of it
     uint64_t change_count = 0;
     uint64_t held_count = 0;
     uint64_t content_size = 0;
+    std::optional<Path> project;          ///< the top of the repository that the workspace is, or lies in
+    std::optional<Path> started_in;       ///< the caller's folder
+    std::optional<Path> git_folder;       ///< what ".git" stands for, if that lies outside the workspace
+    std::vector<std::string> profiles;    ///< the files in use, which no commit may change unasked
+    size_t id_length = git::sha1_length;  ///< of git's objects
+
+    bool is_half_applied = false;  ///< not in the manifest
 };
 
 /// A line of a journal: something temporary that an apply is about to do to the destination.

@@ -28,6 +28,11 @@ inline bool contains(std::string_view folder, std::string_view path) {
            (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
 }
 
+/// What follows `folder`, which contains `path`.
+inline std::string below(std::string_view folder, std::string_view path) {
+    return std::string(path.substr(folder.empty() || path == folder ? folder.size() : folder.size() + 1));
+}
+
 /// Whether `path` has this form, and so cannot lead out of the tree.
 inline bool is_well_formed(std::string_view path) {
     const std::string framed = "/" + std::string(path) + "/";

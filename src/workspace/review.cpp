@@ -16,12 +16,15 @@ std::string read_for_scan(const Content& content) {
 }
 
 /// A paused rebase runs the commands in its list, and alternates bring in another repository's objects.
+/// Grafts and replacements make one object pass for another.
 bool steers_git(const std::string& path) {
-    constexpr std::string_view steering[] = {"rebase-merge", "rebase-apply", "sequencer", "alternates"};
+    constexpr std::string_view steering[] = {"rebase-merge", "rebase-apply", "sequencer", "alternates",
+                                             "grafts"};
     const std::vector<std::string_view> names = split(path, '/');
     const auto git = std::find(names.begin(), names.end(), ".git");
-    return std::any_of(git, std::find(git, names.end(), "refs"),
-                       [&](auto name) { return contains(steering, name); });
+    const auto refs = std::find(git, names.end(), "refs");
+    return std::any_of(git, refs, [&](auto name) { return contains(steering, name); }) ||
+           (names.end() - refs > 2 && refs[1] == "replace");
 }
 
 class Reviewer {
@@ -34,7 +37,9 @@ public:
         if (after.is_file() && (after.mode & (S_ISUID | S_ISGID)) != 0)
             change.concerns.insert(Concern::setuid);
         if (after.is_special()) change.concerns.insert(Concern::special_file);
-        if (after.is_symlink() && !is_harmless_link(path, after.target))
+        if (widening_of(change) != 0) change.concerns.insert(Concern::wider_mode);
+        const bool is_elsewhere = destination_.has_git_folder_elsewhere && relative::contains(".git", path);
+        if (after.is_symlink() && (is_elsewhere || !is_harmless_link(path, after.target)))
             change.concerns.insert(Concern::escaping_symlink);
         if (is_executed(path) || steers_git(path) || redirects_executed(path, change) ||
             is_in_disguised_git_folder(path))
@@ -52,11 +57,7 @@ private:
         return stays ? change->second.before : change->second.after;
     }
 
-    bool is_executed(const std::string& path) const {
-        return is_host_executed(relative::join(destination_.place_in_project, path)) ||
-               any_of(destination_.also_executed,
-                      [&](const std::string& executed) { return relative::contains(executed, path); });
-    }
+    bool is_executed(const std::string& path) const { return destination_.is_executed(path); }
 
     /// A symlink in place of a folder above an executed path would swap what is executed.
     bool redirects_executed(const std::string& path, const Change& change) const {
@@ -143,13 +144,53 @@ private:
     int64_t steps_left_ = 4'000'000;  ///< for all links together, which could be shaped to keep us walking
 };
 
+/// Holes count in full, and so does each hard link: both cost the sandbox nothing, and the host all.
+void leave_out_what_does_not_fit(Changes& changes, const Destination& destination, uint64_t room) {
+    std::vector<Changes::value_type*> files;
+    uint64_t total = 0;
+    for (Changes::value_type& entry : changes) {
+        if (!entry.second.after.is_file() || entry.second.is_left_out()) continue;
+        files.push_back(&entry);
+        total += std::min(entry.second.after.size, UINT64_MAX - total);
+    }
+    if (total <= room) return;
+    std::ranges::stable_sort(files, {}, [](const auto* entry) { return entry->second.after.size; });
+    if (destination.is_build_product)
+        std::stable_partition(files.begin(), files.end(),
+                              [&](const auto* entry) { return !destination.is_build_product(entry->first); });
+    for (Changes::value_type* entry : files) {
+        Change& change = entry->second;
+        if (change.after.size > room) {
+            change.concerns.insert(Concern::too_large);
+        } else {
+            room -= change.after.size;
+        }
+    }
+}
+
 }  // namespace
+
+bool Destination::is_executed(const std::string& relative_path) const {
+    return is_host_executed(relative::join(place_in_project, relative_path)) ||
+           any_of(also_executed,
+                  [&](const std::string& executed) { return relative::contains(executed, relative_path); });
+}
+
+void hold_deletions(Changes& changes) {
+    for (auto& [path, change] : changes) {
+        if (!change.before.is_file() || change.after.is_file()) continue;
+        change.concerns.insert(Concern::last_copy);
+        change.held = true;
+    }
+}
 
 std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
                               const Tree* host) {
     std::string before;
     try {
-        const Fd file = change.before.is_file() ? host->open_file(path) : Fd();
+        const Fd file = change.original           ? memory_file(*change.original)
+                        : change.before.is_file() ? host->open_file(path)
+                                                  : Fd();
         if (file) before = read_for_scan({file.get(), 0, change.before.size});
     } catch (const SystemError&) {
         before.clear();  // it is being rewritten on the host, so everything counts as new
@@ -165,25 +206,18 @@ bool must_hold(const Change& change, const ChangesPolicy& policy) {
 void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
             const ChangesPolicy& policy) {
     Reviewer reviewer(changes, destination);
-    // Holes count in full, and so does each hard link: both cost the sandbox nothing, and the host all.
-    uint64_t room = policy.max_size ? policy.max_size->count : UINT64_MAX;
+    if (policy.max_size) leave_out_what_does_not_fit(changes, destination, policy.max_size->count);
     for (auto& [path, change] : changes) {
         reviewer.add_hazards(path, change);
-        if (change.after.size > room) change.concerns.insert(Concern::too_large);
         if (change.after.is_file() && !change.is_left_out()) {
-            room -= change.after.size;
             const Fd file = open_changed(path);
             change.concerns.merge(
                 scan_change(path, change, {file.get(), 0, change.after.size}, destination.tree));
         }
-    }
-    const bool lacks_some =
-        any_of(changes, [](const Changes::value_type& entry) { return entry.second.is_left_out(); });
-    for (auto& [path, change] : changes) {
-        if (lacks_some && change.before.is_file() && !change.after.is_file())
-            change.concerns.insert(Concern::last_copy);
         change.held = must_hold(change, policy);
     }
+    if (any_of(changes, [](const Changes::value_type& entry) { return entry.second.is_left_out(); }))
+        hold_deletions(changes);
 }
 
 }  // namespace agentbox

@@ -20,6 +20,11 @@ struct Destination {
     Excluded masked;
     /// Relative paths that the host executes because a setting or a symlink leads there.
     std::vector<std::string> also_executed;
+    bool has_git_folder_elsewhere = false;  ///< see Tree::with_git_folder
+    /// If not all fits, these files wait for the others. May be empty.
+    std::function<bool(const std::string& path)> is_build_product;
+
+    bool is_executed(const std::string& relative_path) const;
 };
 
 /// Gives each change its concerns, and marks those to hold back.
@@ -29,6 +34,9 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
 /// The output scan's part of a review, for one file. `host` may be null if the file is new.
 std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
                               const Tree* host);
+
+/// Holds each deletion, for when a part of the changes is missing.
+void hold_deletions(Changes& changes);
 
 /// Whether the gravest concern is one that holds.
 bool must_hold(const Change& change, const ChangesPolicy& policy);

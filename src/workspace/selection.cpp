@@ -32,7 +32,9 @@ void add_named(Request& request, const Changes& changes, const std::string& name
     for_each_below(changes, name, [&](const std::string& path) {
         matches = true;
         request.wanted.insert(path);
-        if (lifts_below) request.lifted.insert(path);
+        const Change& change = changes.at(path);
+        const bool is_history = change.held && *change.concerns.begin() == Concern::history;
+        if (lifts_below || (is_history && relative::name(name) == ".git")) request.lifted.insert(path);
     });
     if (!matches && !name.empty()) fail("no change is kept for {}; see `agentbox changes list ID`", name);
     for (std::string folder = relative::parent(name); !folder.empty(); folder = relative::parent(folder)) {
@@ -54,6 +56,24 @@ Request request_for(const Changes& changes, const std::vector<std::string>& name
 
 bool Selection::lacks_content() const {
     return any_of(held, [](const Holds::value_type& hold) { return is_left_out(hold.second); });
+}
+
+bool leave_aside(Changes& changes, const std::string& path) {
+    std::vector<std::string> paths{path};
+    for_each_below(changes, path, [&](const std::string& below) { paths.push_back(below); });
+    for (std::string folder = relative::parent(path); !folder.empty(); folder = relative::parent(folder)) {
+        if (changes.contains(folder) && changes.at(folder).removes_folder()) paths.push_back(folder);
+    }
+    size_t count = 0;
+    for (const std::string& each : paths) count += changes.erase(each);
+    return count > 0;
+}
+
+Changes without(Changes changes, const std::vector<std::string>& excluded) {
+    for (const std::string& path : excluded)
+        (void)request_for(changes, {path});  // a typo must not let it through
+    for (const std::string& path : excluded) leave_aside(changes, path);
+    return changes;
 }
 
 Changes select_for_viewing(const Changes& changes, const std::vector<std::string>& named) {
@@ -95,6 +115,7 @@ std::vector<std::string> describe_holds(const Holds& held) {
     constexpr size_t longest_path = 300;
     std::vector<std::string> lines;
     for (const auto& [path, concern] : held) {
+        if (concern == Concern::history) continue;  // told as a whole
         if (lines.size() == most_named) {
             lines.push_back(fmt::format("held back {} more", held.size() - most_named));
             break;

@@ -20,8 +20,15 @@ struct Selection {
 };
 
 /// All changes, or those at and below `named`, with the new folders that they need. A hold is lifted only
-/// for a path that is itself named. Throws for a name that matches no change.
+/// for a path that is itself named, and for held history by naming its ".git". Throws for a name that matches
+/// no change.
 Selection select(const Changes& changes, const std::vector<std::string>& named = {});
+
+/// Removes the change at `path`, those below it, and the removal of each folder above it. False if there are
+/// none.
+bool leave_aside(Changes& changes, const std::string& path);
+/// `changes` with each of these left aside. Throws for one that matches no change.
+Changes without(Changes changes, const std::vector<std::string>& excluded);
 
 /// The same paths with every hold lifted, for a person to look at.
 Changes select_for_viewing(const Changes& changes, const std::vector<std::string>& named);

@@ -2,6 +2,9 @@
 
 #include <sys/file.h>
 
+#include <ranges>
+
+#include "policy/units.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -10,6 +13,8 @@ namespace {
 // A folder has one of these before its id while it is being filled or emptied.
 constexpr std::string_view arriving = ".new-";
 constexpr std::string_view leaving = ".old-";
+// And this while the run is still going, or if it never came to keep anything.
+constexpr std::string_view announced = ".run-";
 
 FileTime now() {
     return std::chrono::system_clock::now();
@@ -17,6 +22,23 @@ FileTime now() {
 
 bool is_finished(const RunSummary& run) {
     return run.change_count == 0;
+}
+
+bool is_announced(const RunSummary& run) {
+    return run.id.starts_with(announced);
+}
+
+const Path& project_of(const RunSummary& run) {
+    return run.project ? *run.project : run.workspace;
+}
+
+bool is_of_this_project(const RunSummary& run, const Path& here, const Host& host) {
+    if (run.started_in == here) return true;
+    if (!project_of(run).contains(here)) return false;
+    for (Path up = here; up != project_of(run); up = up.parent()) {
+        if (host.files->info(up / ".git").kind != FileKind::missing) return false;
+    }
+    return true;
 }
 
 bool try_lock(const Fd& folder) {
@@ -44,7 +66,7 @@ ChangeStore::ChangeStore(const OwnFolders& own) : path_(own.state / "changes") {
 
     for (const DirEntry& entry : list_directory(folder_.get())) load(entry.name);
     std::sort(runs_.begin(), runs_.end(), [](const auto& a, const auto& b) { return a.kept < b.kept; });
-    drop_expired();
+    drop_old_records();
 }
 
 Fd ChangeStore::open_folder(const std::string& name) const {
@@ -64,25 +86,34 @@ void ChangeStore::load(const std::string& name) {
         runs_.push_back(KeptRun::read_summary(folder.get()));
         runs_.back().id = name;
     } catch (const Error& error) {
-        unreadable_.emplace(name, error.what());
+        if (!name.starts_with(announced)) unreadable_.emplace(name, error.what());
     }
 }
 
-void ChangeStore::drop_expired() {
+bool ChangeStore::hides_unfinished_run(const RunSummary& run) const {
+    const auto is_related = [&](const RunSummary& other) {
+        return project_of(other).contains(project_of(run)) || project_of(run).contains(project_of(other)) ||
+               other.started_in == run.started_in;
+    };
+    const auto is_successor = [&](const RunSummary& other) {
+        return other.kept > run.kept && project_of(other) == project_of(run) &&
+               other.started_in == run.started_in;
+    };
+    return !any_of(runs_, is_successor) && any_of(runs_, [&](const RunSummary& other) {
+        return other.kept < run.kept && !is_finished(other) && is_related(other);
+    });
+}
+
+void ChangeStore::drop_old_records() {
     constexpr ptrdiff_t most_finished = 20;
 
     ptrdiff_t finished = std::count_if(runs_.begin(), runs_.end(), is_finished);
     for (const RunSummary& run : std::vector(runs_)) {
-        const bool is_surplus = is_finished(run) && finished-- > most_finished;
-        if (is_surplus || (run.expires && *run.expires <= now())) drop_if_idle(run.id);
+        if (!is_finished(run)) continue;
+        const bool is_old = finished-- > most_finished || (run.expires && *run.expires <= now());
+        if (!is_old || hides_unfinished_run(run)) continue;
+        if (const Fd folder = open_folder(run.id); try_lock(folder)) remove(run.id);
     }
-}
-
-bool ChangeStore::drop_if_idle(const std::string& id) {
-    const Fd folder = open_folder(id);
-    if (!try_lock(folder) || faccessat(folder.get(), Journal::file_name, F_OK, 0) == 0) return false;
-    remove(id);
-    return true;
 }
 
 void ChangeStore::remove(const std::string& id) {
@@ -100,18 +131,32 @@ std::vector<RunSummary> ChangeStore::unfinished_runs() const {
 }
 
 std::string ChangeStore::find(const std::string& wanted) const {
-    if (wanted == "last") {
-        if (runs_.empty()) fail("no changes are kept; keep some with `agentbox run --keep`");
-        return runs_.back().id;
-    }
     std::vector<std::string> ids;
-    for (const RunSummary& run : runs_) ids.push_back(run.id);
+    for (const RunSummary& run : runs_) {
+        if (!is_announced(run)) ids.push_back(run.id);
+    }
     for (const auto& [id, reason] : unreadable_) ids.push_back(id);
     if (contains(ids, wanted)) return wanted;
     std::erase_if(ids, [&](const std::string& id) { return wanted.empty() || !id.starts_with(wanted); });
     if (ids.empty()) fail("no changes are kept as '{}'; see `agentbox changes list`", wanted);
     if (ids.size() > 1) fail("'{}' could be {}; give more of the id", wanted, fmt::join(ids, " or "));
     return ids.front();
+}
+
+std::string ChangeStore::find_last(const Host& host) const {
+    const Path here = host.current_folder.value_or(Path());
+    for (const RunSummary& run : std::views::reverse(runs_)) {
+        if (!is_of_this_project(run, here, host)) continue;
+        if (!is_announced(run)) return run.id;
+        fail(
+            "this project's last run, {}, has no changes kept: it is still running, was killed, or was "
+            "discarded; for an earlier "
+            "one, give its id from `agentbox changes list`",
+            run.id.substr(announced.size()));
+    }
+    if (unfinished_runs().empty()) fail("no changes are kept; keep some with `agentbox run --keep`");
+    fail("no changes are kept for the project in {}; for another's, give an id from `agentbox changes list`",
+         here);
 }
 
 bool ChangeStore::has_id_starting_with(const std::string& start) const {
@@ -137,12 +182,66 @@ void ChangeStore::discard(const std::string& id) {
         run.reset();  // what cannot be read can still be discarded
     }
     if (run) run->clean_up_workspace();
-    remove(id);
+    const auto found = std::ranges::find(runs_, id, &RunSummary::id);
+    const auto record =
+        found != runs_.end() && hides_unfinished_run(*found) ? std::optional(*found) : std::nullopt;
+    remove(id);  // first, since the disk may be full
+    if (record) announce(*record);
 }
 
-std::vector<std::string> ChangeStore::keep(RunSummary summary, Changes& changes,
-                                           const OpenChangedFile& open_changed, const Tree& host,
-                                           const ChangesPolicy& policy) {
+void ChangeStore::require_room(const ChangesPolicy& policy) const {
+    if (!policy.max_total) return;
+    uint64_t total = 0;
+    std::pair<uint64_t, std::string> largest;
+    for (const RunSummary& run : unfinished_runs()) {
+        const uint64_t size = disk_use(run.id);
+        total += size;
+        largest = std::max(largest, {size, run.id});
+    }
+    if (total == 0 || total < policy.max_total->count) return;
+    fail(
+        "the kept changes fill changes.max_total of {}; apply some, or clear the largest with `agentbox "
+        "changes discard {}`, or all with "
+        "`agentbox changes discard --all`",
+        to_text(*policy.max_total), largest.second);
+}
+
+std::optional<std::string> ChangeStore::reminder() const {
+    std::vector<std::string> ids;
+    for (const RunSummary& run : unfinished_runs()) {
+        if (run.expires && *run.expires <= now()) ids.push_back(run.id);
+    }
+    if (ids.empty()) return std::nullopt;
+    return fmt::format(
+        "the changes kept as {} are past changes.max_age; apply them, or clear them with `agentbox changes "
+        "discard`",
+        first_of(ids));
+}
+
+void ChangeStore::announce(RunSummary summary) const {
+    const std::string name = std::string(announced) + summary.id;
+    if (summary.kept == FileTime()) summary.kept = now();
+    summary.change_count = summary.held_count = summary.content_size = 0;
+    // It is written under another name, so that nobody finds it half made. It needs no flush to outlast a
+    // kill.
+    const std::string draft = std::string(arriving) + random_name(summary.id.size());
+    check(mkdirat(folder_.get(), draft.c_str(), S_IRWXU), "create a folder in", path_.str());
+    const Fd file =
+        open_at(folder_.get(), draft + "/manifest", O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    if (file && try_write_all(file.get(), encode_manifest(summary, {})) &&
+        renameat(folder_.get(), draft.c_str(), folder_.get(), name.c_str()) == 0)
+        return;
+    const int error = errno;
+    remove_tree(folder_.get(), draft);
+    if (error != ENOTEMPTY && error != EEXIST) throw SystemError("write to", error, path_.str());
+}
+
+void ChangeStore::withdraw(const std::string& announced_id) const {
+    remove_tree(folder_.get(), std::string(announced) + announced_id);
+}
+
+void ChangeStore::keep(RunSummary summary, Changes& changes, const OpenChangedFile& open_changed,
+                       const Tree& host, const ChangesPolicy& policy) {
     constexpr Duration longest_age = std::chrono::years(100);  // more would overflow a FileTime
     summary.kept = now();
     if (policy.max_age) summary.expires = summary.kept + std::min(*policy.max_age, longest_age);
@@ -156,12 +255,12 @@ std::vector<std::string> ChangeStore::keep(RunSummary summary, Changes& changes,
         throw SystemError("rename a folder in", error, path_.str());
     }
     check(fsync(folder_.get()), "write to the disk", path_.str());
-    return policy.max_total ? make_room(summary.id, *policy.max_total) : std::vector<std::string>();
+    withdraw(summary.id);
 }
 
 Path ChangeStore::lend(const RunSummary& summary, Changes& changes, const OpenChangedFile& open_changed,
                        const Tree* host, Limit<Bytes> max_size) const {
-    const std::string name = std::string(arriving) + summary.id;
+    const std::string name = std::string(arriving) + summary.id + '-' + random_name(4);
     check(mkdirat(folder_.get(), name.c_str(), S_IRWXU), "create a folder in", path_.str());
     const Fd folder = open_folder(name);
     try {
@@ -178,24 +277,12 @@ uint64_t ChangeStore::disk_use(const std::string& id) const {
     const Fd folder = open_folder(id);
     uint64_t total = 0;
     for (const DirEntry& entry : folder ? list_directory(folder.get()) : std::vector<DirEntry>()) {
-        // Blocks, so that a command cannot push out other runs with holes.
+        // Blocks, so that a command cannot fill the store with holes.
         struct stat status {};
         if (fstatat(folder.get(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0)
             total += status.st_blocks * S_BLKSIZE;
     }
     return total;
-}
-
-std::vector<std::string> ChangeStore::make_room(const std::string& newest, Bytes max_total) {
-    std::vector<std::string> dropped;
-    uint64_t total = disk_use(newest);
-    const std::vector<RunSummary> newest_first(runs_.rbegin(), runs_.rend());
-    for (const RunSummary& run : newest_first) {
-        if (is_finished(run)) continue;
-        total += disk_use(run.id);
-        if (total > max_total.count && drop_if_idle(run.id)) dropped.push_back(run.id);
-    }
-    return dropped;
 }
 
 }  // namespace agentbox

@@ -4,6 +4,7 @@
 
 #include "sys/error.hpp"
 #include "sys/text.hpp"
+#include "workspace/relative_path.hpp"
 
 namespace agentbox {
 namespace {
@@ -57,7 +58,15 @@ bool is_too_deep(std::string_view path) {
     return path.size() > longest || std::count(path.begin(), path.end(), '/') >= most_folders;
 }
 
+Tree Tree::with_git_folder(int git_folder) const {
+    Tree joined = *this;
+    joined.git_folder_ = git_folder;
+    return joined;
+}
+
 Fd Tree::open(const std::string& path, int flags) const {
+    if (git_folder_ >= 0 && relative::contains(".git", path))
+        return Tree(git_folder_, modes_).open(relative::below(".git", path), flags);
     Fd opened = open_without_symlinks(top_, path.empty() ? "." : path, flags | O_NOFOLLOW);
     if (!opened && errno == EACCES && modes_ == Modes::override) return open_overriding_modes(path, flags);
     return opened;
@@ -94,6 +103,8 @@ Entry Tree::inspect(const std::string& path) const {
     entry.status_changed = file_time(status.st_ctim);
     entry.owner = {status.st_uid, status.st_gid};
     entry.inode = status.st_ino;
+    entry.filesystem = status.st_dev;
+    entry.link_count = status.st_nlink;
     if (entry.is_symlink()) {
         std::optional<std::string> target = read_link(handle.get(), "");
         if (!target) throw SystemError("read the symlink", errno, path);

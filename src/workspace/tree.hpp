@@ -11,6 +11,8 @@ namespace agentbox {
 struct Entry : Node {
     Owner owner;
     ino_t inode = 0;
+    dev_t filesystem = 0;
+    nlink_t link_count = 0;
     FileTime status_changed;      ///< the one time that no program can set
     bool is_unreachable = false;  ///< a folder above it is closed to us, so it only seems absent
 };
@@ -29,6 +31,9 @@ public:
 
     /// Borrows `top`, an open folder.
     explicit Tree(int top, Modes modes = Modes::respect) : top_(top), modes_(modes) {}
+    /// The same tree with `git_folder`, also borrowed, at ".git". A subfolder of a repository or a linked
+    /// worktree has its git folder elsewhere, and this gives the changes to both one list.
+    Tree with_git_folder(int git_folder) const;
 
     Entry inspect(const std::string& path) const;
     /// A folder's names, sorted; nothing if it is closed to us.
@@ -44,6 +49,7 @@ private:
     Fd open_overriding_modes(const std::string& path, int flags) const;
 
     int top_;
+    int git_folder_ = -1;
     Modes modes_;
 };
 

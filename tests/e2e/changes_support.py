@@ -8,6 +8,7 @@ import stat
 import subprocess
 
 import pytest
+from harness import require
 
 both_modes = pytest.mark.parametrize("mode", ["cow", "copy"])
 
@@ -40,6 +41,13 @@ def tree(top):
     visit(str(top), "")
     del found[""]
     return found
+
+
+def repository(box, *init_flags):
+    """Makes the project a repository, with one commit of all that is in it."""
+    require("git")
+    box.write(box.home / ".gitconfig", "[user]\nname = A\nemail = a@example.test\n")
+    box.host(f"git init -q -b main {' '.join(init_flags)}; git add .; git commit -q --allow-empty -m first")
 
 
 def listed(result):

@@ -248,7 +248,7 @@ def test_a_formatter_run_over_this_repository_goes_through_keep_diff_and_apply(u
     formatter = "find src -name '*.[ch]pp' -exec clang-format -i --style=LLVM {} +"
     box.host(formatter, cwd=bare)
     assert len(keep(box, formatter)["changes"]) > 50
-    box.host('"$AGENTBOX" changes diff last | git apply', cwd=patched)
+    box.host(f'"$AGENTBOX" changes diff last | git -C {patched} apply')
     assert tree(patched) == tree(bare) != tree(box.project)
     assert json.loads(changes(box, "apply", "--json", "last").stdout)["held"] == []
     assert tree(box.project) == tree(bare)

@@ -43,6 +43,10 @@ HOLDS = [
     ("true", "echo x > tool; chmod 4755 tool", "tool", "setuid"),
     ("true", "echo x > tool; chmod 2755 tool", "tool", "setuid"),
     ("true", "mkfifo pipe", "pipe", "special_file"),
+    ("echo x > notes; chmod 600 notes", "chmod 644 notes", "notes", "wider_mode"),
+    ("echo x > notes; chmod 600 notes", "echo y > new; mv new notes", "notes", "wider_mode"),
+    ("mkdir -m 700 private", "chmod 711 private", "private", "wider_mode"),
+    ("true", "echo x > open; chmod 666 open", "open", "wider_mode"),
 ]
 
 
@@ -79,6 +83,18 @@ def test_a_file_renamed_to_a_path_that_was_left_out_is_not_deleted(user_box):
     assert user_box.run("--apply", "--set", "changes.max_size=1K", "mv", "data", "renamed").returncode == 123
     assert "held back data" in changes(user_box, "apply", "last", expect=1).stderr
     assert list(tree(user_box.project)) == ["data"]
+
+
+def test_a_mode_that_lets_nobody_new_in_is_applied(user_box):
+    user_box.host("touch tool secret; mkdir -m 500 own")
+    result = outcome(user_box, "chmod +x tool; chmod 600 secret; chmod 700 own", "--apply")
+    assert (result["notices"], kept_ids(user_box)) == ("", [])
+
+
+def test_an_export_does_not_widen_the_mode_of_a_file_that_it_replaces(user_box):
+    user_box.write(user_box.outside / "report", "old", 0o600)
+    outcome(user_box, "echo new > report", "--export", f"report:{user_box.outside}/report")
+    assert tree(user_box.outside) == {"report": ("file", 0o600, b"new\n")}
 
 
 def test_naming_a_folder_releases_no_held_file_in_it(box):
@@ -128,9 +144,9 @@ def test_a_folder_swapped_for_a_symlink_on_the_host_leads_no_write_outside(box):
 
 
 def test_a_workspace_swapped_for_a_symlink_is_refused(box):
-    keep(box, "touch file")
+    run = keep(box, "touch file")["id"]
     box.host(f"mv project away; ln -s {box.outside} project", cwd=box.home)
-    assert "workspace" in changes(box, "apply", "last", expect=125).stderr
+    assert "workspace" in changes(box, "apply", run, expect=125).stderr
     assert tree(box.outside) == {}
 
 

@@ -150,7 +150,6 @@ def test_discarding_on_a_terminal_gets_one_line_that_names_keep(user_box):
     user_box.write("main.py")
     lines = on_terminal(user_box, "run", "sh", "-c", "echo x > main.py; touch other").splitlines()
     assert len(lines) == 1 and b"--keep" in lines[0] and b"main.py" in lines[0]
-    assert user_box.sh("echo x > main.py").stderr == ""
 
 
 @pytest.mark.parametrize("script", ["true", "mkdir __pycache__; touch __pycache__/a.pyc", "touch .git/index"])

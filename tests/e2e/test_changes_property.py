@@ -77,14 +77,14 @@ def make_twins(box, seed, for_tree, for_edits):
     return project, bare, script
 
 
-def apply_all(box):
-    """Random symlinks may loop, and are then held until they are named."""
-    changes(box, "apply", "last")
-    rest = report(box, "list", "last")["changes"]
-    assert all(change["findings"] == ["escaping_symlink"] for change in rest if change["held"])
+def apply_all(box, run):
+    """Random symlinks may loop and random modes may widen, and these are then held until they are named."""
+    changes(box, "apply", run)
+    rest = report(box, "list", run)["changes"]
+    assert all(change["findings"][0] in ["escaping_symlink", "wider_mode"] for change in rest if change["held"])
     held = [change["path"].replace("\ufffd", "\udcff") for change in rest if change["held"]]
     if held:
-        changes(box, "apply", "last", "--", *held)
+        changes(box, "apply", run, "--", *held)
 
 
 @both_modes
@@ -98,7 +98,7 @@ def test_keep_then_apply_gives_the_tree_of_a_bare_run(user_box, mode):
         assert {change["path"] for change in result["changes"]} == {
             path.replace("\udcff", "\ufffd") for path in different
         }, f"seed {seed}"
-        apply_all(user_box)
+        apply_all(user_box, result["id"])
         assert tree(project) == after, f"seed {seed}"
         total += len(different)
     assert total > 5 * len(SEEDS)
@@ -116,9 +116,9 @@ def test_git_applies_the_diff_and_gets_the_files_of_a_bare_run(user_box):
     require("git")
     for seed in SEEDS:
         project, bare, script = make_twins(user_box, seed, FOR_GIT, FOR_GIT)
-        keep(user_box, script, cwd=project)
-        paths = [change["path"].replace("\ufffd", "\udcff") for change in report(user_box, "list", "last")["changes"]]
-        patch = changes(user_box, "diff", "last", "--", *paths, text=False).stdout
+        run = keep(user_box, script, cwd=project)["id"]
+        paths = [change["path"].replace("\ufffd", "\udcff") for change in report(user_box, "list", run)["changes"]]
+        patch = changes(user_box, "diff", run, "--", *paths, text=False).stdout
         # Git leaves folders that hold only folders, and then cannot put a file in their place.
         user_box.host("find . -mindepth 1 -type d -empty -delete", cwd=project)
         done = user_box.call("git", "apply", "--allow-empty", input=patch, text=False, cwd=project)

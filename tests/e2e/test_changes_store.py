@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from changes_support import changes, keep, kept_ids, report, store, tree
-from harness import REPOSITORY, wait_until
+from harness import REPOSITORY
 
 FIXTURE = REPOSITORY / "tests/fixtures/changes-v1"
 
@@ -36,7 +36,7 @@ def test_a_run_kept_in_format_version_1_can_be_shown_and_applied(user_box):
 @pytest.mark.parametrize(
     "old, new, complaint",
     [
-        (b'"version":1', b'"version":2', "version 2"),
+        (b'"version":1', b'"version":3', "version 3"),
         (b'"path":"link"', b'"path":"../link"', "not a path within"),
         (b'"path":"link"', b'"path', "damaged"),
         (b'"changes":6', b'"changes":7', "6 of 7"),
@@ -69,17 +69,80 @@ def test_no_sandbox_reaches_kept_changes(box):
     assert kept_ids(box) == [run]
 
 
-def test_kept_changes_expire(user_box):
+def test_a_run_kept_in_format_version_2_can_be_shown_and_applied(user_box):
+    fixture = REPOSITORY / "tests/fixtures/changes-v2"
+    manifest = (fixture / "fixturev02/manifest").read_bytes().replace(b"/home/user/project", bytes(user_box.project))
+    user_box.write(store(user_box) / "fixturev02/manifest", manifest)
+    user_box.write(store(user_box) / "fixturev02/content", (fixture / "fixturev02/content").read_bytes())
+    user_box.write("sub/private", "old\n", 0o600)
+    user_box.folder(".git")
+    assert "index " + "0" * 64 in changes(user_box, "diff", "last").stdout
+    assert report(user_box, "apply", "last")["held"] == [{"path": "private", "reason": "wider_mode"}]
+    assert (user_box.project / "sub/binary").read_bytes() == b"\0\1"
+    assert (user_box.project / ".git/note").read_text() == "x\n"
+
+
+def test_changes_past_their_age_stay_and_are_named(user_box):
     lasting = keep(user_box, "touch a")["id"]
-    brief = keep(user_box, "touch b", "--set", "changes.max_age=50ms")["id"]
-    wait_until(lambda: kept_ids(user_box) == [lasting])
-    assert not (store(user_box) / brief).exists()
+    brief = keep(user_box, "touch b", "--set", "changes.max_age=1ms")["id"]
+    reminder = changes(user_box, "list").stderr
+    assert brief in reminder and lasting not in reminder
+    assert brief in keep(user_box, "true")["notices"]
+    assert kept_ids(user_box) == [lasting, brief]
 
 
-def test_the_oldest_changes_make_room_and_that_is_said(user_box):
-    runs = [keep(user_box, "yes | head -c 400000 > file", "--set", "changes.max_total=1M") for _ in range(3)]
-    assert kept_ids(user_box) == [runs[1]["id"], runs[2]["id"]]
-    assert runs[0]["id"] in runs[2]["notices"]
+def test_a_full_store_refuses_the_next_run_and_says_what_to_clear(user_box):
+    flags = ["--set", "changes.max_total=1M"]
+    runs = [keep(user_box, f"yes | head -c {size} > file", *flags)["id"] for size in [500_000, 700_000]]
+    refused = user_box.sh("echo ran", "--keep", *flags)
+    assert (refused.returncode, refused.stdout) == (125, "") and f"changes discard {runs[1]}" in refused.stderr
+    assert kept_ids(user_box) == runs
+    changes(user_box, "discard", runs[1])
+    keep(user_box, "touch file", *flags)
+
+
+def test_last_is_the_newest_run_of_this_project(user_box):
+    other = user_box.folder(user_box.home / "other")
+    keep(user_box, "touch ours")
+    keep(user_box, "touch theirs", cwd=other)
+    changes(user_box, "apply", "last", cwd=user_box.folder("below"))
+    assert (sorted(tree(user_box.project)), tree(other)) == (["below", "ours"], {})
+    assert "no changes are kept for" in changes(user_box, "apply", "last", cwd=user_box.outside, expect=125).stderr
+
+
+def test_last_does_not_mean_an_earlier_run_after_one_was_killed(user_box):
+    rejected = keep(user_box, "touch rejected")["id"]
+    with user_box.start("--keep", "sh", "-c", "echo ready; exec sleep 60") as running:
+        assert running.stdout.readline() == "ready\n"
+        running.kill()
+    user_box.agentbox("changes", "apply", "last")
+    assert tree(user_box.project) == {}
+    changes(user_box, "apply", rejected)
+    assert list(tree(user_box.project)) == ["rejected"]
+
+
+def test_last_does_not_mean_an_earlier_run_after_a_discard_or_many_runs_elsewhere(user_box):
+    keep(user_box, "touch rejected")
+    keep(user_box, "touch discarded")
+    changes(user_box, "discard", "last")
+    other = user_box.folder(user_box.home / "other")
+    user_box.host('for _ in $(seq 23); do "$AGENTBOX" run --keep true; done', cwd=other)
+    assert "discarded" in changes(user_box, "apply", "last", expect=125).stderr
+    assert tree(user_box.project) == {}
+
+
+def test_last_finds_the_files_that_a_writable_workspace_held_back(user_box):
+    user_box.out("echo x > .envrc", "-p", "medium")
+    keep(user_box, "touch theirs", cwd=user_box.folder(user_box.home / "other"))
+    changes(user_box, "apply", "last", ".envrc")
+    assert list(tree(user_box.project)) == [".envrc"]
+
+
+def test_discard_all_clears_every_projects_runs(user_box):
+    keep(user_box, "touch a")
+    keep(user_box, "touch b", cwd=user_box.folder(user_box.home / "other"))
+    assert "2 runs" in changes(user_box, "discard", "--all").stdout
+    assert kept_ids(user_box) == []
 
 
 def test_what_a_killed_keep_left_is_never_listed_and_is_cleared_away(user_box):
@@ -120,6 +183,9 @@ def test_an_ambiguous_id_names_the_candidates(user_box):
         (["diff", "nothing"], "changes list"),
         (["discard", ".."], "changes list"),
         (["discard", "a", "b"], "takes one id"),
+        (["discard", "--all", "a"], "no id"),
+        (["apply", "--stat", "a"], "changes diff --stat"),
+        (["list", "--exclude", "a"], "diff or apply"),
         (["diff", "--json", "last"], "list ID --json"),
     ],
 )

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from changes_support import both_modes, changes, tree
+from changes_support import both_modes, changes, repository, store, tree
 from harness import require
 from test_microvm import EMULATED, kernel  # noqa: F401
 
@@ -76,7 +76,7 @@ def test_masked_files_stay_masked_both_ways(box, start, profile):
     assert "masked" in named.cp("box:plain", ".env", expect=125)
     assert "masked" in named.cp(".env", "box:~/env", expect=125)
     assert "--allow-sensitive" in named.cp(key, "box:~/key", expect=125)
-    named.cp("plain", "box:.env", expect=125)
+    named.cp("plain", "box:.env", expect=125 if profile == "low" else 0)  # at most into the stand-in
     named.cp("box:.", box.outside / "out")
     assert "left out" in named.cp(".", "box:~/in")
     assert named.out("ls -A ~/in") == "plain\n" and os.listdir(box.outside / "out") == ["plain"]
@@ -175,8 +175,11 @@ def test_an_edit_on_the_host_after_an_apply_is_never_lost(user_box, start, mode)
     box.write("gone", "the user's")
     assert named.listed() == {}
     named.out("echo 22 > file")
+    if mode == "cow":  # the command saw that version, so the conflict is with a later one
+        box.write("file", "the user's next")
+    before = tree(box.project)
     assert "conflict at file" in changes(box, "apply", "box", expect=1).stderr
-    assert (box.project / "file").read_text() == (box.project / "gone").read_text() == "the user's"
+    assert tree(box.project) == before and (box.project / "gone").read_text() == "the user's"
 
 
 @both_modes
@@ -258,3 +261,79 @@ def test_an_empty_workspace_is_listed_but_never_applied(user_box, start):
     assert "+text" in changes(user_box, "diff", "box").stdout
     assert "agentbox cp" in changes(user_box, "apply", "box", expect=125).stderr
     assert os.listdir(user_box.project) == []
+
+
+def test_an_edit_of_the_hosts_newer_version_is_no_conflict(user_box, start):
+    box = user_box
+    box.write("file", "one\n")
+    named = start(box)
+    for number in range(2):  # the second time, the file has been applied before
+        box.host(f"echo host{number} >> file")
+        named.out(f"echo sandbox{number} >> file")
+        assert changes(box, "apply", "box").stderr == ""
+    assert (box.project / "file").read_text() == "one\nhost0\nsandbox0\nhost1\nsandbox1\n"
+    named.out("echo ours >> file")
+    box.host("echo theirs >> file")
+    assert "conflict at file" in changes(box, "apply", "box", expect=1).stderr
+
+
+def test_an_edit_that_was_merged_is_not_undone_by_the_next_apply(user_box, start):
+    box = user_box
+    box.write("file", "a\nb\nc\nd\ne\n")
+    named = start(box)
+    named.out("sed -i s/a/A/ file")
+    box.host("sed -i s/c/C/ file")
+    changes(box, "apply", "box")
+    assert named.listed() == {}
+    named.out("sed -i s/e/E/ file")
+    changes(box, "apply", "box")
+    assert (box.project / "file").read_text() == "A\nb\nC\nd\nE\n"
+
+
+def test_commits_from_a_subfolder_are_applied_and_checked_while_the_sandbox_lives(user_box, start):
+    box = user_box
+    box.write("sub/file", "one\n")
+    repository(box)
+    top, box.project = box.project, box.project / "sub"
+    named = start(box)
+    named.out("echo two > file; git commit -qam second")
+    changes(box, "apply", "box")
+    named.out("echo x > .envrc; git add .; git commit -qm third")
+    assert "carries sub/.envrc" in changes(box, "apply", "box").stderr
+    assert box.host("git status --short; git log --format=%s", cwd=top) == "second\nfirst\n"
+
+
+@pytest.mark.parametrize(
+    "limit, obstacle, flags, complaint",
+    [
+        ("changes.max_files=50", "mkdir extra; cd extra; seq 60 | xargs touch", [], "changes.max_files"),
+        ("changes.max_size=1M", "truncate -s 2M extra", [], "extra cannot be kept"),
+        ("changes.max_size=1M", "true", ["--export", "mistyped:../out"], "left nothing there"),
+    ],
+)
+def test_a_stop_that_cannot_keep_refuses_and_the_sandbox_lives(user_box, start, limit, obstacle, flags, complaint):
+    named = start(user_box, "--set", limit)
+    named.out(f"echo work > file; {obstacle}")
+    refused = user_box.agentbox("stop", "box", "--keep", *flags)
+    assert refused.returncode == 125 and complaint in refused.stderr
+    named.out("rm -rf extra")
+    assert user_box.agentbox("stop", "box", "--keep").returncode == 0
+    changes(user_box, "apply", "last")
+    assert (user_box.project / "file").read_text() == "work\n"
+
+
+def test_a_stop_that_cannot_write_to_the_store_leaves_the_sandbox_alive(user_box):
+    require("unshare")
+    user_box.folder(store(user_box))
+    script = f"""
+        mount -t tmpfs -o size=1m none {store(user_box)}; head -c 900000 /dev/zero > {store(user_box)}/filler
+        trap '"$AGENTBOX" stop box 2> /dev/null || true' EXIT
+        "$AGENTBOX" start --name box --set limits.lifetime=2m > /dev/null
+        "$AGENTBOX" exec box -- sh -c 'yes | head -c 400000 > work'
+        "$AGENTBOX" stop box --keep 2>&1 || true
+        rm {store(user_box)}/filler; "$AGENTBOX" stop box --apply; wc -c < work
+    """
+    environment = {"SCRIPT": script, "XDG_RUNTIME_DIR": str(user_box.outside)}
+    user_box.outside.chmod(0o700)
+    output = user_box.host('unshare -Umc --keep-caps sh -ec "$SCRIPT"', env=environment)
+    assert "No space left" in output and output.endswith("400000\n")

@@ -3,6 +3,7 @@
 #include "sys/text.hpp"
 #include "target.hpp"
 #include "workspace/git_encoding.hpp"
+#include "workspace/ignore_rules.hpp"
 #include "workspace/line_diff.hpp"
 #include "workspace/records.hpp"
 #include "workspace/scan.hpp"
@@ -62,6 +63,12 @@ void check_diff(std::string_view input) {
     const std::string_view after = input.substr(std::min(before.size() + 1, input.size()));
     require(patched(before, diff_lines(before, after)) == after,
             "the diff leads from the old text to the new");
+    require(merge_lines(before, after, before) == after && merge_lines(before, after, after) == after,
+            "a merge with nothing new on one side gives the other");
+    require(merge_lines(before, after, name) == merge_lines(before, name, after),
+            "a merge favours neither side");
+    require(!IgnoreRules(std::string(after) + "\n!*").ignores(name, false).value_or(false),
+            "the last ignore rule decides");
     require(!any_of(git_quoted(name), [](unsigned char byte) { return byte < ' '; }),
             "a name cannot start a line of the patch");
 

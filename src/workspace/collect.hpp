@@ -1,0 +1,21 @@
+#pragma once
+
+// From what the comparison found to changes that are fit to keep.
+
+#include "workspace/baseline.hpp"
+
+namespace agentbox {
+
+/// The changes outside the folders of build products, each of which is named as left out if `names_the_rest`.
+/// If those are still too many, the largest new folders go too, and after that the list is cut short.
+Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes,
+                             bool names_the_rest);
+
+/// Reviews them as changes to the plan's workspace.
+void review_found(Baseline::Found& found, const OpenChangedFile& open_changed, Sources& sources,
+                  const Plan& plan, const Policy& policy, const ChangesPolicy& limits, const Host& host);
+
+/// For the plan's workspace.
+Sources sources_of(const Plan& plan, const Host& host);
+
+}  // namespace agentbox
