@@ -16,6 +16,7 @@ struct Handles {
     Fd scratch;           ///< the tmpfs behind all of these
     Fd tmp;
     Fd home;
+    Fd mount_namespace;          ///< not of a guest, whose monitor has a copy
     Fd guest_usage;              ///< a file that holds a guest's last GuestUsage
     std::vector<Fd> ipc_tables;  ///< the sandbox's /proc/sysvipc files
     std::vector<Fd> listeners;   ///< in the order of the plan

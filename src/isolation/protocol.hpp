@@ -78,7 +78,17 @@ struct Lull {
 
 // ---- From init.
 
-enum class Role : uint8_t { workspace, workspace_writes, scratch, tmp, home, ipc_table, listener, overlay };
+enum class Role : uint8_t {
+    workspace,
+    workspace_writes,
+    scratch,
+    tmp,
+    home,
+    ipc_table,
+    listener,
+    overlay,
+    mount_namespace
+};
 
 /// The sandbox stands. Descriptors: one for each role.
 struct Ready {

@@ -82,6 +82,10 @@ void Root::build(Offer& offer, const std::function<std::vector<Fd>()>& wait_for_
     scratch_ = new_filesystem("tmpfs", scratch_options(plan_), attributes_for(anything));
     attach(scratch_.get(), open_at(AT_FDCWD, stage.str(), O_PATH).get(), stage);
     offer_folder(Role::scratch, scratch_.get());
+    if (!plan_.has_guest()) {
+        offer.emplace_back(Role::mount_namespace, check(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC),
+                                                        "keep a handle to", "the mounts"));
+    }
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
     attach(root_.get(), new_scratch_folder("root", S_IRWXU).get(), Path());
 

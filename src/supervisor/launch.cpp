@@ -32,6 +32,7 @@ Features make_features(const Policy& policy, const Host& host, Oversight& oversi
     features.insert(features.begin(), make_microvm_feature(policy, host));
     features.push_back(make_trace_feature(policy, host));
     features.push_back(make_records_feature(policy, host));
+    features.push_back(make_covers_feature(policy, host));
     features.push_back(make_masks_feature());
     features.push_back(make_quarantine_feature(policy, host, watchdogs));
     features.push_back(make_changes_feature(policy, host, label));

@@ -9,6 +9,8 @@ namespace agentbox {
 
 /// Writes what later plans will read: the plan's records, and when each host folder was writable.
 std::unique_ptr<Feature> make_records_feature(const Policy& policy, const Host& host);
+/// Covers what the host replaces or adds during the run.
+std::unique_ptr<Feature> make_covers_feature(const Policy& policy, const Host& host);
 /// Tells when the command has read a masked file.
 std::unique_ptr<Feature> make_masks_feature();
 /// Where writes reach the host: holds back those that it would execute, and those to masked files.

@@ -113,5 +113,5 @@ def test_gpu_lets_threads_be_named_and_keeps_the_rest_of_proc_read_only(root_box
     script = """printf named >/proc/$$/task/$$/comm; cat /proc/$$/comm
                 find /proc -path '/proc/[0-9]*' -prune -o -type f -writable -print
                 findmnt -nro OPTIONS -T /proc/sys/kernel | cut -d, -f1"""
-    assert with_made_up_gpu(root_box, script) == ["sh", "ro"]
+    assert with_made_up_gpu(root_box, script, "--noexec") == ["sh", "ro"]
     assert with_made_up_gpu(root_box, script, "--gpu") == ["named", "ro"]

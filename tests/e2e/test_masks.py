@@ -5,6 +5,7 @@ import time
 
 import pytest
 from git_support import PROFILES, RW, accept
+from harness import COW
 
 HIDDEN = "hidden-by-agentbox"
 KEY = "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----\n"
@@ -175,3 +176,49 @@ def test_without_mounts_a_configuration_with_a_token_is_closed_and_says_so(repo)
     repo.host(CI_CHECKOUT)
     done = repo.sh("cat .git/config", "-p", "low")
     assert done.stdout == "" and f"--ro {repo.project}/.git/config" in done.stderr
+
+
+def after_hosts_change(box, flags, change, line):
+    """What `line` prints inside once the host has made `change`, and the sandbox has had time to notice."""
+    script = f"echo; read x; for i in $(seq 300); do test $(wc -l < /proc/self/mounts) -gt $before && break; sleep 0.01; done; {line}"
+    with box.start(*flags, "sh", "-c", "before=$(wc -l < /proc/self/mounts); sleep 0.05; " + script, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        box.host(change)
+        process.stdin.write("\n")
+        process.stdin.close()
+        return process.stdout.read(), process.stderr.read()
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_a_masked_file_that_the_host_replaces_is_covered_again(box, mode):
+    box.write(".env", REAL)
+    seen, _ = after_hosts_change(box, ["--workspace-mode", mode], "sed -i s/3000/4000/ .env", "sleep 0.1; cat .env /workspace/.env")
+    assert seen == f"PORT=4000\nKEY={HIDDEN}\nOLD={HIDDEN}\n" * 2
+
+
+def test_protected_files_that_the_host_replaces_are_covered_again(repo):
+    repo.write(".mcp.json", "a")
+    line = "sleep 0.2; echo bad > .mcp.json; git config core.pager bad; grep -c SECRET .git/config"
+    seen, _ = after_hosts_change(repo, RW, f"sed -i s/a/b/ .mcp.json; {CI_CHECKOUT}", line)
+    assert seen == "0\n" and repo.host("cat .mcp.json; ! git config core.pager; grep -c SECRET .git/config") == "b2\n"
+
+
+@pytest.mark.parametrize("mode", [COW, "ro"])
+@pytest.mark.parametrize("name", [".env", "old/deep/.env"])
+def test_a_secret_file_that_the_host_creates_during_a_run_is_masked(box, mode, name):
+    box.folder("old/deep")
+    seen, notices = after_hosts_change(box, ["--workspace-mode", mode], f"echo KEY=secret > t; mv t {name}", f"cat {name}")
+    assert (seen, f"--ro {name}" in notices) == (f"KEY={HIDDEN}\n", True) or mode == "copy" and seen == ""
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_named_sandbox_keeps_its_own_secret_files_and_is_not_shown_the_hosts_new_ones(repo, profile):
+    assert repo.agentbox("start", "--name", "n", "--lifetime", "2m", "-p", profile).returncode == 0
+    try:
+        assert repo.agentbox("exec", "n", "sh", "-c", "echo KEY=own > own.env").returncode == 0
+        repo.host("echo KEY=tracked > .env.test; git add .env.test; mkdir api; echo KEY=secret > api/.env")
+        seen = repo.agentbox("exec", "n", "cat", "own.env", ".env.test", "api/.env", "/workspace/api/.env").stdout
+    finally:
+        repo.agentbox("stop", "n")
+    assert seen == ("KEY=own\n" if profile == "high" and COW == "copy" else f"KEY=own\nKEY=tracked\nKEY={HIDDEN}\nKEY={HIDDEN}\n")

@@ -118,6 +118,21 @@ def test_work_on_a_real_project_runs_silently(dev, profile, name):
     assert "agentbox:" not in done.stderr
 
 
+@pytest.mark.parametrize("profile", PROFILES)
+def test_the_same_work_runs_under_gvisor(user_box, profile):
+    """One sandbox a case would take minutes, so this is one of each kind."""
+    require("runsc", "git")
+    box = user_box
+    box.host("git config --global user.name D; git config --global user.email d@example.test; git config --global init.defaultBranch main")
+    box.host(TWO_BRANCHES.format(".vscode/settings.json") + "; mkdir -p old/deep full/x; touch old/deep/f; git add old; git commit -qm old")
+    box.write(".env", "KEY=secret\n")
+    line = ("git remote add up ./there; git mv old new; git commit -qm moved; ls new/deep; ! mv -T new full; ls new; "
+            "git switch -q next; cat .vscode/settings.json .env; git remote; git status --porcelain")
+    done = box.run("-p", profile, "--isolation", "gvisor", "sh", "-ec", line)
+    assert done.stdout.split() == ["f", "deep", "new", "KEY=hidden-by-agentbox", "up"], done.stderr
+    assert [line.split(";")[-1] for line in done.stderr.splitlines() if "agentbox:" in line] == [" to show them, add --ro .env"]
+
+
 @pytest.mark.parametrize("name", [".vscode/settings.json", ".envrc", "app/.idea/misc.xml", ".husky/pre-push"])
 def test_the_host_is_on_the_branch_that_was_checked_out_inside(dev, name):
     dev.host(TWO_BRANCHES.format(name) + "; git switch -q --orphan bare; git commit -q --allow-empty -m bare; git switch -q main")

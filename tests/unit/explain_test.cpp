@@ -43,11 +43,11 @@ TEST_CASE("a program's interpreter is read from any bytes without harm") {
     CHECK(interpreter_of(elf(sizeof(Elf64_Ehdr), UINT64_MAX)).kind == Interpreter::Kind::unseen_loader);
 }
 
-TEST_CASE("a plain plan has no listener, and tracing adds only guards") {
+TEST_CASE("a plain plan reports no calls, and tracing adds only guards") {
     const FakeHost machine;
     const Plan plain = machine.plan();
     const Plan traced = machine.plan({"audit.trace=true"});
-    CHECK_FALSE(any_of(plain.seccomp.guards, asks_supervisor));
+    CHECK_FALSE(contains(plain.seccomp.guards, Guard::tell_programs));
     CHECK(contains(traced.seccomp.guards, Guard::tell_everything));
     CHECK(traced.mounts.size() == plain.mounts.size());
     CHECK(traced.landlock.rules.size() == plain.landlock.rules.size());

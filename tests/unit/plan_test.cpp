@@ -54,7 +54,8 @@ TEST_CASE("by default the host shows only system folders and the workspace, and 
     CHECK(plan.writable.empty());
     for (const PathRule& rule : plan.landlock.rules) {
         const bool is_scratch = contains(targets(plan, MountKind::scratch), rule.path.str());
-        CHECK(rule.access.write == (is_scratch || rule.path.str() == "/home/u/project"));
+        CHECK(rule.access.write ==
+              (is_scratch || rule.path.str() == "/home/u/project" || rule.path.str() == "/proc"));
     }
 }
 

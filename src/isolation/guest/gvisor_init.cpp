@@ -41,10 +41,8 @@ void give_away(const std::string& path) {
     check(chown(path.c_str(), nobody, nobody), "protect", path);
 }
 
-/// See preload/statx.cpp. /etc/ld.so.preload is a symlink to the list, and otherwise leads nowhere.
-void mend_statx() {
-    struct statx status {};
-    if (statx(AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) == 0) return;
+/// See preload/. /etc/ld.so.preload is a symlink to the list.
+void install_preload() {
     const Path list(gvisor_preload_list);
     const Path library = list.parent() / ".statx.so";
     const auto create = [](const Path& path, std::string_view content) {
@@ -92,7 +90,7 @@ public:
 
     void enter(Plan& plan) override {
         most_tasks_ = plan.limits.wanted.pids;
-        mend_statx();
+        install_preload();
         for (const char* unwanted : {"/dev/fuse", "/dev/net/tun", "/dev/net"}) {
             if (remove(unwanted) < 0 && errno != ENOENT) throw SystemError("remove", errno, unwanted);
         }

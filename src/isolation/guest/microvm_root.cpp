@@ -79,8 +79,10 @@ void lay_cached(const Fd& share, const Fd& root, const Path& folder, const std::
     }
 }
 
-void lay_kernel_files(const Fd& root) {
-    lay(new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for({})), root, Path("/proc"));
+void lay_kernel_files(const Plan& plan, const Fd& root) {
+    // A debugger writes to /proc/PID/mem. The kernel's own settings belong to the guest's root.
+    const Access to_proc{.write = !contains(plan.seccomp.guards, Guard::no_debugging)};
+    lay(new_filesystem("proc", {{"hidepid", "ptraceable"}}, attributes_for(to_proc)), root, Path("/proc"));
     // Runtimes size their thread pools and caches from this.
     const Path cpus("/sys/devices/system/cpu");
     lay(clone_tree(open_at(AT_FDCWD, cpus.str(), O_PATH).get(), attributes_for({}), cpus), root, cpus);
@@ -118,7 +120,7 @@ Fd enter_shared_root(const Plan& plan) {
     std::vector<Path> apart{Path("/proc"), Path("/sys"), Path("/dev")};
     for (const GuestMount& mount : plan.guest.mounts) apart.push_back(mount.target);
     lay_cached(system, root, Path(), apart);
-    lay_kernel_files(root);
+    lay_kernel_files(plan, root);
 
     Fd unused_folder;
     for (const GuestMount& mount : plan.guest.mounts) {

@@ -11,3 +11,10 @@ extern "C" int without_automount(int folder, const char* path, int flags, unsign
 int without_automount(int folder, const char* path, int flags, unsigned mask, void* status) {
     return static_cast<int>(syscall(SYS_statx, folder, path, flags & ~AT_NO_AUTOMOUNT, mask, status));
 }
+
+/// AddressSanitizer would otherwise refuse to start behind a preloaded library.
+extern "C" const char* asan_options() asm("__asan_default_options");
+
+const char* asan_options() {
+    return "verify_asan_link_order=0";
+}

@@ -1,0 +1,87 @@
+#include "isolation/late_covers.hpp"
+
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
+#include "isolation/furnish.hpp"
+#include "isolation/ids.hpp"
+#include "isolation/mount_calls.hpp"
+#include "sys/error.hpp"
+
+namespace agentbox {
+namespace {
+
+Fd open_place(const Mount& cover) {
+    Fd place = open_without_symlinks(AT_FDCWD, cover.target.str(), O_PATH | O_NOFOLLOW);
+    if (!place && errno != ENOENT) throw SystemError("cover", errno, cover.target.str());
+    return place;
+}
+
+/// Before Linux 6.15 only an attached mount can be bound, so these are made in a namespace of their own.
+std::vector<Fd> make_trees(const std::vector<Mount>& covers) {
+    check(unshare(CLONE_NEWNS), "create a namespace");
+    const Fd store = new_filesystem("tmpfs", {{"mode", "755"}}, attributes_for({.write = true}));
+    attach(store.get(), open_at(AT_FDCWD, "/dev", O_PATH).get(), Path("/dev"));
+    Furnisher furnisher(store.get());
+    std::vector<Fd> trees;
+    for (const Mount& cover : covers) {
+        const Path name(std::to_string(trees.size()));
+        Fd& tree = trees.emplace_back();
+        if (cover.kind == MountKind::divert) {
+            furnisher.make_symlink({.target = name, .content = cover.content});
+        } else if (cover.kind == MountKind::mask && cover.is_folder) {
+            furnisher.make_place(name, true, 0555);
+        } else if (cover.kind == MountKind::mask) {
+            furnisher.make_file(name, cover.content);
+        } else {
+            continue;
+        }
+        const Fd made = open_at(store.get(), std::string(name.name()), O_PATH | O_NOFOLLOW);
+        tree = clone_tree(made.get(), attributes_for({}), cover.target);
+    }
+    return trees;
+}
+
+bool enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers) {
+    constexpr std::string_view step = "enter the sandbox";
+    const Fd user_namespace(check(ioctl(mount_namespace, NS_GET_USERNS), step));
+    check(setns(user_namespace.get(), CLONE_NEWUSER), step);
+    if (identity.is_stand_in) become_stand_in(identity);
+    umask(0);
+    check(setns(mount_namespace, CLONE_NEWNS), step);
+    std::vector<Fd> trees = make_trees(covers);
+    check(setns(mount_namespace, CLONE_NEWNS), step);
+
+    bool has_covered_all = true;
+    for (size_t i = 0; i < covers.size(); ++i) {
+        try {
+            const Fd place = open_place(covers[i]);
+            if (!place) continue;
+            if (!trees[i]) trees[i] = clone_tree(place.get(), MOUNT_ATTR_RDONLY, covers[i].target);
+            attach(trees[i].get(), place.get(), covers[i].target);
+        } catch (const SystemError&) {
+            has_covered_all = false;
+        }
+    }
+    return has_covered_all;
+}
+
+}  // namespace
+
+bool lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers) {
+    const pid_t child = fork();
+    if (child == 0) {
+        try {
+            _exit(enter_and_cover(mount_namespace, identity, covers) ? EXIT_SUCCESS : EXIT_FAILURE);
+        } catch (const std::exception&) {
+            _exit(EXIT_FAILURE);
+        }
+    }
+    int status = 0;
+    return child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status == 0;
+}
+
+}  // namespace agentbox

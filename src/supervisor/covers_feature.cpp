@@ -1,0 +1,269 @@
+// A cover lies on one file. When the host puts another in its place, as editors do, or makes a new secret
+// file, this covers that one too: at once, and always before a named sandbox's next command.
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <set>
+
+#include "git/keys.hpp"
+#include "isolation/late_covers.hpp"
+#include "plan/named.hpp"
+#include "plan/secret_files.hpp"
+#include "plan/survey.hpp"
+#include "policy/flag_text.hpp"
+#include "supervisor/project_features.hpp"
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t most_watched_folders = 64;
+constexpr auto first_watch = 5ms;
+constexpr auto shortest_interval = 500ms;
+
+/// Wakes us when a folder gains an entry. inotify would do too, but closing it can take 15 ms.
+class FolderWatch {
+public:
+    explicit FolderWatch(const std::set<Path>& folders) {
+        sigset_t wanted;
+        sigemptyset(&wanted);
+        sigaddset(&wanted, SIGIO);
+        signals_ = Fd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+        for (const Path& folder : folders) {
+            if (folders_.size() == most_watched_folders) break;
+            const Fd& opened =
+                folders_.emplace_back(open_without_symlinks(AT_FDCWD, folder.str(), O_RDONLY | O_DIRECTORY));
+            fcntl(opened.get(), F_NOTIFY,
+                  DN_CREATE | DN_RENAME | DN_MULTISHOT);  // or else the timer finds it
+        }
+    }
+
+    void watch(Wakeups& wakeups, const std::function<void()>& on_change) {
+        wakeups.on_readable(signals_.get(), [this, on_change] {
+            signalfd_siginfo unused{};
+            if (read(signals_.get(), &unused, sizeof unused) > 0) on_change();
+        });
+    }
+
+private:
+    Fd signals_;
+    std::vector<Fd> folders_;
+};
+
+class CoversFeature final : public Feature {
+public:
+    CoversFeature(const Policy& policy, const Host& host) : policy_(policy), host_(host) {}
+
+    void prepare(const Plan& plan) override {
+        plan_ = &plan;
+        covers_.clear();
+        for (const Mount& mount : plan.mounts) {
+            if (mount.is_cover() && mount.kind != MountKind::pin && !mount.source.is_root()) remember(mount);
+        }
+    }
+
+    void attach(Handles& handles, Controls& controls) override {
+        if (!handles.mount_namespace) return;
+        handles_ = &handles;
+        controls_ = &controls;
+        next_look_ = Clock::now() + first_watch;
+    }
+
+    void begin(const std::vector<std::string>& /*command*/, const std::vector<std::string>& /*environment*/,
+               const std::string& /*folder*/) override {
+        if (is_named(policy_)) look();
+        ++commands_;
+    }
+
+    void watch(Wakeups& wakeups) override {
+        if (handles_ == nullptr) return;
+        if (folder_watch_) folder_watch_->watch(wakeups, [this] { on_change(); });
+        wakeups.at(next_look_, [this] {
+            if (!folder_watch_) folder_watch_.emplace(folders_to_watch());
+            look();
+        });
+    }
+
+    /// Whatever is there by now may be the command's own.
+    void report(Result& /*result*/) override {
+        commands_ -= std::min<size_t>(commands_, 1);
+        if (!is_named(policy_) || !looks_for_new_files() || !writes_reach_project()) return;
+        try {
+            seen_ = candidates();
+        } catch (const Error&) {
+            seen_.clear();
+        }
+    }
+
+private:
+    struct Cover {
+        Mount mount;
+        ino_t inode = 0;
+    };
+
+    void remember(const Mount& mount) { covers_.push_back({mount, host_.files->info(mount.source).inode}); }
+
+    const Path& project() const {
+        const WorkspacePlan& workspace = plan_->workspace;
+        return workspace.repository ? workspace.repository->top : workspace.host_path;
+    }
+
+    bool writes_reach_project() const {
+        return any_of(plan_->writable,
+                      [&](const Path& top) { return project().contains(top) || top.contains(project()); });
+    }
+
+    /// Where the command writes too, nothing tells its new files from the host's, and its own must stay
+    /// readable.
+    bool looks_for_new_files() const {
+        const WorkspaceMode mode = plan_->workspace.mode;
+        const bool is_shown_live = mode != WorkspaceMode::empty &&
+                                   (mode != WorkspaceMode::copy || project() != plan_->workspace.host_path);
+        return policy_.filesystem.mask_secrets && is_shown_live && !project().contains(host_.home) &&
+               (commands_ == 0 || !writes_reach_project());
+    }
+
+    std::set<Path> folders_to_watch() const {
+        std::set<Path> folders;
+        if (plan_->workspace.mode != WorkspaceMode::empty) folders = {project(), plan_->workspace.host_path};
+        for (const Cover& cover : covers_) folders.insert(cover.mount.source.parent());
+        return folders;
+    }
+
+    /// The files that may be secret, each with its change time.
+    std::map<Path, FileTime> candidates() const {
+        std::map<Path, FileTime> found;
+        for (const Path& path : survey(host_, *host_.files, project(), Depth::whole_tree).notable) {
+            if (may_be_secret(path.parent().name(), path.name()))
+                found[path] = host_.files->info(path).changed;
+        }
+        return found;
+    }
+
+    /// A build can make thousands of entries a second, and a search takes a while.
+    void on_change() {
+        if (Clock::now() >= next_search_) return look();
+        lay(renewals());
+        next_look_ = std::min(next_look_, next_search_);
+    }
+
+    void look() {
+        if (handles_ == nullptr) return;
+        const auto start = Clock::now();
+        lay(renewals());
+        try {
+            if (looks_for_new_files()) lay(new_masks());
+        } catch (const Error& error) {
+            notice(fmt::format("cannot look for new secret files: {}", error.what()));
+            controls_->end_run(Reason::finding);
+        }
+        const auto pause = 30 * (Clock::now() - start);
+        next_search_ = start + pause;
+        next_look_ = start + std::max<Clock::duration>(shortest_interval, pause);
+    }
+
+    std::vector<Mount> renewals() {
+        std::vector<Mount> renewed;
+        for (auto& [mount, inode] : covers_) {
+            const FileInfo now = host_.files->info(mount.source);
+            // An overlay or a copy has its own file, or keeps its mount.
+            const Mount* holder = holder_of(mount.target);
+            if (std::exchange(inode, now.inode) == now.inode || now.kind == FileKind::missing ||
+                holder == nullptr || holder->kind != MountKind::bind) {
+                continue;
+            }
+            Mount& cover = renewed.emplace_back(mount);
+            cover.is_folder = now.kind == FileKind::directory;
+            if (mount.kind != MountKind::mask || !mount.access.write) continue;
+            cover.content =
+                mount.source.name().starts_with("config")
+                    ? git::config_without_credentials(host_.files->read(mount.source).value_or(""))
+                    : mask_content(*host_.files, mount.source, mount.source).value_or("");
+        }
+        return renewed;
+    }
+
+    const Mount* holder_of(const Path& target) const {
+        const Mount* deepest = nullptr;
+        for (const Mount& mount : plan_->mounts) {
+            if (mount.shows_host_files() && mount.target.contains(target)) deepest = &mount;
+        }
+        return deepest;
+    }
+
+    /// Planning anew decides, since a new file may well be tracked.
+    std::vector<Mount> new_masks() {
+        const std::map<Path, FileTime> earlier = std::exchange(seen_, candidates());
+        const auto is_new = [&](const Path& path) {
+            const auto is_covered = [&](const Cover& cover) { return cover.mount.source.contains(path); };
+            const auto old = earlier.find(path);
+            return seen_.contains(path) && seen_.at(path) >= start_ &&
+                   (old == earlier.end() || old->second != seen_.at(path)) && !any_of(covers_, is_covered);
+        };
+        if (!any_of(seen_, [&](const auto& each) { return is_new(each.first); })) return {};
+
+        std::vector<Mount> masks;
+        for (Mount& mount : make_plan(policy_, host_, plan_->id).mounts) {
+            const Mount* holder = holder_of(mount.target);
+            if (mount.kind != MountKind::mask || !is_new(mount.source) || holder == nullptr ||
+                holder->kind == MountKind::copy || has_own_version(*holder, mount.target)) {
+                continue;
+            }
+            mount.is_folder = false;
+            masks.push_back(std::move(mount));
+        }
+        for (const Mount& mask : masks) {
+            remember(mask);
+            const std::string name = name_in_workspace(mask.source, *plan_);
+            notice(fmt::format("the new file {} is masked; to show it, start again with {}", name,
+                               FlagUse{"--ro", name}.str()));
+        }
+        return masks;
+    }
+
+    bool has_own_version(const Mount& holder, const Path& target) const {
+        const std::string upper = fmt::format("{}/upper/{}", scratch_name(&holder - plan_->mounts.data()),
+                                              target.below(holder.target));
+        return holder.kind == MountKind::overlay &&
+               open_without_symlinks(handles_->scratch.get(), upper, O_PATH | O_NOFOLLOW);
+    }
+
+    void lay(std::vector<Mount> covers) {
+        if (covers.empty()) return;
+        // /workspace is a copy of the workspace's mounts, and needs its own.
+        const Mount& last = plan_->mounts.back();
+        for (Mount cover : last.kind == MountKind::alias ? std::vector(covers) : std::vector<Mount>()) {
+            if (!last.source.contains(cover.target)) continue;
+            cover.target = cover.target.rebased(last.source, last.target);
+            covers.push_back(std::move(cover));
+        }
+        if (lay_late_covers(handles_->mount_namespace.get(), plan_->identity, covers)) return;
+        notice(fmt::format("cannot cover the host's new {}, so the sandbox is ended", covers.front().source));
+        controls_->end_run(Reason::finding);
+    }
+
+    const Policy& policy_;
+    const Host& host_;
+    const FileTime start_ = std::chrono::system_clock::now() - 20ms;  // file times lag by up to a tick
+    const Plan* plan_ = nullptr;
+    const Handles* handles_ = nullptr;
+    Controls* controls_ = nullptr;
+    std::vector<Cover> covers_;
+    std::map<Path, FileTime> seen_;
+    std::optional<FolderWatch> folder_watch_;
+    Clock::time_point next_look_;
+    Clock::time_point next_search_;
+    size_t commands_ = 0;  ///< begun and not yet reported
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> make_covers_feature(const Policy& policy, const Host& host) {
+    return std::make_unique<CoversFeature>(policy, host);
+}
+
+}  // namespace agentbox
