@@ -30,11 +30,12 @@ std::optional<size_t> take_varint(std::string_view& bytes) {
 
 }  // namespace
 
-std::optional<std::string_view> read_index(
-    std::string_view bytes, size_t id_length,
-    const std::function<bool(std::string_view, std::string_view)>& visit) {
+std::optional<std::string_view> read_index(std::string_view bytes, size_t id_length,
+                                           const std::function<bool(const IndexEntry&)>& visit) {
     constexpr size_t header_size = 12;
+    constexpr size_t mode_at = 24;
     constexpr size_t stat_size = 40;
+    constexpr uint32_t submodule_mode = 0160000;
     constexpr unsigned has_more_flags = 0x4000;
     if (bytes.size() < header_size || !bytes.starts_with("DIRC")) return std::nullopt;
     const uint32_t version = big_endian(bytes.substr(4, 4));
@@ -53,7 +54,8 @@ std::optional<std::string_view> read_index(
         if (!dropped || *dropped > path.size() || length > PATH_MAX) return std::nullopt;
         path.resize(path.size() - *dropped);
         path += rest.substr(0, length);
-        if (!visit(path, bytes.substr(stat_size, id_length / 2))) return std::string_view();
+        const bool is_submodule = big_endian(bytes.substr(mode_at, 4)) == submodule_mode;
+        if (!visit({path, bytes.substr(stat_size, id_length / 2), is_submodule})) return std::string_view();
         // Before version 4, NULs pad each entry to a multiple of eight bytes.
         const size_t size =
             version == 4 ? bytes.size() - rest.size() + length + 1 : (fixed_size + length + 8) & ~size_t{7};

@@ -9,12 +9,16 @@
 
 namespace agentbox::git {
 
-/// Calls `visit` with each entry's path and raw object id, in the order of paths, until it returns false.
-/// Returns what follows the last entry: empty if `visit` had enough, and nothing if the bytes end early or
-/// are no index.
-std::optional<std::string_view> read_index(
-    std::string_view bytes, size_t id_length,
-    const std::function<bool(std::string_view path, std::string_view raw_id)>& visit);
+struct IndexEntry {
+    std::string_view path;
+    std::string_view raw_id;
+    bool is_submodule;
+};
+
+/// Calls `visit` with each entry, in the order of paths, until it returns false. Returns what follows the
+/// last entry: empty if `visit` had enough, and nothing if the bytes end early or are no index.
+std::optional<std::string_view> read_index(std::string_view bytes, size_t id_length,
+                                           const std::function<bool(const IndexEntry&)>& visit);
 
 /// The file beside a split index that holds most of its entries. `extensions` is from read_index.
 std::optional<std::string> shared_index_name(std::string_view extensions, size_t id_length);

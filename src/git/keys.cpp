@@ -23,7 +23,6 @@ constexpr std::string_view withheld_names[] = {
     "*token*", "*passw*", "*pass", "*passphrase*", "*secret*", "*key", "*keycommand", "*credential*", "*auth",
     "*authorization*", "*cookie*", "extraheader", "*proxy*", "sshcommand", "ssl*"};
 
-// A changed value of any of these only changes how git shows or stores things.
 constexpr std::string_view plain_keys[] = {
     "user.name", "user.email", "user.useconfigonly",
     "branch.*.merge", "branch.*.rebase", "branch.*.description",
@@ -127,11 +126,15 @@ bool holds_credentials(std::string_view text) {
            });
 }
 
+bool is_plain_preference(const Key& key) {
+    return any_of(plain_keys, [&](std::string_view plain) { return key.is(plain); });
+}
+
 bool is_harmless(const Key& key, const std::vector<Value>& values, const Values& before,
                  const Values& after) {
     const auto all_are = [&](auto is_wanted) { return std::all_of(values.begin(), values.end(), is_wanted); };
     const bool is_new = !before.contains(key);
-    if (any_of(plain_keys, [&](std::string_view plain) { return key.is(plain); })) return true;
+    if (is_plain_preference(key)) return true;
     // Git fetches from a promisor unasked, so only a new clone may have one.
     if (key.is("core.bare") || key.is("remote.*.promisor") || key.is("remote.*.partialclonefilter"))
         return before.empty();

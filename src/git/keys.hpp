@@ -19,6 +19,8 @@ std::string config_without_credentials(std::string_view text);
 bool holds_credentials(std::string_view text);
 bool asks_for_signing(const Setting& setting);
 
+/// Any value of it only changes how git shows or stores things.
+bool is_plain_preference(const Key& key);
 /// Whether giving `key` these values can neither run a program nor redirect what `before` set up.
 bool is_harmless(const Key& key, const std::vector<Value>& values, const Values& before, const Values& after);
 

@@ -45,7 +45,8 @@ std::vector<Fd> make_trees(const std::vector<Mount>& covers) {
     return trees;
 }
 
-bool enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers) {
+bool enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
+                     const std::vector<Path>& lifted) {
     constexpr std::string_view step = "enter the sandbox";
     const Fd user_namespace(check(ioctl(mount_namespace, NS_GET_USERNS), step));
     check(setns(user_namespace.get(), CLONE_NEWUSER), step);
@@ -55,6 +56,12 @@ bool enter_and_cover(int mount_namespace, const Identity& identity, const std::v
     std::vector<Fd> trees = make_trees(covers);
     check(setns(mount_namespace, CLONE_NEWNS), step);
 
+    for (const Path& path : lifted) {
+        // By the folder's descriptor, so that no symlink can send this to another cover.
+        const Fd folder = open_without_symlinks(AT_FDCWD, path.parent().str(), O_PATH | O_DIRECTORY);
+        if (fchdir(folder.get()) == 0)
+            umount2(std::string(path.name()).c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+    }
     bool has_covered_all = true;
     for (size_t i = 0; i < covers.size(); ++i) {
         try {
@@ -71,11 +78,12 @@ bool enter_and_cover(int mount_namespace, const Identity& identity, const std::v
 
 }  // namespace
 
-bool lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers) {
+bool lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
+                     const std::vector<Path>& lifted) {
     const pid_t child = fork();
     if (child == 0) {
         try {
-            _exit(enter_and_cover(mount_namespace, identity, covers) ? EXIT_SUCCESS : EXIT_FAILURE);
+            _exit(enter_and_cover(mount_namespace, identity, covers, lifted) ? EXIT_SUCCESS : EXIT_FAILURE);
         } catch (const std::exception&) {
             _exit(EXIT_FAILURE);
         }

@@ -9,15 +9,18 @@ namespace {
 
 constexpr std::string_view project_names[] = {
     // Shells and version managers, on entering the folder
-    ".envrc", ".direnv", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
+    ".envrc", ".direnv", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".mise",
+    ".config/mise", "mise.dev.toml", "mise.development.toml", "mise.test.toml", "mise.ci.toml",
     // Hook managers, on commit or checkout
     ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", "lefthook.yaml", "lefthook.toml",
-    ".lefthook", ".lefthook.yml", "lefthook-local.yml",
+    ".lefthook", ".lefthook.yml", "lefthook-local.yml", ".lefthook.yaml", ".lefthook.toml", "lefthook.json",
+    "lefthook-local.yaml", "lefthook-local.toml", ".lefthook-local.yml", ".lefthook-local",
     // Editors and debuggers, on opening the folder
     ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".nvimrc",
     ".dir-locals.el", ".gdbinit",
     // Agents: their hooks, tool servers and permissions
-    ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json", ".opencode"};
+    ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json",
+    "opencode.jsonc", ".opencode"};
 
 constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", "commondir", "gitdir"};
 

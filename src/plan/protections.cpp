@@ -4,6 +4,9 @@
 //   diverted      git's configuration: git writes a private copy, and harmless keys are taken back
 //   shadowed      a folder of hooks, or one with tracked files: the command writes a private copy
 //   guarded       no mount, since git must be able to replace the file; the supervisor reviews it
+//
+// Further down nothing gets a mount, which would keep every folder above it from being renamed or removed.
+// The supervisor finds and reviews those files too.
 
 #include "git/keys.hpp"
 #include "plan/draft.hpp"
@@ -47,8 +50,6 @@ public:
         } else {
             draft_.unwritable.push_back(top / ".git");
         }
-        const bool is_surveyed = draft_.project && draft_.project->contains(top);
-        guard_below(top, is_surveyed ? draft_.survey : draft_.take_survey(top));
     }
 
     void settle() {
@@ -70,27 +71,6 @@ private:
             hook_folders_.push_back(resolve(draft_.files, folder.str()).path);
         paths_.insert(paths_.end(), control.hook_folders.begin(), control.hook_folders.end());
         paths_.insert(paths_.end(), control.others.begin(), control.others.end());
-    }
-
-    /// Deeper down, a mount would keep every folder above it from being renamed or removed.
-    void guard_below(const Path& top, const Survey& found) {
-        for (const Path& path : found.notable) {
-            if (!top.contains(path) || path == top / ".git") continue;
-            const bool is_git_folder =
-                path.name() == "HEAD" ||
-                (path.name() == ".git" && draft_.files.info(path).kind == FileKind::directory);
-            if (is_git_folder) {
-                const Path folder = path.name() == "HEAD" ? path.parent() : path;
-                if (!looks_like_git_folder(draft_.files, folder)) continue;
-                for (const Path& control : git_control_paths(draft_.host, folder, folder.parent()).all()) {
-                    const Resolved target = resolve(draft_.files, control.str());
-                    plan_.guarded.insert(plan_.guarded.end(), target.links.begin(), target.links.end());
-                    plan_.guarded.push_back(target.path);
-                }
-            } else if (path.name() == ".git" || is_host_executed_name(path.name())) {
-                plan_.guarded.push_back(path);
-            }
-        }
     }
 
     void divert(const Path& config) {

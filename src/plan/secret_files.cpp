@@ -12,6 +12,7 @@ namespace {
 enum class Kind {
     none,
     dotenv,       ///< shown with its keys
+    script,       ///< the same, if it has a value or a line to hide
     settings,     ///< a build needs it, so it is shown without the lines that hold a credential
     private_key,  ///< empty if it holds one, and otherwise a certificate or the like
     credentials,  ///< empty if any line holds one
@@ -27,7 +28,7 @@ struct Rule {
 constexpr Rule whole_names[] = {
     {".env", Kind::dotenv}, {".flaskenv", Kind::dotenv}, {".dev.vars", Kind::dotenv}, {".secrets", Kind::dotenv},
     {".Renviron", Kind::dotenv},
-    {".envrc", Kind::settings}, {".npmrc", Kind::settings}, {".yarnrc", Kind::settings},
+    {".envrc", Kind::script}, {".npmrc", Kind::settings}, {".yarnrc", Kind::settings},
     {".yarnrc.yml", Kind::settings}, {"bunfig.toml", Kind::settings}, {".gemrc", Kind::settings},
     {"pip.conf", Kind::settings}, {"uv.toml", Kind::settings}, {".condarc", Kind::settings},
     {"gradle.properties", Kind::settings}, {"local.properties", Kind::settings}, {"key.properties", Kind::settings},
@@ -43,7 +44,7 @@ constexpr Rule whole_names[] = {
     {"secrets.json", Kind::secret}, {"debug.keystore", Kind::none}};
 constexpr Rule starts[] = {
     {".env.", Kind::dotenv}, {".env-", Kind::dotenv}, {".env_", Kind::dotenv}, {".dev.vars.", Kind::dotenv},
-    {".envrc.", Kind::settings}, {"id_", Kind::private_key}, {"kubeconfig", Kind::credentials},
+    {".envrc.", Kind::script}, {"id_", Kind::private_key}, {"kubeconfig", Kind::credentials},
     {"terraform.tfstate", Kind::secret}};
 constexpr Rule endings[] = {
     {".env", Kind::dotenv},
@@ -64,7 +65,7 @@ constexpr Rule folders[] = {
 constexpr std::string_view words_in_key_names[] = {"key", "cred", "secret", "token", "account", "adminsdk", "gcp",
                                                    "gcs", "google", "firebase", "sa.", "sa-", "sa_"};
 constexpr std::string_view credential_words[] = {
-    "token", "password", "passwd", "secret", "_auth", "authident", "\"auth\"", "oauth", "apikey", "api_key", "api-key",
+    "token", "password", "passwd", "_pass", "secret", "_key", "_auth", "authident", "\"auth\"", "oauth", "apikey", "api_key", "api-key",
     "access_key", "accesskey", "private_key", "key-data", "connectionstring"};
 constexpr std::string_view sample_words[] = {"example", "sample", "template", "schema", ".dist", ".defaults", ".tpl"};
 constexpr std::string_view code_endings[] = {".js", ".mjs", ".cjs", ".ts", ".tsx", ".py", ".go", ".rs", ".rb", ".java",
@@ -120,11 +121,15 @@ bool holds_private_key(std::string_view text) {
 
 bool holds_credential(std::string_view line) {
     if (holds_known_token(line) || holds_private_key(line)) return true;
-    if (line.find("${") != std::string_view::npos) return false;  // it is taken from the environment
-    const size_t name_end = line.find_last_of("=:>");
-    const bool names_one = name_end != std::string_view::npos &&
-                           holds_any(lower_case(line.substr(0, name_end)), credential_words);
-    return names_one || git::without_url_credentials(line) != line;
+    // A value may be taken from the environment.
+    const std::string clean = git::without_url_credentials(line);
+    if (clean != line) return std::ranges::count(clean, '$') == std::ranges::count(line, '$');
+    const size_t name_end = line.substr(0, line.find("${")).find_last_of("=:>");
+    if (name_end == std::string_view::npos ||
+        !holds_any(lower_case(line.substr(0, name_end)), credential_words))
+        return false;
+    const size_t value = line.find_first_not_of(" \t\"'", name_end + 1);
+    return value == std::string_view::npos || !line.substr(value).starts_with("${");
 }
 
 /// Each with its line ending.
@@ -153,12 +158,18 @@ bool may_be_secret(std::string_view folder, std::string_view name) {
 std::optional<std::string> mask_content(const FileView& files, const Path& name, const Path& file) {
     const Kind kind = kind_of(name.parent().name(), name.name());
     if (kind == Kind::none) return std::nullopt;
-    const bool is_shown_in_part = kind == Kind::dotenv || kind == Kind::settings;
+    const bool is_shown_in_part = kind == Kind::dotenv || kind == Kind::script || kind == Kind::settings;
     const auto text = is_shown_in_part ? files.read(file) : files.read_start(file);
     // What we cannot read, a command might after a chmod.
     if (!text) return "";
     if (kind == Kind::private_key && !holds_private_key(*text)) return std::nullopt;
     if (kind == Kind::credentials && !any_of(lines_of(*text), holds_credential)) return std::nullopt;
+    if (kind == Kind::script) {
+        std::string shown = dotenv::with_placeholders(*text);
+        const bool has_secret =
+            shown.find(mask_placeholder) != std::string::npos || any_of(lines_of(*text), holds_credential);
+        return has_secret ? std::optional(std::move(shown)) : std::nullopt;
+    }
     const std::string shown = kind == Kind::dotenv     ? dotenv::with_placeholders(*text)
                               : kind == Kind::settings ? without_credentials(*text)
                                                        : "";

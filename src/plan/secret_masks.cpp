@@ -32,12 +32,14 @@ bool is_tracked_by_user(const Draft& draft, const Path& file, const TrackedFile&
 void mask_secret_files(Draft& draft) {
     std::map<Path, std::optional<std::string>> masks;
     std::vector<Path> harmless;
+    std::map<Path, std::vector<Path>> links;
     for (const Path& name : draft.survey.notable) {
         if (!may_be_secret(name.parent().name(), name.name())) continue;
         const Resolved found = resolve(draft.files, name.name(), name.parent());
         if (found.closed_folder && draft.is_granted(*found.closed_folder))
             draft.hidden.push_back(*found.closed_folder);
         if (needs_no_mask(draft, found)) continue;
+        links[found.path].insert(links[found.path].end(), found.links.begin(), found.links.end());
         if (found.info.kind != FileKind::file) {
             masks[found.path];
         } else if (auto content = mask_content(draft.files, name, found.path)) {
@@ -70,8 +72,17 @@ void mask_secret_files(Draft& draft) {
     for (auto& [path, content] : masks) {
         const auto entry = tracked.find(path);
         if (entry != tracked.end() && is_tracked_by_user(draft, path, entry->second)) {
-            shown.emplace(path.below(*draft.project));
+            // A command can stage a file that hides nothing yet, so that proves nothing for later.
+            const std::string name(path.below(*draft.project));
+            if (is_first_run || draft.record->tracked.contains(name) || draft.files.read(path) != content)
+                shown.insert(name);
             continue;
+        }
+        // Without the symlink that gives it its name, the next run would not know the file.
+        for (const Path& link : links[path]) {
+            draft.pinned.push_back(link);
+            if (draft.workspace->contains(link) && may_be_secret(link.parent().name(), link.name()))
+                draft.plan.workspace.masked.push_back(link);
         }
         draft.hidden.push_back(path);
         if (content) draft.mask_contents[path] = std::move(*content);
@@ -79,17 +90,16 @@ void mask_secret_files(Draft& draft) {
     draft.record->tracked = std::move(shown);
 }
 
-/// The project's own first, and those nested in it that have their own git folder.
-std::vector<Repository> repositories_in_project(const Draft& draft) {
-    std::vector<Repository> repositories;
-    if (draft.plan.workspace.repository) repositories.push_back(*draft.plan.workspace.repository);
+/// Whether or not git would take them, since a command can spoil a repository and mend it again.
+std::set<Path> git_folders_in_project(const Draft& draft) {
+    std::set<Path> folders;
+    if (draft.plan.workspace.repository) folders.insert(draft.plan.workspace.repository->common);
     for (const Path& path : draft.survey.notable) {
-        const auto nested = path.name() == ".git" ? repository_at(draft.host, path.parent()) : std::nullopt;
-        const auto is_known = [&](const Repository& known) { return known.common.contains(nested->common); };
-        if (nested && draft.is_granted(nested->common) && !any_of(repositories, is_known))
-            repositories.push_back(*nested);
+        const Resolved found = path.name() == ".git" ? resolve(draft.files, path.str()) : Resolved();
+        if (found.is_folder() && draft.is_granted(found.path)) folders.insert(found.path);
+        if (path.name() == "HEAD") folders.insert(path.parent());
     }
-    return repositories;
+    return folders;
 }
 
 void mask_git_credentials(Draft& draft, const Path& config) {
@@ -125,9 +135,8 @@ void find_secret_files(Draft& draft) {
 
 void find_git_credentials(Draft& draft) {
     if (!draft.project || !draft.policy.filesystem.mask_secrets) return;
-    for (const Repository& repository : repositories_in_project(draft)) {
-        for (const Path& config : git_config_files(draft.host, repository.common))
-            mask_git_credentials(draft, config);
+    for (const Path& folder : git_folders_in_project(draft)) {
+        for (const Path& config : git_config_files(draft.host, folder)) mask_git_credentials(draft, config);
     }
 }
 

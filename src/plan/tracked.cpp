@@ -10,10 +10,12 @@ namespace {
 
 class IndexSearch {
 public:
-    IndexSearch(const Host& host, const Repository& repository, std::map<Path, TrackedFile>& found)
+    IndexSearch(const Host& host, const Repository& repository, Entries kind,
+                std::map<Path, TrackedFile>& found)
         : files_(*host.files),
           repository_(repository),
           id_length_(id_length_of(host, repository)),
+          kind_(kind),
           found_(found) {}
 
     void add(const Path& path) { wanted_.emplace(path.below(repository_.top)); }
@@ -33,13 +35,15 @@ private:
     std::optional<std::string_view> search(std::string_view bytes, bool is_certain) {
         auto next = wanted_.begin();
         bool is_split = false;
-        return git::read_index(bytes, id_length_, [&](std::string_view path, std::string_view id) {
+        return git::read_index(bytes, id_length_, [&](const git::IndexEntry& entry) {
+            const std::string_view path = entry.path;
             is_split |= path.empty();  // then its extensions are needed too
             // '0' follows '/', so nothing below a folder sorts after this.
             while (next != wanted_.end() && path > *next && path >= *next + '0') ++next;
-            for (auto each = next; each != wanted_.end() && *each <= path; ++each) {
+            const bool is_of_kind = kind_ == Entries::all || entry.is_submodule;
+            for (auto each = next; is_of_kind && each != wanted_.end() && *each <= path; ++each) {
                 if (path.starts_with(*each) && (path.size() == each->size() || path[each->size()] == '/'))
-                    found_[repository_.top / path] = {git::id_from_bytes(id), is_certain,
+                    found_[repository_.top / path] = {git::id_from_bytes(entry.raw_id), is_certain,
                                                       repository_.git_folder};
             }
             return next != wanted_.end() || is_split;
@@ -49,6 +53,7 @@ private:
     const FileView& files_;
     Repository repository_;
     size_t id_length_;
+    Entries kind_;
     std::set<std::string> wanted_;
     std::map<Path, TrackedFile>& found_;
 };
@@ -62,13 +67,13 @@ std::optional<Repository> repository_holding(const Host& host, const Path& path,
     return std::nullopt;
 }
 
-std::map<Path, TrackedFile> find_tracked(const Host& host, const std::vector<Path>& paths,
-                                         const Path& limit) {
+std::map<Path, TrackedFile> find_tracked(const Host& host, const std::vector<Path>& paths, const Path& limit,
+                                         Entries wanted) {
     std::map<Path, TrackedFile> found;
     std::map<Path, IndexSearch> searches;
     for (const Path& path : paths) {
         if (const auto repository = repository_holding(host, path, limit))
-            searches.try_emplace(repository->top, host, *repository, found).first->second.add(path);
+            searches.try_emplace(repository->top, host, *repository, wanted, found).first->second.add(path);
     }
     for (auto& [top, search] : searches) search.run();
     return found;

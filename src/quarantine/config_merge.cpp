@@ -38,8 +38,10 @@ ConfigMerge merge_config(const Path& file, const Version& on_host, std::string_v
         known.insert(accepted.begin(), accepted.end());
         for (const auto& [key, values] : changes) {
             const bool is_there = old.contains(key) ? old.at(key) == values : values.empty();
-            if (is_there || git::is_harmless(key, values, old, known) ||
-                names_own_working_tree(file, key, values, old, plan))
+            // A worktree's file is read on top of the common one, so nothing in it is new.
+            const bool may_pass = file.name() == "config" || git::is_plain_preference(key);
+            if (is_there || (may_pass && (git::is_harmless(key, values, old, known) ||
+                                          names_own_working_tree(file, key, values, old, plan))))
                 accepted[key] = values;
         }
     }

@@ -20,16 +20,14 @@ bool runs_a_command(std::string_view todo) {
 
 }  // namespace
 
-Guard::Guard(const Host& host, const Plan& plan, FileTime start) : host_(host), plan_(plan), start_(start) {
+Guard::Guard(const Host& host, const Plan& plan, FileTime start) : host_(host), plan_(plan) {
     for (const Mount& mount : plan.mounts) {
         const bool is_read_only_grant = mount.kind == MountKind::bind && !mount.access.write;
         if (((mount.is_cover() && mount.kind != MountKind::pin) || is_read_only_grant) &&
             is_writable(mount.source))
             out_of_reach_.push_back(mount.source);
     }
-    std::set<Path> roots(plan.watched.begin(), plan.watched.end());
-    roots.insert(plan.guarded.begin(), plan.guarded.end());
-    remember(roots);
+    start_anew(start);
 }
 
 bool Guard::is_writable(const Path& path) const {
@@ -68,10 +66,45 @@ void Guard::remember(const std::set<Path>& roots) {
     }
 }
 
+/// What a symlink or a setting of the user's leads to is executed as well. One of the command's is held
+/// instead.
+std::set<Path> Guard::find_targets(const Candidates& found) const {
+    std::vector<Path> paths;
+    for (const auto& [path, version] : known_) {
+        if (version.entry.is_symlink() && path.name() != ".git" && path.name() != "objects")
+            paths.push_back(path);
+    }
+    const std::optional<Repository>& project = plan_.workspace.repository;
+    for (const Path& folder : found.git_folders) {
+        if (project && project->common.contains(folder)) continue;  // the plan has those
+        for (Path& path : git_control_paths(host_, folder, folder.parent()).all())
+            paths.push_back(std::move(path));
+    }
+    std::set<Path> targets;
+    for (const Path& path : paths) {
+        const Resolved target = resolve(*host_.files, path.str());
+        targets.insert(target.links.begin(), target.links.end());
+        if (!target.path.contains(path.parent())) targets.insert(target.path);
+    }
+    return targets;
+}
+
 void Guard::start_anew(FileTime start) {
+    const Candidates found(host_, plan_, nullptr);
+    start_ = {start, found.git_folders};
     known_.clear();
-    remember(Candidates(host_, plan_, FileTime::max()).roots);
-    start_ = start;
+    remember(found.roots);
+    targets_ = find_targets(found);
+    remember(targets_);
+    for (const auto& [path, version] : known_) {
+        if (!was_users(path, version)) users_versions_.emplace(path, version);
+    }
+}
+
+/// A stash takes the user's uncommitted version away, and brings it back.
+bool Guard::was_users(const Path& path, const Version& version) const {
+    const auto [first, last] = users_versions_.equal_range(path);
+    return std::any_of(first, last, [&](const auto& old) { return old.second == version; });
 }
 
 /// What `git worktree add`, `git submodule update` and `git clone --shared` write, if it leads only to git
@@ -91,6 +124,8 @@ bool Guard::is_harmless_pointer(const Path& path, const Version& now, const Cand
     const bool is_plain =
         !any_of(lines, [](std::string_view line) { return trim(line) != line || line.starts_with('"'); });
     if (path.name() == "git-rebase-todo") return !runs_a_command(text);
+    // With a slash, the name of a merge strategy is a path.
+    if (path.name() == "strategy" || path.name() == "opts") return text.find('/') == std::string_view::npos;
     if (!is_plain) return false;
     if (path.name() == "alternates") {
         return !any_of(lines, [&](std::string_view line) {
@@ -147,42 +182,50 @@ void Guard::take_back(const Path& path, const Path& root, HeldWrites::Write writ
         held.add(path, std::move(write));
 }
 
-std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& held) {
-    Candidates found(host_, plan_, start_);
-    const auto review_file = [&](const Path& path, const Path& root, bool goes_by_time) {
-        const Version now = read_version(path);
-        const bool is_old = known_.contains(path) ? known_.at(path) == now
-                                                  : goes_by_time && now.entry.status_changed < start_;
-        if (is_old || now.entry.status_changed > settled) return;
-        const bool is_in_git_folder = found.git_folders.contains(path.parent());
-        const bool is_pointer =
-            path == root &&
-            (is_in_git_folder || contains(std::array{".git", "alternates", "git-rebase-todo"}, path.name()));
-        if (is_in_git_folder && path.name().starts_with("config") && now.bytes &&
-            !was_moved_here(path, now)) {
-            review_config(path, now, held);
-        } else if (is_pointer && !path.name().starts_with("config")
-                       ? is_harmless_pointer(path, now, found)
-                       : was_moved_here(path, now) || history.holds(path, now)) {
-            // A pointer is looked at each time, since what it leads to can be swapped.
-            if (!is_pointer) known_[path] = now;
-        } else {
-            take_back(path, root, {now}, held);
-        }
-    };
-    for (const auto* roots : {&found.roots, &found.uninventoried}) {
-        for (const Path& root : *roots) {
-            const bool goes_by_time = roots == &found.uninventoried || too_large_.contains(root);
-            const bool is_whole = for_each_file_in(root, [&](const Path& path) {
-                try {
-                    review_file(path, root, goes_by_time);
-                } catch (const Error&) {
-                    found.unsearched.push_back(path);
-                }
-            });
-            if (!is_whole && !too_large_.contains(root)) found.unsearched.push_back(root);
-        }
+void Guard::review_file(const Path& path, const Path& root, const Version& now, const Candidates& found,
+                        History& history, HeldWrites& held) {
+    const bool is_in_git_folder = found.git_folders.contains(path.parent());
+    const bool is_config = is_in_git_folder && path.name().starts_with("config");
+    const auto is_this = [&](std::string_view name) { return path.str().ends_with(name); };
+    const bool is_pointer = path == root && !is_config &&
+                            (is_in_git_folder || is_this("/.git") || is_this("/info/alternates") ||
+                             any_of(paused_work_files, is_this));
+    if (is_pointer) {
+        // It is looked at each time, since what it leads to can be swapped.
+        if (!is_harmless_pointer(path, now, found)) take_back(path, root, {now}, held);
+    } else if (was_users(path, now) || was_moved_here(path, now) ||
+               (!is_config && history.holds(path, now))) {
+        known_[path] = now;
+    } else if (is_config && now.bytes) {
+        review_config(path, now, held);
+    } else {
+        take_back(path, root, {now}, held);
     }
+}
+
+std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& held) {
+    Candidates found(host_, plan_, &start_);
+    const auto review_root = [&](const Path& root, bool goes_by_time) {
+        const bool is_whole = for_each_file_in(root, [&](const Path& path) {
+            try {
+                const Version now = read_version(path);
+                const FileTime changed = now.entry.status_changed;
+                const bool is_old =
+                    known_.contains(path) ? known_.at(path) == now : goes_by_time && changed < start_.time;
+                if (!is_old && changed <= settled) review_file(path, root, now, found, history, held);
+            } catch (const Error&) {
+                found.unsearched.push_back(path);
+            }
+        });
+        if (!is_whole && !too_large_.contains(root)) found.unsearched.push_back(root);
+    };
+    for (const Path& target : targets_) {
+        found.roots.insert(target);
+        // A symlink in place of a folder on the way would lead to another file.
+        for (const Path& link : resolve(*host_.files, target.str()).links) found.roots.insert(link);
+    }
+    for (const Path& root : found.roots) review_root(root, too_large_.contains(root));
+    for (const auto& [root, may_have_moved] : found.deep_roots) review_root(root, !may_have_moved);
     return found.unsearched;
 }
 

@@ -27,14 +27,20 @@ private:
     void remember(const std::set<Path>& roots);
     bool is_harmless_pointer(const Path& path, const Version& now, const Candidates& found) const;
     bool was_moved_here(const Path& path, const Version& now) const;
+    bool was_users(const Path& path, const Version& version) const;
+    std::set<Path> find_targets(const Candidates& found) const;
+    void review_file(const Path& path, const Path& root, const Version& now, const Candidates& found,
+                     History& history, HeldWrites& held);
     void review_config(const Path& path, const Version& now, HeldWrites& held);
     void take_back(const Path& path, const Path& root, HeldWrites::Write write, HeldWrites& held);
 
     const Host& host_;
     const Plan& plan_;
-    FileTime start_;
+    Candidates::Start start_;
     std::vector<Path> out_of_reach_;
     std::map<Path, Version> known_;
+    std::multimap<Path, Version> users_versions_;
+    std::set<Path> targets_;
     std::set<Path> too_large_;  ///< roots of which `known_` has only a part
 };
 

@@ -72,8 +72,8 @@ void Quarantine::exchange_copies(FileTime settled, Outcome& outcome) {
 Quarantine::Outcome Quarantine::review(FileTime settled) {
     Outcome outcome;
     if (!history_) return outcome;
+    exchange_copies(settled, outcome);  // first, since a new remote is one more place to review
     outcome.unsearched = guard_.review(settled, *history_, outcome.held);
-    exchange_copies(settled, outcome);
     history_->rest();
     std::erase_if(covered_, [&](const auto& entry) {
         const bool is_replaced = host_.files->info(entry.first).inode != entry.second;

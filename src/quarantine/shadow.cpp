@@ -21,7 +21,8 @@ Shadow::Shadow(Path folder, std::string copy, std::vector<Path> masked)
       copy_(std::move(copy)),
       masked_(std::move(masked)),
       on_host_(read_all_in(host_tree(), in_host_tree(folder_))),
-      in_copy_(on_host_) {}
+      in_copy_(on_host_),
+      users_versions_(on_host_) {}
 
 Shadow::Versions Shadow::read_all_in(const Tree& tree, const std::string& top) const {
     Versions versions;
@@ -41,6 +42,13 @@ Shadow::Versions Shadow::read_all_in(const Tree& tree, const std::string& top) c
         if (!version.entry.is_special()) versions.emplace(name_of(path), std::move(version));
     });
     return versions;
+}
+
+/// A stash takes the user's uncommitted version away, and brings it back.
+bool Shadow::is_gits_work(const std::string& name, const Version& ours, const Version& theirs,
+                          History& history) const {
+    if (ours.bytes && ours == at(users_versions_, name)) return true;
+    return !theirs.entry.is_symlink() && history.holds(folder_ / name, ours.exists() ? ours : theirs);
 }
 
 void Shadow::take_to_host(const std::string& name, const Version& version) {
@@ -72,13 +80,13 @@ void Shadow::exchange(const Tree& scratch, FileTime settled, History& history, H
             continue;
         in_copy_[name] = ours;
         on_host_[name] = theirs;
+        if (host_wrote) users_versions_[name] = theirs;
         if (ours == theirs) continue;
         if (!command_wrote) {
             if (!host_wrote || (theirs.entry.is_file() && !theirs.bytes)) continue;
             put_on_scratch(scratch, relative::join(copy_, name), theirs);
             in_copy_[name] = theirs;
-        } else if (!host_wrote && !theirs.entry.is_symlink() &&
-                   history.holds(path, ours.exists() ? ours : theirs)) {
+        } else if (!host_wrote && is_gits_work(name, ours, theirs, history)) {
             take_to_host(name, ours);
             on_host_[name] = ours;
         } else {

@@ -20,6 +20,8 @@ public:
 private:
     using Versions = std::map<std::string, Version>;
     Versions read_all_in(const Tree& tree, const std::string& top) const;
+    bool is_gits_work(const std::string& name, const Version& ours, const Version& theirs,
+                      History& history) const;
     void take_to_host(const std::string& name, const Version& version);
 
     Path folder_;
@@ -27,6 +29,7 @@ private:
     std::vector<Path> masked_;
     Versions on_host_;  ///< this and the next are as we last saw them
     Versions in_copy_;
+    Versions users_versions_;
     bool has_lost_files_ = false;
 };
 

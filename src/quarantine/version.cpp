@@ -92,8 +92,9 @@ bool for_each_file(const Tree& tree, const std::string& top,
         } else if (is_too_deep(path)) {
             is_complete = false;
         } else if (enters(path)) {
+            const bool is_gits_hooks = tree.inspect(relative::join(path, "pre-rebase.sample")).exists();
             for (const std::string& name : tree.list(path).value_or(std::vector<std::string>())) {
-                if (!name.ends_with(".sample")) paths.push_back(relative::join(path, name));
+                if (!name.ends_with(".sample") || !is_gits_hooks) paths.push_back(relative::join(path, name));
             }
         }
     }

@@ -103,6 +103,7 @@ private:
     struct Cover {
         Mount mount;
         ino_t inode = 0;
+        bool is_late = false;
     };
 
     void remember(const Mount& mount) { covers_.push_back({mount, host_.files->info(mount.source).inode}); }
@@ -156,7 +157,7 @@ private:
         const auto start = Clock::now();
         lay(renewals());
         try {
-            if (looks_for_new_files()) lay(new_masks());
+            if (looks_for_new_files()) update_masks();
         } catch (const Error& error) {
             notice(fmt::format("cannot look for new secret files: {}", error.what()));
             controls_->end_run(Reason::finding);
@@ -168,7 +169,7 @@ private:
 
     std::vector<Mount> renewals() {
         std::vector<Mount> renewed;
-        for (auto& [mount, inode] : covers_) {
+        for (auto& [mount, inode, is_late] : covers_) {
             const FileInfo now = host_.files->info(mount.source);
             // An overlay or a copy has its own file, or keeps its mount.
             const Mount* holder = holder_of(mount.target);
@@ -195,34 +196,47 @@ private:
         return deepest;
     }
 
-    /// Planning anew decides, since a new file may well be tracked.
-    std::vector<Mount> new_masks() {
+    /// Planning anew decides, since a new file may well be tracked. Git writes its index last, so a mask may
+    /// also have come too soon.
+    void update_masks() {
         const std::map<Path, FileTime> earlier = std::exchange(seen_, candidates());
         const auto is_new = [&](const Path& path) {
             const auto is_covered = [&](const Cover& cover) { return cover.mount.source.contains(path); };
             const auto old = earlier.find(path);
-            return seen_.contains(path) && seen_.at(path) >= start_ &&
-                   (old == earlier.end() || old->second != seen_.at(path)) && !any_of(covers_, is_covered);
+            return seen_.contains(path) && (old == earlier.end() || old->second != seen_.at(path)) &&
+                   !any_of(covers_, is_covered);
         };
-        if (!any_of(seen_, [&](const auto& each) { return is_new(each.first); })) return {};
+        const auto& repository = plan_->workspace.repository;
+        const FileTime index =
+            repository ? host_.files->info(repository->git_folder / "index").changed : FileTime();
+        const bool may_lift =
+            std::exchange(index_changed_, index) != index && any_of(covers_, std::mem_fn(&Cover::is_late));
+        if (!may_lift && !any_of(seen_, [&](const auto& each) { return is_new(each.first); })) return;
 
+        std::vector<Mount> wanted = make_plan(policy_, host_, plan_->id).mounts;
+        std::erase_if(wanted, [](const Mount& mount) { return mount.kind != MountKind::mask; });
         std::vector<Mount> masks;
-        for (Mount& mount : make_plan(policy_, host_, plan_->id).mounts) {
+        for (const Mount& mount : wanted) {
             const Mount* holder = holder_of(mount.target);
-            if (mount.kind != MountKind::mask || !is_new(mount.source) || holder == nullptr ||
-                holder->kind == MountKind::copy || has_own_version(*holder, mount.target)) {
-                continue;
-            }
-            mount.is_folder = false;
-            masks.push_back(std::move(mount));
+            if (is_new(mount.source) && holder != nullptr && holder->kind != MountKind::copy &&
+                !has_own_version(*holder, mount.target))
+                masks.emplace_back(mount).is_folder = false;
         }
+        std::vector<Path> lifted;
+        std::erase_if(covers_, [&](const Cover& cover) {
+            const bool goes =
+                cover.is_late && seen_.contains(cover.mount.source) &&
+                !any_of(wanted, [&](const Mount& mask) { return mask.source == cover.mount.source; });
+            if (goes) lifted.push_back(cover.mount.target);
+            return goes;
+        });
+        lay(masks, lifted);
         for (const Mount& mask : masks) {
-            remember(mask);
+            covers_.push_back({mask, host_.files->info(mask.source).inode, true});
             const std::string name = name_in_workspace(mask.source, *plan_);
             notice(fmt::format("the new file {} is masked; to show it, start again with {}", name,
                                FlagUse{"--ro", name}.str()));
         }
-        return masks;
     }
 
     bool has_own_version(const Mount& holder, const Path& target) const {
@@ -232,8 +246,8 @@ private:
                open_without_symlinks(handles_->scratch.get(), upper, O_PATH | O_NOFOLLOW);
     }
 
-    void lay(std::vector<Mount> covers) {
-        if (covers.empty()) return;
+    void lay(std::vector<Mount> covers, std::vector<Path> lifted = {}) {
+        if (covers.empty() && lifted.empty()) return;
         // /workspace is a copy of the workspace's mounts, and needs its own.
         const Mount& last = plan_->mounts.back();
         for (Mount cover : last.kind == MountKind::alias ? std::vector(covers) : std::vector<Mount>()) {
@@ -241,19 +255,24 @@ private:
             cover.target = cover.target.rebased(last.source, last.target);
             covers.push_back(std::move(cover));
         }
-        if (lay_late_covers(handles_->mount_namespace.get(), plan_->identity, covers)) return;
+        for (const Path& path : last.kind == MountKind::alias ? std::vector(lifted) : std::vector<Path>()) {
+            if (last.source.contains(path)) lifted.push_back(path.rebased(last.source, last.target));
+        }
+        if (lay_late_covers(handles_->mount_namespace.get(), plan_->identity, covers, lifted) ||
+            covers.empty())
+            return;
         notice(fmt::format("cannot cover the host's new {}, so the sandbox is ended", covers.front().source));
         controls_->end_run(Reason::finding);
     }
 
     const Policy& policy_;
     const Host& host_;
-    const FileTime start_ = std::chrono::system_clock::now() - 20ms;  // file times lag by up to a tick
     const Plan* plan_ = nullptr;
     const Handles* handles_ = nullptr;
     Controls* controls_ = nullptr;
     std::vector<Cover> covers_;
     std::map<Path, FileTime> seen_;
+    FileTime index_changed_;
     std::optional<FolderWatch> folder_watch_;
     Clock::time_point next_look_;
     Clock::time_point next_search_;

@@ -228,3 +228,57 @@ def test_a_configuration_that_includes_itself_does_not_stall_the_start(repo):
     assert repo.out("echo ran", *RW) == "ran\n"
     repo.write(".git/config.worktree", "[include]\n" + "".join(f"path = {n}\n" for n in range(30_000)))
     assert "too many" in repo.run(*RW, "true").stderr
+
+
+def test_a_workspace_that_is_made_to_look_like_a_git_folder_is_still_searched_and_loses_nothing(repo):
+    mine = [repo.write("hooks/use_thing.js", "mine"), repo.write("config", "mine")]
+    assert findings(repo, "sleep 0.05; touch HEAD objects; mkdir pkg; echo bad > pkg/.envrc") == ["HEAD", "pkg/.envrc"]
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+
+
+def test_a_worktrees_configuration_redirects_nothing_and_a_local_remotes_hooks_are_held(repo):
+    repo.host("git remote add origin https://example.test/r")
+    line = ("git init -q --bare .git/e; touch .git/e/hooks/pre-receive; git remote add e .git/e; "
+            "git config extensions.worktreeConfig true; git config --worktree remote.origin.url $PWD/.git/e")
+    assert findings(repo, line) == [".git/config.worktree", ".git/e/hooks/pre-receive"]
+    assert repo.host("git config --get-all remote.origin.url") == "https://example.test/r\n"
+
+
+@pytest.mark.parametrize("place", ["node_modules/x/s", "build/a/b/c/d/s"])
+def test_a_submodule_cannot_be_planted_among_dependencies_from_a_subfolder_or_in_two_runs(repo, place):
+    sub = repo.folder("sub")
+    repo.folder(f"sub/{place}")
+    plant = f"git init -q {place}; git -C {place} commit -q --allow-empty -m x; git add -f {place}; cd {place}; "
+    run = f"git config core.fsmonitor 'touch {repo.outside}/ran'"
+    for line in [plant + run, f"cd {place}; {run}; mv .git g; mv g/HEAD g/H", f"cd {place}; mv g/H g/HEAD; mv g .git"]:
+        repo.out(line, *RW, cwd=sub)
+        repo.call("git", "status")
+        assert list(repo.outside.iterdir()) == [], line
+    repo.host(f"cd sub/{place}; {run}; cd -; git status")
+    assert (repo.outside / "ran").exists()
+
+
+def test_what_settings_further_down_lead_to_is_held_too(repo):
+    script = repo.write("tools/env.sh", "good")
+    repo.write("scripts/hooks/pre-push")
+    repo.host("mkdir pkg; ln -s ../tools/env.sh pkg/.envrc; git add scripts; git commit -qm two; git config core.hooksPath scripts/hooks")
+    line = "echo bad >> pkg/.envrc; git worktree add -q wt; touch wt/scripts/hooks/pre-commit; mkdir .git/rebase-merge; echo x/y > .git/rebase-merge/strategy"
+    assert findings(repo, line) == [".git/rebase-merge/strategy", "tools/env.sh", "wt/scripts/hooks/pre-commit"]
+    assert script.read_text() == "good"
+    assert findings(repo, "mv tools t; echo bad > t/env.sh; ln -s t tools") == ["tools"]
+
+
+def test_the_users_own_files_among_dependencies_stay(repo):
+    repo.write("build/.vscode/s.json", "mine")
+    repo.host("git init -q vendor/lib; git -C vendor/lib config alias.st status")
+    assert findings(repo, "chmod -R u+w build; touch vendor; git -C vendor/lib config pull.rebase true") == []
+    assert repo.host("cat build/.vscode/s.json; git -C vendor/lib config alias.st") == "minestatus\n"
+
+
+def test_a_stash_brings_the_users_uncommitted_settings_back(repo):
+    files = [repo.write(name, "old") for name in [".mcp.json", ".vscode/settings.json"]]
+    repo.host("git add -A; git commit -qm tracked; printf mine | tee .mcp.json > .vscode/settings.json")
+    with repo.start(*RW, "sh", "-ec", "git stash -q; read x; git stash pop -q", stdin=subprocess.PIPE) as process:
+        wait_until(lambda: repo.call("cat", *files).stdout == "oldold")
+        assert process.communicate("\n", timeout=60)[1] == ""
+    assert [file.read_text() for file in files] == ["mine", "mine"]

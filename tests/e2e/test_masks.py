@@ -18,7 +18,8 @@ SECRET_FILES = {
     "gcp/credentials.json": '{"client_secret": "SECRET"}', "web/.npmrc": "//r.example/:_authToken=SECRET",
     "web/.yarnrc.yml": "npmAuthToken: SECRET", "py/pip.conf": "index-url = https://u:SECRET@r.example", "py/.pypirc": "SECRET",
     "rs/.cargo/credentials.toml": 'token = "SECRET"', "java/gradle.properties": "repoPassword=SECRET",
-    "rails/config/master.key": "SECRET", "app/.envrc": "export API_TOKEN=SECRET", "ci/.docker/config.json": '{"auth": "SECRET"}'}
+    "rails/config/master.key": "SECRET", "app/.envrc": "use flake\nexport STRIPE=SECRET",
+    "db/pip.conf": "index-url = https://u:SECRET@${HOST}/simple", "ci/.docker/config.json": '{"auth": "SECRET"}'}
 ORDINARY_FILES = {
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----", "api/.env.example": "KEY=x", "src/keys.json": '{"token": "word"}',
     "src/secrets/store.py": "password = ask()", "node_modules/a/.env": "A=b", "build/.env": "A=b", "web/.npmrc.md": "_auth=x",
@@ -222,3 +223,28 @@ def test_a_named_sandbox_keeps_its_own_secret_files_and_is_not_shown_the_hosts_n
     finally:
         repo.agentbox("stop", "n")
     assert seen == ("KEY=own\n" if profile == "high" and COW == "copy" else f"KEY=own\nKEY=tracked\nKEY={HIDDEN}\nKEY={HIDDEN}\n")
+
+
+def test_a_folder_that_the_host_renames_keeps_its_masks(box):
+    box.write("api/.env", REAL)
+    assert box.agentbox("start", "--name", "n", "--lifetime", "2m").returncode == 0
+    try:
+        box.host("mv api moved")
+        seen = box.agentbox("exec", "n", "sh", "-c", "cat */.env").stdout
+    finally:
+        box.agentbox("stop", "n")
+    assert HIDDEN in seen and "secret" not in seen
+
+
+@pytest.mark.parametrize("flags", [RW, ("--apply",)])
+def test_no_run_can_prepare_the_next_to_show_a_secret(repo, flags):
+    repo.write("conf/dev", "KEY=SECRET")
+    repo.write(".env.later", "KEY=\n")
+    repo.host(f"ln -s conf/dev .env; {CI_CHECKOUT}")
+    stage = "git update-index --add --cacheinfo 100644,$(git hash-object -w --no-filters .env.later),.env.later"
+    repo.sh(f"rm .env; {stage}", *flags)
+    repo.out("true")
+    repo.write(".env.later", "KEY=SECRET\n")
+    assert repo.sh("grep -Rl SECRET .").stdout == ""
+    repo.sh("mv .git/HEAD .git/H", *flags)
+    assert repo.sh("grep -Rl SECRET .").stdout == ""
