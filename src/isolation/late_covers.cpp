@@ -16,8 +16,14 @@ namespace {
 
 Fd open_place(const Mount& cover) {
     Fd place = open_without_symlinks(AT_FDCWD, cover.target.str(), O_PATH | O_NOFOLLOW);
-    if (!place && errno != ENOENT) throw SystemError("cover", errno, cover.target.str());
+    if (!place && errno != ENOENT && errno != ESTALE) throw SystemError("cover", errno, cover.target.str());
     return place;
+}
+
+bool is_mount_root(const Fd& place) {
+    struct statx status {};
+    check(statx(place.get(), "", AT_EMPTY_PATH, 0, &status), "inspect a file to cover");
+    return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 /// Before Linux 6.15 only an attached mount can be bound, so these are made in a namespace of their own.
@@ -45,8 +51,8 @@ std::vector<Fd> make_trees(const std::vector<Mount>& covers) {
     return trees;
 }
 
-bool enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
-                     const std::vector<Path>& lifted) {
+Covered enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
+                        const std::vector<Path>& lifted) {
     constexpr std::string_view step = "enter the sandbox";
     const Fd user_namespace(check(ioctl(mount_namespace, NS_GET_USERNS), step));
     check(setns(user_namespace.get(), CLONE_NEWUSER), step);
@@ -62,34 +68,37 @@ bool enter_and_cover(int mount_namespace, const Identity& identity, const std::v
         if (fchdir(folder.get()) == 0)
             umount2(std::string(path.name()).c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
     }
-    bool has_covered_all = true;
+    Covered outcome = Covered::all;
     for (size_t i = 0; i < covers.size(); ++i) {
         try {
             const Fd place = open_place(covers[i]);
-            if (!place) continue;
+            if (!place) outcome = std::max(outcome, Covered::all_that_show);
+            if (!place || is_mount_root(place)) continue;
             if (!trees[i]) trees[i] = clone_tree(place.get(), MOUNT_ATTR_RDONLY, covers[i].target);
             attach(trees[i].get(), place.get(), covers[i].target);
         } catch (const SystemError&) {
-            has_covered_all = false;
+            outcome = Covered::not_all;
         }
     }
-    return has_covered_all;
+    return outcome;
 }
 
 }  // namespace
 
-bool lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
-                     const std::vector<Path>& lifted) {
+Covered lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
+                        const std::vector<Path>& lifted) {
     const pid_t child = fork();
     if (child == 0) {
         try {
-            _exit(enter_and_cover(mount_namespace, identity, covers, lifted) ? EXIT_SUCCESS : EXIT_FAILURE);
+            _exit(static_cast<int>(enter_and_cover(mount_namespace, identity, covers, lifted)));
         } catch (const std::exception&) {
-            _exit(EXIT_FAILURE);
+            _exit(static_cast<int>(Covered::not_all));
         }
     }
     int status = 0;
-    return child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status == 0;
+    const bool has_exited =
+        child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && WIFEXITED(status);
+    return has_exited ? static_cast<Covered>(WEXITSTATUS(status)) : Covered::not_all;
 }
 
 }  // namespace agentbox

@@ -246,23 +246,35 @@ private:
                open_without_symlinks(handles_->scratch.get(), upper, O_PATH | O_NOFOLLOW);
     }
 
-    void lay(std::vector<Mount> covers, std::vector<Path> lifted = {}) {
-        if (covers.empty() && lifted.empty()) return;
-        // /workspace is a copy of the workspace's mounts, and needs its own.
+    /// /workspace is a copy of the workspace's mounts, and needs its own.
+    std::optional<Path> alias_of(const Path& target) const {
         const Mount& last = plan_->mounts.back();
-        for (Mount cover : last.kind == MountKind::alias ? std::vector(covers) : std::vector<Mount>()) {
-            if (!last.source.contains(cover.target)) continue;
-            cover.target = cover.target.rebased(last.source, last.target);
-            covers.push_back(std::move(cover));
+        if (last.kind != MountKind::alias || !last.source.contains(target)) return std::nullopt;
+        return target.rebased(last.source, last.target);
+    }
+
+    void lay(const std::vector<Mount>& covers, std::vector<Path> lifted = {}) {
+        std::erase_if(pending_, [&](const Mount& cover) {
+            return !any_of(covers_, [&](const Cover& wanted) {
+                return wanted.mount.source == cover.source;
+            }) || host_.files->info(cover.source).kind == FileKind::missing;
+        });
+        for (const Mount& cover : covers) {
+            pending_.push_back(cover);
+            if (const auto alias = alias_of(cover.target)) pending_.emplace_back(cover).target = *alias;
         }
-        for (const Path& path : last.kind == MountKind::alias ? std::vector(lifted) : std::vector<Path>()) {
-            if (last.source.contains(path)) lifted.push_back(path.rebased(last.source, last.target));
+        for (const Path& path : std::vector(lifted)) {
+            if (const auto alias = alias_of(path)) lifted.push_back(*alias);
         }
-        if (lay_late_covers(handles_->mount_namespace.get(), plan_->identity, covers, lifted) ||
-            covers.empty())
-            return;
-        notice(fmt::format("cannot cover the host's new {}, so the sandbox is ended", covers.front().source));
-        controls_->end_run(Reason::finding);
+        if (pending_.empty() && lifted.empty()) return;
+        const Covered outcome =
+            lay_late_covers(handles_->mount_namespace.get(), plan_->identity, pending_, lifted);
+        if (outcome == Covered::not_all && !pending_.empty()) {
+            notice(fmt::format("cannot cover the host's new {}, so the sandbox is ended",
+                               pending_.front().source));
+            controls_->end_run(Reason::finding);
+        }
+        if (outcome != Covered::all_that_show) pending_.clear();
     }
 
     const Policy& policy_;
@@ -271,6 +283,7 @@ private:
     const Handles* handles_ = nullptr;
     Controls* controls_ = nullptr;
     std::vector<Cover> covers_;
+    std::vector<Mount> pending_;  ///< covers whose files do not show inside yet
     std::map<Path, FileTime> seen_;
     FileTime index_changed_;
     std::optional<FolderWatch> folder_watch_;
