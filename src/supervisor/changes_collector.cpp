@@ -1,5 +1,7 @@
 #include "supervisor/changes_collector.hpp"
 
+#include <sys/statvfs.h>
+
 #include "quarantine/masks.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
@@ -21,6 +23,33 @@ const Changes::value_type* first_left_out(const Changes& changes) {
 std::string shortened(const std::string& path) {
     constexpr size_t longest_shown = 60;
     return path.substr(0, longest_shown);
+}
+
+/// What the disk of `folder` can take beside a manifest of these changes.
+uint64_t room_for_content(const Path& folder, const Changes& changes) {
+    constexpr uint64_t bytes_a_record = 400;
+    uint64_t reserve = uint64_t{32} << 10;
+    for (const auto& [path, change] : changes) reserve += bytes_a_record + path.size();
+    struct statvfs status {};
+    check(statvfs(folder.c_str(), &status), "look at", folder.str());
+    const uint64_t room = status.f_bavail * status.f_frsize;
+    return room - std::min(room, reserve);
+}
+
+/// Leaves out the build products, and then the largest files. False if it came to those.
+bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room) {
+    std::vector<Change*> files;
+    for (auto& [path, change] : changes) {
+        if (!change.after.is_file()) continue;
+        if (sources.is_product(path, false)) change.concerns.insert(Concern::crowded_out);
+        if (!change.is_left_out()) files.push_back(&change);
+    }
+    std::ranges::sort(files, {}, [](const Change* change) { return change->after.size; });
+    for (Change* change : files) {
+        if (change->after.size > room) change->concerns.insert(Concern::crowded_out);
+        room -= std::min(room, change->after.size);
+    }
+    return files.empty() || !files.back()->is_left_out();
 }
 
 void add_to_list(Result& result, const Baseline::Found& found) {
@@ -73,8 +102,10 @@ void ChangesCollector::store(Baseline::Found& found, const std::string& command,
     RunSummary summary = describe_run(id, parts_.plan, parts_.policy, parts_.host);
     summary.command = command;
     summary.git_folder = found.git_folder;
+    ChangesPolicy limits = parts_.limits;
+    limits.max_size = Bytes{std::min(room_, limits.max_size ? limits.max_size->count : UINT64_MAX)};
     ChangeStore store(parts_.host.own);
-    store.keep(summary, found.changes, opener(found), *found.host_tree(), parts_.limits);
+    store.keep(summary, found.changes, opener(found), *found.host_tree(), limits);
     store.withdraw(parts_.plan.id);
 }
 
@@ -91,12 +122,11 @@ size_t ChangesCollector::keep(const std::string& command, Result& result) {
     } catch (const SystemError& error) {
         obstacle = error.what();
     }
+    bool has_all_sources = true;
     if (!obstacle.empty()) {
         found = find_sources(parts_.baseline, sources_, most_changes(), true);
-        for (auto& [path, change] : found.changes) {
-            if (change.after.is_file() && sources_.is_product(path, false))
-                change.concerns.insert(Concern::crowded_out);
-        }
+        room_ = room_for_content(parts_.host.own.state / "changes", found.changes);
+        has_all_sources = make_sources_fit(found.changes, sources_, room_) && found.is_complete;
         keep_all_of(found);
     }
     add_to_list(result, found);
@@ -104,7 +134,7 @@ size_t ChangesCollector::keep(const std::string& command, Result& result) {
 
     if (!obstacle.empty()) {
         report_undelivered(result, fmt::format("{} were kept: {}; see `agentbox changes list {}`",
-                                               found.is_complete ? "only the sources" : "only some changes",
+                                               has_all_sources ? "only the sources" : "only some changes",
                                                obstacle, result.id));
     } else if (const auto* lost = first_left_out(found.changes)) {
         report_undelivered(result, fmt::format("a path was not kept, as {}; see `agentbox changes list {}`",

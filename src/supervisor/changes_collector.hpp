@@ -42,6 +42,7 @@ private:
 
     Parts parts_;
     Sources sources_;
+    uint64_t room_ = UINT64_MAX;                      ///< on the disk, once that has proved small
     std::map<std::string, std::string> mask_writes_;  ///< what each masked file would then hold on the host
 };
 

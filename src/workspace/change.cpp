@@ -42,7 +42,7 @@ std::string_view explain(Concern concern) {
     switch (concern) {
         case Concern::too_deep: return "it is nested too deeply";
         case Concern::too_large: return "it does not fit in changes.max_size";
-        case Concern::crowded_out: return "it had to make room for the sources";
+        case Concern::crowded_out: return "it had to make room for smaller files and sources";
         case Concern::setuid: return "it has a setuid or setgid bit";
         case Concern::special_file: return "it is a device, FIFO or socket";
         case Concern::escaping_symlink:

@@ -50,15 +50,16 @@ def test_a_run_that_cannot_keep_all_keeps_the_sources(user_box, limit, bulk):
     assert (user_box.project / "src/main.c").stat().st_size == 50000
 
 
-def test_a_store_with_little_space_takes_the_sources(user_box):
+@pytest.mark.parametrize("folder", ["build", "data"])
+def test_a_store_with_little_space_takes_the_small_sources(user_box, folder):
     require("unshare")
     script = f"""
         mount -t tmpfs -o size=1m none {user_box.folder(store(user_box))}
-        "$AGENTBOX" run --keep sh -c 'mkdir build; yes | head -c 2000000 > build/big; echo x > main.c' 2>&1 || true
+        "$AGENTBOX" run --keep sh -c 'mkdir {folder}; yes | head -c 2000000 > {folder}/big; echo x > main.c' 2>&1 || true
         "$AGENTBOX" changes apply last main.c
     """
     output = user_box.host('unshare -Umc --keep-caps sh -ec "$SCRIPT"', env={"SCRIPT": script})
-    assert "only the sources were kept" in output and list(tree(user_box.project)) == ["main.c"]
+    assert "were kept: cannot keep" in output and list(tree(user_box.project)) == ["main.c"]
 
 
 def test_an_applied_file_keeps_its_acl_and_extended_attributes(box):
