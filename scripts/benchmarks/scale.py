@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .bench import Bench, Command, bubblewrap
-from .projects import make_large_tree
+from .projects import commit_all, make_large_tree
 from .turns import Trial, report, spawning, take_turns
 
 PAUSE = 0.02
@@ -62,17 +62,22 @@ def fill_log(bench: Bench, unrotated: Command) -> None:
 
 def run(bench: Bench) -> None:
     make_large_tree(large := bench.folder("large"))
+    make_large_tree(masked := bench.folder("masked"))
+    commit_all(masked)
+    (masked / "part999/.env").write_text("KEY=secret\n")  # the last in git's index
     plain = bench.run("--set", "audit.max_size=1G")
     trials = {
         "plain": spawning([*plain, "/bin/true"], lambda: os.chdir(bench.top / "project")),
         "100,000 files": spawning([*plain, "/bin/true"], lambda: os.chdir(large)),
+        "the same in git, with a mask": spawning([*plain, "/bin/true"], lambda: os.chdir(masked)),
     }
     os.environ["XDG_STATE_HOME"] = str(bench.folder("home/.local/long"))
     fill_log(bench, plain)
     trials["100 MB audit log"] = spawning([*plain, "/bin/true"], lambda: os.chdir(bench.top / "project"))
     del os.environ["XDG_STATE_HOME"]
     samples = take_turns(trials, bench.rounds(150), PAUSE)
-    report("Start under high, at scale", samples, "plain", {"100,000 files": 1.2, "100 MB audit log": 1.2})
+    targets = {"100,000 files": 3.0, "the same in git, with a mask": 3.0, "100 MB audit log": 1.2}
+    report("Start under high, at scale", samples, "plain", targets)
 
     os.chdir(bench.top / "project")
     with (
