@@ -1,5 +1,7 @@
 #include "git/index.hpp"
 
+#include <sys/stat.h>
+
 #include <climits>
 #include <cstdint>
 
@@ -54,8 +56,8 @@ std::optional<std::string_view> read_index(std::string_view bytes, size_t id_len
         if (!dropped || *dropped > path.size() || length > PATH_MAX) return std::nullopt;
         path.resize(path.size() - *dropped);
         path += rest.substr(0, length);
-        const bool is_submodule = big_endian(bytes.substr(mode_at, 4)) == submodule_mode;
-        if (!visit({path, bytes.substr(stat_size, id_length / 2), is_submodule})) return std::string_view();
+        const uint32_t type = big_endian(bytes.substr(mode_at, 4)) & S_IFMT;
+        if (!visit({path, bytes.substr(stat_size, id_length / 2), type == submodule_mode, type == S_IFLNK})) return std::string_view();
         // Before version 4, NULs pad each entry to a multiple of eight bytes.
         const size_t size =
             version == 4 ? bytes.size() - rest.size() + length + 1 : (fixed_size + length + 8) & ~size_t{7};

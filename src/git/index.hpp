@@ -13,6 +13,7 @@ struct IndexEntry {
     std::string_view path;
     std::string_view raw_id;
     bool is_submodule;
+    bool is_symlink;
 };
 
 /// Calls `visit` with each entry, in the order of paths, until it returns false. Returns what follows the

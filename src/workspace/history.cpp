@@ -87,19 +87,15 @@ private:
                 node.is_file() ? source_.content_of(path, node) : std::nullopt;
             return content ? content->read(largest) : "";
         };
-        // An entry's mode lies this far before its id; see gitformat-index(5).
-        const auto is_symlink = [](std::string_view raw_id) {
-            return (static_cast<unsigned char>(*(raw_id.data() - 14)) >> 4) == (S_IFLNK >> 12);
-        };
         std::set<std::tuple<std::string, std::string, bool>> known;
         git::read_index(bytes_of(change.before), id_length_,
-                        [&](std::string_view name, std::string_view raw_id) {
-                            known.emplace(name, raw_id, is_symlink(raw_id));
+                        [&](const git::IndexEntry& entry) {
+                            known.emplace(entry.path, entry.raw_id, entry.is_symlink);
                             return true;
                         });
-        const auto add = [&](std::string_view name, std::string_view raw_id) {
-            if (!known.contains({std::string(name), std::string(raw_id), is_symlink(raw_id)}))
-                files.push_back({std::string(name), git::id_from_bytes(raw_id), is_symlink(raw_id)});
+        const auto add = [&](const git::IndexEntry& entry) {
+            if (!known.contains({std::string(entry.path), std::string(entry.raw_id), entry.is_symlink}))
+                files.push_back({std::string(entry.path), git::id_from_bytes(entry.raw_id), entry.is_symlink});
             return true;
         };
         const std::string bytes = bytes_of(change.after);

@@ -80,8 +80,8 @@ void Layer::mark_deleted_on_host(Changes& changes) const {
     if (suspects.empty()) return;
     const std::string index = read_index_file(index_at_start_);
     for (const size_t id_length : {git::sha1_length, git::sha256_length}) {
-        git::read_index(index, id_length, [&](std::string_view path, std::string_view /*raw_id*/) {
-            if (const auto found = suspects.find(std::string(path)); found != suspects.end())
+        git::read_index(index, id_length, [&](const git::IndexEntry& entry) {
+            if (const auto found = suspects.find(std::string(entry.path)); found != suspects.end())
                 found->second->host_changed = true;
             return true;
         });

@@ -53,8 +53,8 @@ bool Sources::is_wanted(const std::string& path, const Change& change, const Tre
 
 void Sources::read_index(const Path& file, size_t id_length) {
     std::set<std::string>& tracked = tracked_.emplace();
-    const auto add = [&](std::string_view path, std::string_view /*raw_id*/) {
-        tracked.emplace_hint(tracked.end(), path);
+    const auto add = [&](const git::IndexEntry& entry) {
+        tracked.emplace_hint(tracked.end(), entry.path);
         return true;
     };
     const std::string bytes = host_.files->read_large(file).value_or("");
