@@ -107,7 +107,7 @@ def test_a_pull_that_fails_says_why_and_leaves_nothing(box, reference):
         assert (done.returncode, trees(box)) == (125, []) and reason in done.stderr, done.stderr
 
 
-@pytest.mark.parametrize("flags", [[]], ids=str)
+@pytest.mark.parametrize("flags", [[], ["--noexec"]], ids=str)
 def test_skopeo_starts_inside_a_sandbox(box, flags):
     """Nothing listens on the sandbox's own loopback."""
     require("skopeo")

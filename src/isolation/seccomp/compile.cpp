@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <cstring>
 #include <span>
 
@@ -14,12 +12,13 @@ void check_libseccomp(int result, std::string_view call = {}) {
     if (result < 0) throw SystemError("compile the seccomp filter", -result, call);
 }
 
-/// libseccomp 2.5 exports only to a descriptor.
+/// libseccomp 2.5 exports only to a descriptor. A sandbox around us may refuse a memfd, and a socket
+/// holds the longest program that the kernel takes.
 Program export_program(scmp_filter_ctx filter) {
-    const Fd file(check(memfd_create("filter", MFD_CLOEXEC), "export the seccomp filter"));
-    check_libseccomp(seccomp_export_bpf(filter, file.get()));
-    lseek(file.get(), 0, SEEK_SET);
-    const std::string bytes = read_all(file.get()).value_or("");
+    auto [reader, writer] = make_socket_pair();
+    check_libseccomp(seccomp_export_bpf(filter, writer.get()));
+    writer.reset();
+    const std::string bytes = read_all(reader.get()).value_or("");
     if (bytes.empty()) throw SystemError("read back the seccomp filter", errno);
     Program program(bytes.size() / sizeof(sock_filter));
     std::memcpy(program.data(), bytes.data(), program.size() * sizeof(sock_filter));
