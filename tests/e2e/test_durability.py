@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -52,6 +53,13 @@ def test_a_sandbox_that_nobody_stopped_keeps_its_changes(user_service, ending):
     assert_work_is_kept(user_service.box)
 
 
+def test_stop_discards_and_says_what(user_service):
+    user_service.start()
+    user_service.out("echo work > main.c")
+    assert re.search(r"discarded .*main\.c", user_service.ok("stop", "a").stderr)
+    assert kept(user_service.box) == []
+
+
 def test_a_background_job_is_not_idleness(user_service):
     sandbox = user_service.start("--idle", "1s")
     user_service.out("(sleep 2; echo work > made) > /dev/null 2>&1 &")
@@ -87,6 +95,20 @@ def test_what_was_applied_before_the_kill_is_no_conflict(user_service, mode):
     kill(sandbox["pid"])
     user_service.ok("changes", "apply", sandbox["id"])
     assert (box.project / "f").read_text() == "three\n"
+
+
+def test_a_killed_sandboxs_change_does_not_undo_the_users_later_edit(user_service):
+    box = user_service.box
+    box.write("f", "1\n2\n3\n4\n5\n")
+    sandbox = user_service.start()
+    user_service.out("sed -i s/1/one/ f")
+    old = set(watchdogs(sandbox["pid"]))
+    user_service.out("true")
+    wait_until(lambda: not old & set(watchdogs(sandbox["pid"])))
+    box.write("f", "1\n2\n3\n4\nfive\n")
+    kill(sandbox["pid"])
+    user_service.ok("changes", "apply", "last")
+    assert (box.project / "f").read_text() == "one\n2\n3\n4\nfive\n"
 
 
 @pytest.mark.parametrize("flag", ["--keep", "--apply"])
