@@ -117,6 +117,16 @@ def test_a_killed_run_keeps_what_it_was_to_keep_or_apply(box, flag):
     assert_work_is_kept(box)
 
 
+def test_a_run_that_is_killed_while_it_keeps_still_keeps_everything(user_box):
+    store = user_box.home / ".local/state/agentbox/changes"
+    with user_box.start("--keep", "--", "sh", "-c", "for i in $(seq 500); do echo $i > $i; done; echo work > made") as run:
+        wait_until(lambda: run.poll() is not None or any(store.glob(".new-*-*")))
+        run.kill()
+        run.stderr.read()
+    assert_work_is_kept(user_box)
+    assert len(os.listdir(user_box.project)) == 501
+
+
 @pytest.mark.parametrize("profile", ["medium", "low"])
 def test_what_a_killed_run_planted_is_taken_back(box, profile):
     said = kill_run(box, "echo work > made; echo 'touch ran' > .envrc", "-p", profile, "--workspace-mode", "rw")

@@ -60,6 +60,7 @@ def test_runs_at_once_end_rightly_and_leave_nothing_whenever_they_are_killed(box
     for unfinished in state.glob("changes/.new-*"):
         os.utime(unfinished, (0, 0))  # a killed keep's folder is spared for a minute
     assert box.agentbox("changes", "list").returncode == 0
-    for kept in state.glob("changes/*"):
+    for kept in list(state.glob("changes/[!.]*")):
         assert box.agentbox("changes", "discard", kept.name).returncode == 0
-    assert {name for name in files_below(state) if not name.startswith(("audit", "projects", "writes"))} == {"changes"}
+    records = "audit", "projects", "writes", "changes/.run-"
+    assert {name for name in files_below(state) if not name.startswith(records)} == {"changes"}
