@@ -54,8 +54,7 @@ public:
         const PrivatePackages packages =
             is_withheld ? PrivatePackages()
                         : find_private_packages(draft_, project_, settings, cache, folder.path);
-        const bool is_safe =
-            !is_withheld && !settings.is_tainted() && packages.hidden.size() <= most_private_entries;
+        const bool is_safe = !is_withheld && !settings.is_tainted() && can_hide(packages);
         const bool was_shown = draft_.is_shown(folder.path);
         folders_.push_back(folder.path);
         const bool is_shown = is_safe && show_parts(cache, folder.path, was_shown);
@@ -151,12 +150,29 @@ private:
         draft_.link(stand_in_for(draft_, place), real);
     }
 
+    bool can_hide(const PrivatePackages& packages) const {
+        // Landlock cannot keep a name from being listed.
+        return packages.hidden.size() + packages.neighbours.size() <= most_private_entries &&
+               (packages.unlisted.empty() || draft_.plan.has_namespaces());
+    }
+
     void hide(const PrivatePackages& packages) {
         for (const Path& path : packages.hidden) {
             draft_.hidden.push_back(path);
-            // Where this takes the mask's place, the tool can fetch or build the package anew.
-            if (draft_.plan.has_namespaces() && draft_.files.info(path).kind == FileKind::directory)
-                add_scratch(draft_, path);
+            if (!draft_.plan.has_namespaces()) continue;
+            // What takes its place is writable, so that the tool can fetch or build the package anew.
+            const FileKind kind = draft_.files.info(path).kind;
+            if (kind == FileKind::directory) add_scratch(draft_, path);
+            if (kind == FileKind::file) draft_.mask_contents[path] = "";
+        }
+        for (const Path& folder : packages.unlisted) add_scratch(draft_, folder);
+        for (const Path& path : packages.neighbours) {
+            const Resolved file = resolve(draft_.files, path.str());
+            if (file.info.kind != FileKind::file || !file.links.empty()) continue;
+            Mount& mount = draft_.show(file, reason);
+            mount.optional = true;
+            if ((file.info.mode & S_IROTH) == 0 && support_->can_idmap(path))
+                mount.act_as = draft_.acting_owner(file.info);
         }
         for (const Path& path : packages.wanted)
             draft_.plan.notices.push_back(fmt::format(

@@ -63,8 +63,8 @@ Interpreter read_interpreter(DataTable& table) {
 }
 
 Selection read_selection(DataTable& table) {
-    return {words(table, "paths"), word(table, "skip"), word(table, "matching"), word(table, "select"),
-            word(table, "when")};
+    return {words(table, "paths"),  word(table, "skip"),   words(table, "except"), words(table, "matching"),
+            words(table, "unless"), word(table, "select"), word(table, "when")};
 }
 
 Use read_use(DataTable& table) {

@@ -55,7 +55,9 @@ struct Interpreter {
 struct Selection {
     Words paths;
     std::string skip;
-    std::string matching;
+    Words except;
+    Words matching;
+    Words unless;
     std::string select;
     std::string when;
 };

@@ -27,8 +27,11 @@ constexpr std::string_view harmless_entries[] = {
 // These are small, and a copy costs less than a mount.
 constexpr std::string_view copied_entries[] = {
     "debian_version", "lsb-release", "redhat-release", "system-release", "alpine-release", "arch-release",
-    "timezone", "locale.conf", "locale.alias", "shells", "inputrc", "manpath.config", "man_db.conf", "man.conf"};
+    "timezone", "locale.conf", "shells", "manpath.config", "man_db.conf", "man.conf"};
 // clang-format on
+
+// Each JVM has one: java-17-openjdk on Debian, and java17-openjdk on Arch.
+constexpr std::string_view java_entries[] = {"java-[0-9]*", "java[0-9]*"};
 
 // Without mounts nothing can be made up, and look-ups need the real ones.
 constexpr std::string_view account_files[] = {"passwd", "group", "nsswitch.conf", "hosts"};
@@ -37,24 +40,32 @@ void show_entry(Draft& draft, std::string_view name) {
     show_system_path(draft, Path("/etc") / name);
 }
 
-/// Each JVM has a folder named after it: java-17-openjdk-amd64 has java-17-openjdk on Debian, and
-/// java17-openjdk on Arch. This is faster than listing /etc.
-void show_java_configuration(Draft& draft) {
-    for (const DirEntry& jvm : draft.files.list(Path("/usr/lib/jvm"))) {
-        if (jvm.kind != FileKind::directory || !jvm.name.starts_with("java-")) continue;
-        show_entry(draft, jvm.name);
-        show_entry(draft, jvm.name.substr(0, jvm.name.rfind('-')));
-        show_entry(draft, std::string(jvm.name).erase(jvm.name.find('-'), 1));
-    }
-}
-
-void copy_small_files(Draft& draft) {
+/// One listing saves a look-up of each of the many entries that a host lacks.
+void show_host_entries(Draft& draft) {
     const Path etc("/etc");
-    for (const std::string_view name : copied_entries) copy_system_file(draft, etc / name);
+    const std::vector<DirEntry> entries = draft.files.list(etc);
+    const auto is_in_etc = [&](std::string_view name) {
+        const std::string_view top = name.substr(0, name.find('/'));
+        // Inside another sandbox /etc may be closed to listing.
+        return top.empty() || entries.empty() ||
+               any_of(entries, [&](const DirEntry& entry) { return entry.name == top; });
+    };
+    for (const std::string_view name : harmless_entries) {
+        if (is_in_etc(name)) show_entry(draft, name);
+    }
+    for (const DirEntry& entry : entries) {
+        if (matches_any(java_entries, entry.name)) show_entry(draft, entry.name);
+    }
+    for (const std::string_view name : copied_entries) {
+        if (is_in_etc(name)) copy_system_file(draft, etc / name);
+    }
     // On most machines it holds only a note.
-    if (any_of(draft.files.list(etc / "terminfo"),
-               [](const DirEntry& entry) { return entry.kind == FileKind::directory; }))
+    if (is_in_etc("terminfo") && any_of(draft.files.list(etc / "terminfo"), [](const DirEntry& entry) {
+            return entry.kind == FileKind::directory;
+        }))
         show_entry(draft, "terminfo");
+    show_package_database(draft, is_in_etc);
+    if (is_in_etc("ssh")) show_ssh_configuration(draft);
 }
 
 void make_up_names(Draft& draft) {
@@ -78,11 +89,7 @@ void make_up_names(Draft& draft) {
 
 void plan_etc(Draft& draft) {
     if (!draft.root) {
-        for (const std::string_view name : harmless_entries) show_entry(draft, name);
-        show_java_configuration(draft);
-        copy_small_files(draft);
-        show_package_database(draft);
-        show_ssh_configuration(draft);
+        show_host_entries(draft);
         pass_system_variables(draft);
     }
     if (draft.plan.has_namespaces()) {

@@ -8,6 +8,7 @@ namespace agentbox::ecosystems {
 namespace {
 
 constexpr size_t most_pointers = 64;
+constexpr size_t longest_pointer = 4096;
 
 class Follower {
 public:
@@ -21,7 +22,8 @@ public:
     void follow(const Pointer& pointer, const Path& file) {
         if (++followed_ > most_pointers) return;
         if (pointer.pattern.empty()) return consider(resolve(files_, file.name(), file.parent()));
-        const std::vector<Words> matches = Regex(pointer.pattern).matches(read_text(files_, file));
+        const std::string start = files_.read_start(file).value_or("").substr(0, longest_pointer);
+        const std::vector<Words> matches = Regex(pointer.pattern).matches(clean_text(start), 1);
         if (matches.empty()) return;
         for (const std::string& written : pointer.programs) {
             // What the file says is put in last, so that it cannot cite a variable.

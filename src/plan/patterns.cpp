@@ -66,11 +66,11 @@ bool Regex::occurs_in(std::string_view text) const {
     return RE2::PartialMatch({text.data(), text.size()}, *compiled_);
 }
 
-std::vector<Words> Regex::matches(std::string_view text) const {
+std::vector<Words> Regex::matches(std::string_view text, size_t most) const {
     std::vector<Words> all;
     std::vector<re2::StringPiece> groups(compiled_->NumberOfCapturingGroups() + 1);
     size_t start = 0;
-    while (start < text.size() &&
+    while (start < text.size() && all.size() < most &&
            compiled_->Match({text.data(), text.size()}, start, text.size(), RE2::UNANCHORED, groups.data(),
                             static_cast<int>(groups.size()))) {
         Words& match = all.emplace_back();
@@ -86,12 +86,15 @@ std::string with_groups(std::string text, const Words& groups) {
     return text;
 }
 
-std::string read_text(const FileView& files, const Path& file) {
+std::string clean_text(std::string text) {
     constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-    std::string text = files.read_large(file).value_or("");
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-    std::erase(text, '\r');
+    if (text.find('\r') != std::string::npos) std::erase(text, '\r');
     return text;
+}
+
+std::string read_text(const FileView& files, const Path& file) {
+    return clean_text(files.read_large(file).value_or(""));
 }
 
 }  // namespace agentbox::ecosystems

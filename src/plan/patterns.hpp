@@ -39,8 +39,8 @@ public:
 
     static std::string quote(const std::string& text);
     bool occurs_in(std::string_view text) const;
-    /// The groups of each match.
-    std::vector<Words> matches(std::string_view text) const;
+    /// The groups of each match, up to the `most`th.
+    std::vector<Words> matches(std::string_view text, size_t most = SIZE_MAX) const;
 
 private:
     std::unique_ptr<re2::RE2> compiled_;
@@ -48,7 +48,9 @@ private:
 
 /// Replaces {1}, {2} and so on.
 std::string with_groups(std::string text, const Words& groups);
-/// A file with no symlink in its path, without a byte-order mark or carriage returns. Empty if there is none.
+/// Without a byte-order mark or carriage returns.
+std::string clean_text(std::string text);
+/// The clean text of a file that the project has no say in. Empty if there is none, or a symlink on the way.
 std::string read_text(const FileView& files, const Path& file);
 
 }  // namespace agentbox::ecosystems

@@ -8,8 +8,6 @@
 namespace agentbox::ecosystems {
 namespace {
 
-constexpr size_t most_uses = 20'000;
-
 /// What a project's file says becomes part of a path, where it must be neither a glob nor a way up.
 bool is_plain_name(const std::string& text) {
     return text.find_first_of("*?[\\{$") == std::string::npos && text.find("..") == std::string::npos &&
@@ -61,7 +59,16 @@ public:
         }
         hide_contents();
         std::erase_if(named_, [&](const Path& path) { return !covers(hidden_, path); });
-        return {{hidden_.begin(), hidden_.end()}, {named_.begin(), named_.end()}};
+        PrivatePackages packages{.hidden = {hidden_.begin(), hidden_.end()},
+                                 .unlisted = {unlisted_.begin(), unlisted_.end()},
+                                 .wanted = {named_.begin(), named_.end()}};
+        for (const Path& folder : unlisted_) {
+            for (const DirEntry& entry : finder_.list(folder)) {
+                if (entry.kind == FileKind::file && !hidden_.contains(folder / entry.name))
+                    packages.neighbours.push_back(folder / entry.name);
+            }
+        }
+        return packages;
     }
 
 private:
@@ -75,19 +82,30 @@ private:
         return stored;
     }
 
+    /// What matches any of `patterns`, unless each cites something unset.
+    std::optional<Regex> any_pattern(const Words& patterns) {
+        Words alternatives;
+        for (const std::string& pattern : patterns) {
+            for (std::string& each : settings_.expand(pattern, Regex::quote))
+                alternatives.push_back(std::move(each));
+        }
+        if (alternatives.empty()) return std::nullopt;
+        return std::make_optional<Regex>(fmt::to_string(fmt::join(alternatives, "|")));
+    }
+
     void select(const Selection& selection, std::set<Path>& selected) {
         if (!selection.when.empty() && settings_.values(selection.when).empty()) return;
-        const Words alternatives = settings_.expand(selection.matching, Regex::quote);
-        if (alternatives.empty()) return;
-        std::optional<Regex> regex;
+        const std::optional<Regex> matching = any_pattern(selection.matching);
+        const std::optional<Regex> unless = any_pattern(selection.unless);
+        if (!matching && !selection.matching.empty()) return;
         for (const std::string& written : selection.paths) {
             for (const std::string& pattern :
                  settings_.expand(written, [&](const std::string& value) { return as_stored(value); })) {
                 for (const Path& match : finder_.find(folder_, pattern, selection.skip)) {
-                    if (!selection.matching.empty()) {
-                        if (!regex) regex.emplace(fmt::to_string(fmt::join(alternatives, "|")));
-                        if (!regex->occurs_in(read_text(draft_.files, match))) continue;
-                    }
+                    if (matches_any(selection.except, match.name())) continue;
+                    const std::string_view text = matching || unless ? text_of(match) : std::string_view();
+                    if ((matching && !matching->occurs_in(text)) || (unless && unless->occurs_in(text)))
+                        continue;
                     if (const Path path = match / selection.select; folder_.contains(path))
                         selected.insert(path);
                 }
@@ -96,14 +114,18 @@ private:
     }
 
     void read_uses(const Use& use) {
-        const Regex regex(use.pattern);
-        size_t count = 0;
-        for (const Path& file : project_.find(use.file)) {
-            for (const Words& groups : regex.matches(read_text(draft_.files, file))) {
-                if (++count > most_uses) return;
-                if (!std::ranges::all_of(groups, is_plain_name)) continue;
-                use.witness.empty() ? note_name(use, groups) : try_proof(use, groups);
-            }
+        // A proof holds for the one registry, repository or package in which it was found.
+        const size_t star = use.witness.find("*/");
+        const size_t cut = star == std::string::npos ? 0 : star + 1;
+        std::vector<Path> origins = finder_.find(folder_, use.witness.substr(0, cut));
+        std::erase_if(origins, [&](const Path& origin) {
+            return !covers(private_, origin) && !has_one_below(private_, origin);
+        });
+        if (origins.empty()) return;
+        for (const Words& groups : project_.search(use.file, Regex(use.pattern))) {
+            if (!std::ranges::all_of(groups, is_plain_name)) continue;
+            use.witness.empty() ? note_name(use, groups)
+                                : try_proof(use, origins, use.witness.substr(cut), groups);
         }
     }
 
@@ -119,16 +141,15 @@ private:
     }
 
     /// The last group is the checksum.
-    void try_proof(const Use& use, Words groups) {
+    void try_proof(const Use& use, const std::vector<Path>& origins, const std::string& way, Words groups) {
         const std::string checksum = groups.back();
         for (std::string& group : groups) group = as_stored(group);
-        // A proof holds for the one registry or repository in which it was found.
-        const size_t star = use.witness.find("*/");
-        const size_t cut = star == std::string::npos ? 0 : star + 1;
-        for (const Path& origin : finder_.find(folder_, use.witness.substr(0, cut))) {
-            if (!covers(private_, origin) && !has_one_below(private_, origin)) continue;
-            for (const Path& witness : finder_.find(origin, with_groups(use.witness.substr(cut), groups))) {
-                if (!covers(private_, witness) || read_text(draft_.files, witness).find(checksum) == std::string::npos) continue;
+        for (const Path& origin : origins) {
+            if (tries_left_ == 0) return;
+            --tries_left_;
+            for (const Path& witness : finder_.find(origin, with_groups(way, groups))) {
+                if (!covers(private_, witness) || text_of(witness).find(checksum) == std::string::npos)
+                    continue;
                 kept_.insert(witness);
                 for (const std::string& pattern : use.keep) {
                     const std::string filled = replaced(with_groups(pattern, groups), "{*}", origin.name());
@@ -136,6 +157,13 @@ private:
                 }
             }
         }
+    }
+
+    /// Reads each file of the cache once, however often a project cites it.
+    const std::string& text_of(const Path& file) {
+        const auto [known, is_new] = texts_.try_emplace(file);
+        if (is_new) known->second = read_text(draft_.files, file);
+        return known->second;
     }
 
     void keep_granted() {
@@ -175,22 +203,29 @@ private:
 
     /// Each hidden file is an index entry of npm's cacache, which names its contents by their digest.
     void hide_by_digest() {
-        std::string locked;
+        // Yarn 1 has a package's SHA-1 in a folder's name, so that proves nothing.
+        const Regex strong_digest("sha512-([A-Za-z0-9+/]{86}==)");
+        std::set<std::string> known;
         for (const std::string& name : cache_.lockfiles) {
-            for (const Path& file : project_.find(name)) locked += read_text(draft_.files, file);
+            for (const Words& groups : project_.search(name, strong_digest)) known.insert(groups[0]);
+        }
+        // npm files some public packages under a second key, which does not say where they came from.
+        for (const Path& entry : kept_) {
+            for (const Words& groups : strong_digest.matches(text_of(entry))) known.insert(groups[0]);
         }
         const Regex digest(R"((sha\d+)-([A-Za-z0-9+/]{27,}=*))");
         for (const Path& entry : std::set(hidden_)) {
-            std::vector<Words> digests = digest.matches(read_text(draft_.files, entry));
-            const auto is_locked = [&](const Words& groups) {
-                return locked.find(groups[1]) != std::string::npos;
-            };
-            if (std::erase_if(digests, is_locked) > 0 && digests.empty()) hidden_.erase(entry);
+            std::vector<Words> digests = digest.matches(text_of(entry));
+            const auto is_known = [&](const Words& groups) { return known.contains(groups[1]); };
+            if (std::erase_if(digests, is_known) > 0 && digests.empty()) hidden_.erase(entry);
             for (const Words& groups : digests) {
                 const std::string hex = base64_to_hex(groups[1]);
                 const std::string name = fmt::format("{}/{}/{}/{}/{}", cache_.digests, groups[0],
                                                      hex.substr(0, 2), hex.substr(2, 2), hex.substr(4));
-                for (const Path& content : finder_.find(folder_, name)) hide(content);
+                for (const Path& content : finder_.find(folder_, name)) {
+                    hide(content);
+                    if (hidden_.contains(content)) unlisted_.insert(content.parent());
+                }
             }
         }
     }
@@ -205,6 +240,9 @@ private:
     std::set<Path> kept_;
     std::set<Path> named_;
     std::set<Path> hidden_;
+    std::set<Path> unlisted_;
+    size_t tries_left_ = 200'000;
+    std::map<Path, std::string> texts_;
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ bool is_name_character(unsigned char each) {
 
 }  // namespace
 
-Project::Project(const Draft& draft) : finder_(draft.files) {
+Project::Project(const Draft& draft) : files_(draft.files), finder_(draft.files) {
     const WorkspacePlan& plan = draft.plan.workspace;
     const Path& top = plan.repository && plan.repository->top.contains(plan.host_path) ? plan.repository->top
                                                                                        : plan.host_path;
@@ -70,6 +70,23 @@ std::vector<Path> Project::find(std::string_view pattern) {
         for (Path& match : finder_.find(folder, pattern)) found.push_back(std::move(match));
     }
     return found;
+}
+
+std::vector<Words> Project::search(std::string_view name, const Regex& regex) {
+    std::vector<Words> all;
+    for (const Path& file : find(name)) {
+        if (files_left_ == 0 || matches_left_ == 0) break;
+        --files_left_;
+        if (files_.info(file).size > bytes_left_) continue;
+        std::string text = files_.read_large(file).value_or("");
+        text.resize(std::min(text.size(), bytes_left_));  // it may have grown
+        bytes_left_ -= text.size();
+        for (Words& groups : regex.matches(clean_text(std::move(text)), matches_left_)) {
+            all.push_back(std::move(groups));
+            --matches_left_;
+        }
+    }
+    return all;
 }
 
 bool Project::holds(const Path& path) const {
@@ -158,7 +175,7 @@ void UserSettings::read(const UserSetting& setting, Words& values) {
         for (const Path& match : project_.finder().find(folder.path, pattern->name())) {
             const Resolved file = resolve(draft_.files, match.name(), folder.path);
             is_tainted_ |= project_.has_a_say_in(folder) || project_.has_a_say_in(file);
-            text += read_text(draft_.files, file.path) + '\n';
+            if (!is_tainted_) text += read_text(draft_.files, file.path) + '\n';
         }
     }
     if (text.empty()) return;

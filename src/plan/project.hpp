@@ -18,6 +18,9 @@ public:
     bool uses(const EcosystemFile& file) const;
     /// The matches of a glob in each of its folders.
     std::vector<Path> find(std::string_view pattern);
+    /// The groups of each match of `regex` in the files that `name` matches. All calls share one budget of
+    /// files, bytes and matches, and what does not fit in it is passed over.
+    std::vector<Words> search(std::string_view name, const Regex& regex);
     /// Whether the command, or whoever wrote the project, decides what lies there.
     bool holds(const Path& path) const;
     /// `resolved`, or a symlink on the way to it.
@@ -30,7 +33,11 @@ public:
 private:
     void add_folder(const Path& folder, const std::vector<DirEntry>& entries);
 
+    const FileView& files_;
     Finder finder_;
+    size_t files_left_ = 256;
+    size_t bytes_left_ = size_t{16} << 20;
+    size_t matches_left_ = 20'000;
     std::optional<Path> top_;
     std::vector<Path> folders_;
     std::vector<std::string_view> names_;  ///< of what the folders hold, sorted

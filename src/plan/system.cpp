@@ -50,6 +50,9 @@ void plan_system_folders(Draft& draft) {
         if (!draft.is_shown(folder.path)) draft.show(folder, "the system folders");
         draft.link(Path(name), folder.path);  // a merged /usr
     }
+    // Yarn 1 keeps root's cache here, private packages and all.
+    const Resolved cache = resolve(draft.files, "/usr/local/share/.cache/yarn");
+    if (cache.is_folder()) draft.hidden.push_back(cache.path);
 }
 
 void plan_kernel_files(Draft& draft) {

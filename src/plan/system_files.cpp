@@ -1,39 +1,14 @@
 #include "plan/system_files.hpp"
 
-#include <cctype>
-
+#include "git/keys.hpp"
 #include "sys/text.hpp"
+#include "sys/tokens.hpp"
 
 namespace agentbox {
 namespace {
 
 constexpr std::string_view reason = "the harmless parts of the system";
 constexpr std::string_view credential_words[] = {"pass", "token", "secret", "auth", "key=", "credential"};
-
-bool is_alphanumeric(char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0;
-}
-
-bool is_token(std::string_view run) {
-    constexpr size_t shortest = 16;
-    const auto count = [&](char first, char last) {
-        return std::ranges::count_if(run, [&](char c) { return c >= first && c <= last; });
-    };
-    const auto digits = count('0', '9');
-    // A snapshot's date, such as 20250520T000000Z, is none.
-    return run.size() >= shortest && std::ssize(run) - digits > 2 && (digits > 0 || count('A', 'Z') > 2);
-}
-
-std::string without_tokens(std::string_view text) {
-    std::string rest;
-    for (auto start = text.begin(); start != text.end();) {
-        const auto end = std::max(std::find_if_not(start, text.end(), is_alphanumeric), start + 1);
-        const std::string_view run(start, end);
-        rest += is_token(run) ? "hidden" : run;
-        start = end;
-    }
-    return rest;
-}
 
 }  // namespace
 
@@ -78,42 +53,35 @@ void copy_system_file(Draft& draft, const Path& path, const TextFilter& filter) 
     }
 }
 
-size_t copy_system_files(Draft& draft, const Path& folder, std::string_view pattern,
-                         const TextFilter& filter) {
-    const size_t before = draft.plan.mounts.size();
+void copy_system_files(Draft& draft, const Path& folder, std::initializer_list<std::string_view> patterns,
+                       const TextFilter& filter) {
     const Resolved found = resolve(draft.files, folder.str());
-    if (!found.is_folder()) return 0;
+    if (!found.is_folder()) return;
     for (const DirEntry& entry : draft.files.list(found.path)) {
-        if (name_matches(pattern, entry.name)) copy_system_file(draft, folder / entry.name, filter);
+        if (matches_any(patterns, entry.name)) copy_system_file(draft, folder / entry.name, filter);
     }
     if (!draft.plan.has_namespaces())
         draft.plan.landlock.rules.push_back(
             {.path = found.path, .kind = PathRule::Kind::list, .optional = true});
-    return draft.plan.mounts.size() - before;
-}
-
-bool holds_token(std::string_view text) {
-    return without_tokens(text) != text;
 }
 
 bool may_hold_credential(std::string_view text) {
     const std::string lower = lower_case(text);
     return any_of(credential_words,
                   [&](std::string_view word) { return lower.find(word) != std::string::npos; }) ||
-           holds_token(text) || without_url_credentials(text) != text;
+           without_tokens(text) != text || without_secret_url_parts(text) != text;
 }
 
-std::string without_url_credentials(std::string_view text) {
-    std::string rest;
-    for (size_t scheme = 0; (scheme = text.find("://")) != std::string_view::npos;) {
-        rest += text.substr(0, scheme + 3);
-        text.remove_prefix(scheme + 3);
-        std::string_view url = text.substr(0, text.find_first_of(" \t\r\n"));
-        text.remove_prefix(url.size());
-        url.remove_prefix(url.rfind('@') + 1);
-        rest += without_tokens(url.substr(0, url.find('?')));
+std::string without_secret_url_parts(std::string_view text) {
+    std::string rest = git::without_url_credentials(text);
+    for (size_t at = 0; (at = rest.find("://", at)) != std::string::npos;) {
+        at += 3;
+        const std::string url = rest.substr(at, rest.find_first_of(" \t\r\n", at) - at);
+        // An '@' that is left ends a password that should have been escaped.
+        const bool is_malformed = url.find('@') != std::string::npos;
+        rest.replace(at, url.size(), is_malformed ? "hidden" : without_tokens(url.substr(0, url.find('?'))));
     }
-    return rest += text;
+    return rest;
 }
 
 std::string filter_lines(std::string_view text, const std::function<bool(std::string_view)>& keeps) {

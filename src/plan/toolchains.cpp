@@ -3,6 +3,7 @@
 
 #include "plan/caches.hpp"
 #include "plan/interpreters.hpp"
+#include "plan/system_files.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -18,6 +19,10 @@ constexpr std::string_view installation_marks[] = {environment_mark, "conda-meta
 constexpr std::string_view prefix_parts[] = {"lib", "lib64", "libexec", "include", "share"};
 constexpr std::string_view credential_names[] = {".npmrc",   "npmrc",        ".condarc", "condarc",
                                                  "pip.conf", "credentials*", "auth.json"};
+// Where a version manager records the addresses that it, its plugins and its tools came from.
+constexpr std::string_view clone_settings[] = {".git/config", "plugins/*/.git/config",
+                                               "repository/.git/config"};
+constexpr std::string_view tool_records[] = {"installs/.mise*", "installs/*/.mise*"};
 
 class Toolchains {
 public:
@@ -170,14 +175,37 @@ private:
 
     /// Hides its credential files, and notes a virtual environment.
     void look_into(const Path& top) {
-        for (const Path& folder : {top, top / "etc"}) {
-            for (const DirEntry& entry : draft_.files.list(folder)) {
+        Finder& finder = project_.finder();
+        const auto look_at_files = [&](const Path& folder) {
+            for (const DirEntry& entry : finder.list(folder)) {
                 if (entry.kind != FileKind::file) continue;
                 if (entry.name == environment_mark) environments_.push_back(folder);
-                if (is_secret_file_name(entry.name) || matches_any(credential_names, entry.name)) {
+                if (is_secret_file_name(entry.name) || matches_any(credential_names, entry.name))
                     draft_.hidden.push_back(resolve(draft_.files, (folder / entry.name).str()).path);
-                }
             }
+        };
+        look_at_files(top);
+        for (const Path& folder : finder.find(top, "etc")) look_at_files(folder);
+        hide_addresses(top);
+    }
+
+    void hide_addresses(const Path& top) {
+        Finder& finder = project_.finder();
+        for (const std::string_view pattern : clone_settings) {
+            for (const Path& file : finder.find(top, pattern)) {
+                // Its logs repeat the address.
+                if (may_hold_credential(read_text(draft_.files, file)))
+                    draft_.hidden.push_back(file.parent());
+            }
+        }
+        for (const std::string_view pattern : tool_records) {
+            for (const Path& file : finder.find(top, pattern)) {
+                const std::string text = read_text(draft_.files, file);
+                if (without_secret_url_parts(text) != text) draft_.hidden.push_back(file);
+            }
+        }
+        for (const Path& folder : finder.find(top, "installs/../downloads")) {
+            if (draft_.files.info(folder).kind == FileKind::directory) draft_.hidden.push_back(folder);
         }
     }
 

@@ -3,6 +3,7 @@
 // What credentials look like. These are heuristics, and prove nothing.
 
 #include <algorithm>
+#include <string>
 #include <string_view>
 
 namespace agentbox {
@@ -17,6 +18,8 @@ bool is_token(std::string_view word);
 bool holds_known_token(std::string_view text);
 /// A word long and varied enough to be a key.
 bool holds_random_word(std::string_view text);
+/// For an address, or a file named after one: "hidden" takes the place of each part that no person chose.
+std::string without_tokens(std::string_view text);
 
 template <typename IsMember, typename Visit>
 void for_each_run(std::string_view text, IsMember is_member, Visit visit) {

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import re
 import shutil
 import tarfile
 import threading
@@ -287,10 +288,87 @@ def test_npm_installs_offline_and_sees_no_private_package_that_its_lockfile_lack
     assert box.out("""npm ci --offline >&2; node -p 'require("left") + require("@corp/used")'""") == "left@corp/used\n"
 
 
+def test_npm_shows_nothing_that_another_project_packed(user_box, npm_registry):
+    require("npm")
+    box = user_box
+    box.write(box.home / ".npmrc", f"registry={npm_registry}\nupdate-notifier=false\n")
+    box.write(box.outside / "package.json", '{"name": "theirs", "version": "1.0.0"}')
+    box.write(box.outside / "index.js", "SECRET")
+    box.write(box.home / ".npm/_cacache/tmp/git-clone1/index.js", "SECRET")
+    box.write("package.json", "{}")
+    box.host(f"npm cache add left; cd {box.outside}; npm pack")
+    line = "find ~/.npm/_cacache/ -type f -exec zcat -f {} + | grep -ao \"SECRET\\|= 'left'\" | sort"
+    assert box.host(line) == "= 'left'\nSECRET\nSECRET\n"
+    assert box.out(line) == "= 'left'\n"
+
+
+def integrity_of(digest):
+    return "sha512-" + base64.b64encode(digest).decode()
+
+
+def cache_in_npm(box, key, digest, text):
+    name, cache = digest.hex(), box.home / ".npm/_cacache"
+    entry = json.dumps({"key": key, "integrity": integrity_of(digest)}, separators=(",", ":"))
+    box.write(cache / "index-v5/00/00" / hashlib.sha256(key.encode()).hexdigest(), entry)
+    box.write(cache / "content-v2/sha512" / name[:2] / name[2:4] / name[4:], text)
+
+
+@pytest.mark.parametrize("flags", [[], ["-p", "low"], ["--isolation", "gvisor"]])
+def test_no_name_in_npms_cache_gives_a_private_packages_checksum_away(box, flags):
+    if "gvisor" in flags:
+        require("runsc")
+    box.write("package.json", "{}")
+    box.write(box.home / ".npmrc", "registry=https://mirror.test/\n@corp:registry=https://corp.test/")
+    secret, neighbour = b"ab" + b"s" * 62, b"ab" + b"n" * 62
+    cache_in_npm(box, "request-cache:https://corp.test/@corp/other/-/a.tgz", secret, "SECRET")
+    cache_in_npm(box, "request-cache:https://mirror.test/left/-/a.tgz", neighbour, "open")
+    seen = box.out(f"find {box.home}/.npm -type f -print -exec cat {{}} +; true", *flags)
+    assert secret.hex()[4:] not in seen and integrity_of(secret) not in seen and "SECRET" not in seen
+    assert ("open" in seen) == ("low" not in flags)
+    box.write("package-lock.json", json.dumps({"integrity": integrity_of(secret)}))
+    assert "content-v2" in secrets_seen(box, *flags)
+
+
+def test_lockfiles_share_one_budget(user_box):
+    user_box.write("package.json", "{}")
+    cache_in_npm(user_box, "pacote:tarball:file:/other", b"s" * 64, "SECRET")
+    user_box.write("z/package-lock.json", integrity_of(b"s" * 64))
+    for folder, is_read in [("a", True), ("b", False)]:
+        with open(user_box.write(f"{folder}/package-lock.json"), "w") as lockfile:
+            lockfile.truncate(8 << 20)
+        assert ("content-v2" in secrets_seen(user_box)) == is_read
+
+
+@needs_overlay
+@pytest.mark.parametrize("marker, public, local", [
+    ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".local/share/pnpm/store/v10/file+..+a.tgz/tarball-integrity"),
+    ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".local/share/pnpm/store/v10/tmp/_tmp_1/index.js"),
+    ("yarn.lock", ".yarn/berry/cache/is-file-npm-1.0.0-0-8.zip", ".yarn/berry/cache/a-file-0-8.zip"),
+    ("bun.lock", ".bun/install/cache/a@1.0.0/a", ".bun/install/cache/@G@0/a"),
+    ("uv.lock", ".cache/uv/wheels-v5/pypi/a/a", ".cache/uv/wheels-v5/url/0/a/a"),
+    ("uv.lock", ".cache/uv/wheels-v5/pypi/a/a", ".cache/uv/builds-v0/.tmp0/a")])
+def test_a_package_from_a_folder_a_tarball_or_git_is_hidden(user_box, marker, public, local):
+    user_box.write(marker)
+    user_box.write(user_box.home / public, "open")
+    line = f"cat ~/{public} ~/{local}; true"
+    assert user_box.out(line) == "open"
+    user_box.write(user_box.home / local, "SECRET")
+    assert user_box.out(line) == ("" if "pnpm" in marker else "open")  # pnpm pools the files of all packages
+
+
+@pytest.mark.parametrize("address", [
+    r"me\:SECRET@corp.test/m2", r"corp.test/m2?key\=SECRET", "corp.test/123e4567-e89b-12d3-a456-426614174000/SECRET"])
+def test_maven_shows_no_record_of_an_address_with_a_credential(box, address):
+    box.write("pom.xml")
+    for name in ["1.0/a.jar.lastUpdated", "resolver-status.properties"]:
+        box.write(box.home / ".m2/repository/org/a" / name, f"https\\://{address}/.lastUpdated=1\n")
+        box.write(box.home / ".m2/repository/org/b" / name, "https\\://open.test/m2/.lastUpdated=1\n")
+    assert re.findall("open|SECRET", box.out("grep -rh '' ~/.m2/repository/")) == ["open", "open"]
+
+
 @needs_overlay
 @pytest.mark.parametrize("marker, entry, file, text", [
     ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".npmrc", "@corp:registry=https://corp.test/"),
-    ("yarn.lock", ".cache/yarn/v6/npm-@corp-a-1.0.0-0/a", ".yarnrc", '"@corp:registry" "https://corp.test/"'),
     ("yarn.lock", ".yarn/berry/cache/@corp-a-npm-1.zip", ".yarnrc.yml", "npmScopes:\n  corp: {}"),
     ("bun.lock", ".bun/install/cache/a", ".npmrc", "//corp.test/:_authToken=1"),
     ("setup.py", ".cache/pip/http-v2/0/a", ".config/pip/pip.conf", "[global]\nextra-index-url = https://corp.test/"),
@@ -319,14 +397,18 @@ def test_uv_shows_no_wheel_that_was_built_from_another_project(box):
 
 @needs_overlay
 def test_yarn_gets_a_private_package_only_with_its_checksum(user_box):
-    user_box.write(user_box.home / ".npmrc", "@corp:registry=https://corp.test/")
-    for name, digest, word in [("used", "a" * 40, "used"), ("other", "b" * 40, "SECRET")]:
-        package = user_box.home / f".cache/yarn/v6/npm-@corp-{name}-1.0.0-{digest}-integrity/node_modules/@corp/{name}"
-        user_box.write(package / ".yarn-metadata.json", digest)
+    user_box.write(user_box.home / ".yarnrc", 'registry "https://mirror.test/"\n"@corp:registry" "https://mirror.test/"')
+    for name, origin, digest, word in [("@corp/used", "https://mirror.test/", b"a", "used"), ("left", "https://mirror.test/", b"b", "open"),
+                                       ("@corp/other", "https://mirror.test/", b"c", "SECRET"), ("git", "git+ssh://corp.test/", b"d", "SECRET")]:
+        package = user_box.home / f".cache/yarn/v6/npm-{name.replace('/', '-')}-1.0.0-{digest.decode() * 40}-integrity/node_modules/{name}"
+        remote = {"reference": origin + name, "hash": digest.decode() * 40, "integrity": integrity_of(digest * 64)}
+        user_box.write(package / ".yarn-metadata.json", json.dumps({"manifest": {"name": name}, "remote": remote}, indent=2))
         user_box.write(package / "index.js", word)
-    entry = '"@corp/{0}@^1":\n  version "1.0.0"\n  resolved "https://corp.test/{0}.tgz#{1}"\n\n'
-    user_box.write("yarn.lock", entry.format("used", "a" * 40) + entry.format("other", "a" * 40))
-    assert user_box.out("cat ~/.cache/yarn/v6/*/node_modules/@corp/*/index.js") == "used"
+    # The SHA-1 of the second is right, as the folder's name gives it away.
+    entry = '"@corp/{0}@^1":\n  version "1.0.0"\n  resolved "https://mirror.test/{0}.tgz#{1}"\n  integrity {2}\n\n'
+    known = integrity_of(b"a" * 64)
+    user_box.write("yarn.lock", entry.format("used", "a" * 40, known) + entry.format("other", "c" * 40, known))
+    assert user_box.out("find ~/.cache/yarn/ -name index.js | sort | xargs cat") == "usedopen"
 
 
 @needs_overlay

@@ -12,6 +12,7 @@ from harness import require
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----\n"
 KEY = "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----\n"
 TOKEN = "a1B2c3D4e5F6g7H8"
+UUID = "123e4567-e89b-12d3-a456-426614174000"
 
 
 @pytest.mark.parametrize(
@@ -65,20 +66,23 @@ def with_system_files(box, files, script, setup="true"):
     return done.stdout
 
 
-def test_apt_has_its_sources_and_lists_without_their_logins(root_box):
+@pytest.mark.parametrize("token", [TOKEN, UUID, "glpat-aB3_xY7-kLm9_Qw2-zR5t"])
+def test_apt_has_its_sources_and_lists_without_their_logins(root_box, token):
     require("apt-cache")
     files = {
         "etc/apt/sources.list": "# password: hunter2\ndeb https://me:hunter2@one.example.test/debian stable main\n",
-        "etc/apt/sources.list.d/two.list": f"deb https://two.example.test/{TOKEN}/debian stable main\n",
+        "etc/apt/sources.list.d/two.list": f"deb https://two.example.test/{token}/debian stable main # password: hunter2\n"
+        f"deb https://two.example.test/{token}/debian bookworm-proposed-updates main\n"
+        "deb https://me:hunter2/x@three.example.test/debian stable main\n",
         "etc/apt/auth.conf": "machine one.example.test login me password hunter2\n",
         "etc/apt/apt.conf.d/proxy": 'Acquire::http::Proxy "http://me:hunter2@proxy";\nAPT::Install-Suggests "1";\n',
         "var/lib/apt/lists/one.example.test_debian_dists_stable_Release": "Suite: stable\n",
-        f"var/lib/apt/lists/two.example.test_{TOKEN}_debian_dists_stable_Release": "Suite: stable\n",
+        f"var/lib/apt/lists/two.example.test_{token.replace('_', '%5f')}_debian_dists_stable_Release": "Suite: stable\n",
     }
     script = "grep -r '' /etc/apt /var/lib/apt; apt-cache policy coreutils >/dev/null && apt-config dump | grep Sugg"
     seen = with_system_files(root_box, files, script)
-    assert "hunter2" not in seen and TOKEN not in seen
-    for kept in "https://one.example.test/debian", "one.example.test_debian", 'Install-Suggests "1"':
+    assert "hunter2" not in seen and token[-4:] not in seen and token[:9] not in seen
+    for kept in "https://one.example.test/debian", "one.example.test_debian", "bookworm-proposed-updates", 'Install-Suggests "1"':
         assert kept in seen
 
 
@@ -88,14 +92,20 @@ def test_ssh_reads_its_includes_and_known_hosts_but_no_secret_shows(root_box):
     root_box.write(root_box.outside / "etc/ssh/ssh_config.d/closed.conf", "# hunter2\n", 0o600)
     files = {
         "etc/ssh/ssh_config": "Include ssh_config.d/*.conf\nInclude /etc/ssh/ssh_host_*\n",
-        "etc/ssh/ssh_config.d/a.conf": f"Include {elsewhere}\nHost near\n Port 2201\n SetEnv TOKEN=hunter2\n",
+        "etc/ssh/ssh_config.d/a.conf": f"Include {elsewhere}\nHost near\n Port 2201 # hunter2\n SetEnv A=hunter2\n"
+        ' ProxyCommand connect -P hunter2\nMatch host far exec "check hunter2"\n User mistaken\n',
         "etc/ssh/ssh_known_hosts": "near ssh-ed25519 AAAA\n",
         "etc/ssh/ssh_host_ed25519_key": KEY,
         "etc/ssh/sshd_config": "# hunter2\n",
     }
     seen = with_system_files(root_box, files, "ssh -TG near && ssh -TG far && grep -r '' /etc/ssh")
     assert "port 2201" in seen and "port 2202" in seen and "near ssh-ed25519" in seen
-    assert "hunter2" not in seen
+    assert "hunter2" not in seen and "user mistaken" not in seen
+
+
+def test_the_cache_that_yarn_keeps_for_root_among_the_system_folders_is_hidden(root_box):
+    files = {"usr/local/share/.cache/yarn/v6/a": "hunter2\n", "usr/local/share/other": "open\n"}
+    assert with_system_files(root_box, files, "grep -rh . /usr/local/share") == "open\n"
 
 
 def test_the_time_zone_keeps_the_name_that_the_host_gave_it(root_box):

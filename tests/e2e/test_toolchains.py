@@ -164,3 +164,22 @@ def test_pointers_that_make_no_sense_stop_nothing(user_box):
     user_box.write(".python-version", "3" * 5000)
     user_box.host("mkdir .venv/bin env/bin; ln -s python .venv/bin/python; mkfifo .nvmrc; ln -s /dev/zero env/bin/python")
     assert user_box.sh("echo ran").stdout == "ran\n"
+
+
+def test_only_the_start_of_a_pointer_is_read(user_box):
+    program = install_python(user_box, PLACES["pyenv"]) / "bin/python"
+    for text, status in [("3.99.1\n" + "3\n" * 500_000, 0), ("\n" * 5000 + "3.99.1\n", 1)]:
+        user_box.write(".python-version", text)
+        assert user_box.sh(f"test -e {program}").returncode == status
+
+
+@pytest.mark.parametrize("manager, path", [(".local/share/mise", ""), (".asdf", "shims")])
+def test_a_version_manager_comes_without_the_credentials_in_its_addresses(box, manager, path):
+    top = box.home / manager
+    box.write(".tool-versions")
+    box.env["PATH"] += f":{box.folder(top / path)}" if path else ""
+    for name in ["plugins/corp/.git/config", "plugins/corp/.git/logs/HEAD", "downloads/a/1/log", "installs/corp/.mise.backend"]:
+        box.write(top / name, "url = https://me:hunter2@corp.test/a\n")
+    box.write(top / "plugins/public/.git/config", "url = https://public.test/a\n")
+    box.write(top / "plugins/corp/bin/exec-env", "plugin\n")
+    assert box.out(f"grep -rh . {top} | sort") == "plugin\nurl = https://public.test/a\n"

@@ -45,8 +45,12 @@ TEST_CASE("every ecosystem parses, and the build has found what announces it") {
         for (const Cache& cache : ecosystem.caches) {
             CHECK(cache.folder.back().starts_with("~/"));
             for (const Use& use : cache.uses) CHECK_NOTHROW(Regex(use.pattern));
-            for (const Selection& selection : cache.private_entries) CHECK_NOTHROW(Regex(selection.matching));
-            for (const Selection& selection : cache.public_entries) CHECK_NOTHROW(Regex(selection.matching));
+            for (const auto* selections : {&cache.private_entries, &cache.public_entries}) {
+                for (const Selection& selection : *selections) {
+                    for (const std::string& pattern : selection.matching) CHECK_NOTHROW(Regex(pattern));
+                    for (const std::string& pattern : selection.unless) CHECK_NOTHROW(Regex(pattern));
+                }
+            }
         }
     }
 }
