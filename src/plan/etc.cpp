@@ -21,13 +21,13 @@ constexpr std::string_view harmless_entries[] = {
     // Languages and tools that do not start without their part
     "java", "maven/m2.conf", "maven/logging", "php", "R", "texmf", "fpc.cfg", "gnucobol", "chromium.d",
     "ImageMagick-6", "ImageMagick-7", "mono", "/var/lib/texmf", "/var/lib/ghc",
-    // Indexes of what is installed
-    "/var/cache/fontconfig", "/var/cache/man"};
+    // Without its index a browser reads every font at each start
+    "/var/cache/fontconfig"};
 
 // These are small, and a copy costs less than a mount.
 constexpr std::string_view copied_entries[] = {
     "debian_version", "lsb-release", "redhat-release", "system-release", "alpine-release", "arch-release",
-    "timezone", "locale.conf", "shells", "manpath.config", "man_db.conf", "man.conf"};
+    "timezone", "locale.conf", "manpath.config", "man_db.conf", "man.conf"};
 // clang-format on
 
 // Each JVM has one: java-17-openjdk on Debian, and java17-openjdk on Arch.

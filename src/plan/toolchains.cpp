@@ -143,7 +143,7 @@ private:
     }
 
     void add_linked_programs(const Path& folder) {
-        for (const DirEntry& entry : draft_.files.list(folder)) {
+        for (const DirEntry& entry : project_.finder().list(folder)) {
             if (entry.kind != FileKind::symlink) continue;
             const Path first_hop = folder / draft_.files.link_target(folder / entry.name);
             if (draft_.is_shown(first_hop)) continue;
