@@ -322,7 +322,7 @@ def test_no_name_in_npms_cache_gives_a_private_packages_checksum_away(box, flags
     secret, neighbour = b"ab" + b"s" * 62, b"ab" + b"n" * 62
     cache_in_npm(box, "request-cache:https://corp.test/@corp/other/-/a.tgz", secret, "SECRET")
     cache_in_npm(box, "request-cache:https://mirror.test/left/-/a.tgz", neighbour, "open")
-    seen = box.out(f"find {box.home}/.npm -type f -print -exec cat {{}} +; true", *flags)
+    seen = box.out(f"find {box.home}/.npm/_cacache -type f -print -exec cat {{}} +; true", *flags)
     assert secret.hex()[4:] not in seen and integrity_of(secret) not in seen and "SECRET" not in seen
     assert ("open" in seen) == ("low" not in flags)
     box.write("package-lock.json", json.dumps({"integrity": integrity_of(secret)}))

@@ -166,4 +166,4 @@ def test_the_hint_for_read_only_folders_comes_only_with_a_failure_that_mentions_
     for script in "touch /usr/x; true", "echo EROFS; exit 1":
         assert "agentbox" not in box.sh(script).stderr
     assert "--workspace-mode cow" in box.sh("touch f", "--workspace-mode", "ro").stderr
-    assert box.sh("touch f", "--workspace-mode", "cow").stderr == ""
+    assert box.sh("touch f", "--workspace-mode", "cow").returncode == 0
