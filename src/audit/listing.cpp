@@ -4,6 +4,7 @@
 
 #include "audit/words.hpp"
 #include "sys/error.hpp"
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::audit {
@@ -24,8 +25,7 @@ json::value at(const json::value& record, std::string_view pointer) {
 }
 
 std::string as_text(const json::value& value) {
-    if (value.is_double()) return fmt::to_string(value.get_double());
-    return value.is_string() ? std::string(value.get_string()) : json::serialize(value);
+    return value.is_string() ? std::string(value.get_string()) : json_text(value);
 }
 
 /// Null for a line that is no start or end record.
@@ -147,7 +147,7 @@ std::string show_run(const LogReader& log, const std::string& wanted, Form form)
     });
     if (id.empty()) fail("no run in the audit log has the id '{}'; see `agentbox audit list`", wanted);
     if (form == Form::json)
-        return json::serialize(json::object{{"id", id}, {"start", run.start}, {"end", run.end}}) + '\n';
+        return json_text(json::object{{"id", id}, {"start", run.start}, {"end", run.end}}) + '\n';
     return (run.start.is_null() ? "the start record is no longer in the log\n" : as_rows(run.start)) +
            (run.end.is_null() ? "no end record: it is still running, or agentbox was killed\n"
                               : as_rows(run.end));

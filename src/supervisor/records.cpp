@@ -5,6 +5,7 @@
 #include "audit/line.hpp"
 #include "audit/words.hpp"
 #include "policy/profile_file.hpp"
+#include "sys/json_text.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
 
@@ -118,15 +119,16 @@ std::string start_record(const StartFacts& facts, const audit::Redactor& redacto
 
 std::string end_record(const Result& result, const audit::Redactor& redactor) {
     json::object whole = to_json_without_output(result);
-    json::object record;
+    json::value holder = json::object();
+    json::object& record = holder.get_object();
     for (auto& member : whole) {
         const std::string_view key = member.key();
         if (key == "schema" || key == "profile" || key == "isolation") continue;
         if (key == "error" || member.value().is_array()) clean_within(member.value(), redactor);
         record[key] = std::move(member.value());
     }
-    std::string text = json::serialize(record);
-    for (; text.size() > audit::longest_line / 2; text = json::serialize(record)) halve_longest_list(record);
+    std::string text = json_text(holder);
+    for (; text.size() > audit::longest_line / 2; text = json_text(holder)) halve_longest_list(record);
     return text;
 }
 

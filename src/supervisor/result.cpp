@@ -4,6 +4,7 @@
 
 #include "sys/error.hpp"
 #include "sys/files.hpp"
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -21,6 +22,10 @@ json::value text(std::string_view bytes) {
 
 json::value text_or_null(const std::optional<std::string>& bytes) {
     return bytes ? text(*bytes) : json::value();
+}
+
+double to_microseconds(double milliseconds) {
+    return std::round(milliseconds * 1000) / 1000;
 }
 
 template <typename Entries, typename Convert>
@@ -48,8 +53,8 @@ json::object all_but_output(const Result& result) {
         {"signal", result.signal ? json::value(*result.signal) : json::value()},
         {"error", text_or_null(result.error)},
         {"truncated", result.truncated},
-        {"usage", json::object{{"wall_ms", std::round(usage.wall_ms * 1000) / 1000},
-                               {"cpu_ms", usage.cpu_ms},
+        {"usage", json::object{{"wall_ms", to_microseconds(usage.wall_ms)},
+                               {"cpu_ms", to_microseconds(usage.cpu_ms)},
                                {"peak_memory_bytes", usage.peak_memory_bytes},
                                {"output_bytes", usage.output_bytes}}},
         {"layers", json::object{{"namespaces", layers.namespaces},
@@ -161,7 +166,7 @@ json::object to_json_without_output(const Result& result) {
 }
 
 std::string json_without_output(const Result& result) {
-    return json::serialize(all_but_output(result));
+    return json_text(all_but_output(result));
 }
 
 void write_json(const Result& result, int descriptor) {
