@@ -18,7 +18,7 @@ int exec_main(Arguments arguments) {
         .flags = result_flags(),
         .takes_policy = true,
         .ends_at_operand = true,
-        .shown_keys = {"limits.timeout", "limits.output", "workspace.chdir", "environment.pass"}};
+        .shown_keys = {"limits.timeout", "limits.output", "limits.memory", "limits.cpu_time", "limits.pids", "workspace.chdir", "environment.pass"}};
     ParsedArguments parsed = parse_arguments(syntax, arguments);
     std::string name;
     if (!parsed.help_shown && !parsed.operands.empty()) {

@@ -37,16 +37,15 @@ void lower_limit(int resource, uint64_t value, std::string_view name) {
     check(setrlimit(resource, &limit), "set the limit on", name);
 }
 
-uint64_t count_other_threads() {
-    const Fd processes = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
-    uint64_t threads = 1;  // the outer init, which does not show
-    if (!processes) return threads;
-    for (const DirEntry& entry : list_directory(processes.get())) {
-        const auto pid = static_cast<pid_t>(parse_unsigned(entry.name).value_or(0));
-        if (pid != 0 && pid != getpid())
-            threads += keyed_number(read_process_file(pid, "status"), "Threads:").value_or(0);
-    }
-    return threads;
+/// The kernel counts the descriptors that all of a user's processes have in transit against each sender's
+/// limit. Half leaves the user's other sandboxes room to start, whatever this one parks in a socket.
+void leave_room_in_transit() {
+    constexpr rlim_t fewest = 512;
+    rlimit limit{};
+    check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on", "open files");
+    limit.rlim_max = std::max(limit.rlim_max / 2, std::min(limit.rlim_max, fewest));
+    limit.rlim_cur = std::min(limit.rlim_cur, limit.rlim_max);
+    check(setrlimit(RLIMIT_NOFILE, &limit), "set the limit on", "open files");
 }
 
 void choose_cpus(const std::vector<int>& chosen) {
@@ -141,6 +140,18 @@ Fd confine_after(const std::function<void()>& last_step, const Plan& plan, const
     return listener;
 }
 
+uint64_t count_other_threads() {
+    const Fd processes = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
+    uint64_t threads = 1;  // an init, which does not show
+    if (!processes) return threads;
+    for (const DirEntry& entry : list_directory(processes.get())) {
+        const auto pid = static_cast<pid_t>(parse_unsigned(entry.name).value_or(0));
+        if (pid != 0 && pid != getpid())
+            threads += keyed_number(read_process_file(pid, "status"), "Threads:").value_or(0);
+    }
+    return threads;
+}
+
 void apply_process_limits(const Plan& plan) {
     const LimitPlan& limits = plan.limits;
     const Limits& wanted = limits.wanted;
@@ -152,6 +163,7 @@ void apply_process_limits(const Plan& plan) {
                     "processes");
     }
     if (wanted.open_files) lower_limit(RLIMIT_NOFILE, *wanted.open_files, "open files");
+    if (!wanted.open_files) leave_room_in_transit();
     if (wanted.file_size) lower_limit(RLIMIT_FSIZE, wanted.file_size->count, "file size");
     if (wanted.disk && plan.host_scratch) lower_limit(RLIMIT_FSIZE, wanted.disk->count, "file size");
     // A write past the limit should fail, not kill.

@@ -20,6 +20,8 @@ Fd confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
 Fd confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
                  const Channel& supervisor);
 
+/// The threads in this pid namespace, other than our own.
+uint64_t count_other_threads();
 /// The limits that belong to each process.
 void apply_process_limits(const Plan& plan);
 

@@ -10,7 +10,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <thread>
 
 #include "isolation/guest/bridge.hpp"
 #include "isolation/guest/monitor_root.hpp"
@@ -63,12 +62,6 @@ void offer_ipc_tables(Offer& offer) {
     }
 }
 
-/// Our exit takes the namespaces apart, which would keep a CPU from a supervisor that has a result to give.
-/// It kills us when it is done, if only by ending.
-void let_supervisor_finish() {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-}
-
 class Init {
 public:
     explicit Init(Channel& supervisor) : supervisor_(supervisor) {}
@@ -85,6 +78,10 @@ public:
     }
 
     void set_up() {
+        if (sets_own_oom_score(plan_)) {
+            oom_score_ = open_at(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY);
+            try_write_all(oom_score_.get(), "1000");
+        }
         filters_ = Filters::of_commands(plan_);
         request_security_label(plan_.security);
         callers_mask_ = umask(0);
@@ -106,8 +103,9 @@ public:
 
     void serve() {
         if (bridge_) return bridge_->serve();
-        jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_), std::move(listener_))
-            .serve();
+        jobs_.emplace(plan_, *filters_, supervisor_, std::move(socket_requests_), std::move(listener_));
+        jobs_->rank_for_oom_killer(std::move(oom_score_));
+        jobs_->serve();
     }
 
     Emptied kill_everything() {
@@ -183,12 +181,17 @@ private:
     Fd listener_;
     Fd guest_usage_;
     Fd image_lock_;
+    Fd oom_score_;
     std::optional<HostScratch> host_scratch_;
     std::optional<Jobs> jobs_;
     std::optional<guest::Bridge> bridge_;
 };
 
 }  // namespace
+
+bool sets_own_oom_score(const Plan& plan) {
+    return plan.limits.by_cgroup && !plan.has_guest();
+}
 
 void run_init(Fd supervisor, bool has_namespaces) {
     Channel channel(std::move(supervisor), largest_request);
@@ -204,7 +207,6 @@ void run_init(Fd supervisor, bool has_namespaces) {
         if (!init.has_started_command()) channel.send(SetupFailed{error.what()});
     }
     channel.send(init.kill_everything());
-    if (has_namespaces) let_supervisor_finish();
     _exit(EXIT_SUCCESS);  // no destructor of the launcher's may run here
 }
 

@@ -31,6 +31,18 @@ uint64_t largest_process_bytes(const rusage& usage) {
     return usage.ru_maxrss * 1024;
 }
 
+/// In a keeper, with the job's own limits where the kernel can hold them.
+Plan with_own_limits(Plan plan, const Limits& own, size_t other_keepers) {
+    Limits& wanted = plan.limits.wanted;
+    if (own.open_files) wanted.open_files = own.open_files;
+    if (own.file_size) wanted.file_size = own.file_size;
+    if (!own.pids) return plan;
+    const uint64_t with_others = *own.pids + count_other_threads() + other_keepers;  // the kernel counts all
+    wanted.pids = std::min(with_others, wanted.pids.value_or(with_others));
+    plan.limits.pids_by_rlimit = true;
+    return plan;
+}
+
 }  // namespace
 
 void Jobs::serve() {
@@ -76,6 +88,8 @@ void Jobs::obey(Channel::Received received) {
         keepers_.end(job);
     } else if (std::holds_alternative<Lull>(received.message)) {
         keepers_.fork_ahead();
+    } else if (const auto* request = std::get_if<FreeMemory>(&received.message)) {
+        keepers_.free_memory(*request);
     }
 }
 
@@ -90,14 +104,19 @@ void Jobs::start(const Spawn& request, const std::vector<Fd>& streams) {
 void Jobs::keep(Channel& init, Channel::Received& request) {
     socket_requests_.reset();
     broker_ = InitBroker(Fd());
-    Jobs kept(plan_, filters_, init, Fd());
-    kept.start(std::get<Spawn>(request.message), request.descriptors);
+    const Spawn& spawn = std::get<Spawn>(request.message);
+    const auto lowered = spawn.own_limits ? std::optional(with_own_limits(plan_, *spawn.own_limits, keepers_.siblings())) : std::nullopt;
+    Jobs kept(lowered ? *lowered : plan_, filters_, init, Fd());
+    kept.meter_.emplace(getpid());
+    kept.start(spawn, request.descriptors);
     request.descriptors.clear();
     kept.serve();
     if (init.has_ended()) kill_all_processes(plan_);
 }
 
 void Jobs::deliver(const Signal& signal) {
+    // A dying process no longer shows its memory.
+    if (meter_ && (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGHUP)) meter_->look();
     if (signal.audience == Audience::everyone) {
         is_paused_ = signal.number == SIGSTOP;
         signal_everyone(signal.number);
@@ -128,13 +147,25 @@ void Jobs::reap() {
         const pid_t child = wait4(-1, &status, __WALL | WNOHANG | WUNTRACED, &usage);
         has_children_ = child >= 0;
         if (child <= 0) break;
-        keepers_.note_change(child, status);
+        Waited waited{status, job_, cpu_microseconds(usage), largest_process_bytes(usage)};
+        keepers_.note_change(child, waited);
         if (child != command_ || (WIFSTOPPED(status) && is_paused_)) continue;
-        supervisor_.send(Waited{status, job_, cpu_microseconds(usage), largest_process_bytes(usage)});
+        if (meter_ && !WIFSTOPPED(status)) add_rest_of_job(waited);
+        supervisor_.send(waited);
         if (!WIFSTOPPED(status)) command_.reset();
     }
     keepers_.kill_strays();
     if (reaped == most_at_once) kill(getpid(), SIGCHLD);
+}
+
+/// The processes that the command did not wait for.
+void Jobs::add_rest_of_job(Waited& waited) {
+    constexpr auto worth_a_look = 20ms;  // which would slow a shorter command, and find next to nothing
+    if (Clock::now() - started_at_ > worth_a_look) meter_->look();
+    rusage reaped{};
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    waited.cpu_microseconds = std::max(cpu_microseconds(reaped), meter_->cpu_microseconds);
+    waited.largest_process_bytes = std::max(largest_process_bytes(reaped), meter_->largest_process_bytes);
 }
 
 Emptied kill_all_processes(const Plan& plan) {

@@ -21,6 +21,7 @@ public:
           keepers_(supervisor, std::bind_front(&Jobs::keep, this)) {}
     Jobs(const Jobs&) = delete;
 
+    void rank_for_oom_killer(Fd own_score) { keepers_.rank_for_oom_killer(std::move(own_score)); }
     /// Returns when the supervisor hangs up, or a command that ends the sandbox has ended.
     void serve();
     bool has_started_command() const { return has_started_command_; }
@@ -32,6 +33,7 @@ private:
     void deliver(const protocol::Signal& signal);
     void signal_everyone(int number) const;
     void reap();
+    void add_rest_of_job(protocol::Waited& waited);
     bool is_finished() const;
 
     const Plan& plan_;
@@ -42,6 +44,8 @@ private:
     Keepers keepers_;
     protocol::JobId job_ = protocol::sole_job;
     std::optional<pid_t> command_;
+    std::optional<JobMeter> meter_;  ///< a keeper's
+    Clock::time_point started_at_ = Clock::now();
     bool has_started_command_ = false;
     bool ends_with_command_ = false;
     bool has_children_ = false;

@@ -30,6 +30,13 @@ void rehearse() {
     Channel(std::move(theirs), largest_request).receive();
 }
 
+/// To a Waited or an Emptied.
+void add_polled(const JobMeter& meter, auto& report) {
+    report.cpu_microseconds = std::max(report.cpu_microseconds, meter.cpu_microseconds);
+    report.largest_process_bytes = std::max(report.largest_process_bytes, meter.largest_process_bytes);
+    report.polled = meter.polled;
+}
+
 }  // namespace
 
 void Keepers::fork_ahead() {
@@ -51,11 +58,13 @@ void Keepers::dismiss_waiting() {
 
 void Keepers::start(Channel::Received spawn) {
     const JobId job = job_of(spawn.message);
+    const Limits own_limits = std::get<Spawn>(spawn.message).own_limits.value_or(Limits());
     try {
         if (waiting_) kill(waiting_->pid, SIGCONT);  // a pause must not leave us stuck in a long message
         if (waiting_ && !waiting_->channel.pass_on(spawn)) dismiss_waiting();
-        keepers_.emplace(job,
-                         waiting_ ? *std::exchange(waiting_, std::nullopt) : fork_keeper(std::move(spawn)));
+        Keeper keeper = waiting_ ? *std::exchange(waiting_, std::nullopt) : fork_keeper(std::move(spawn));
+        keeper.own_limits = own_limits;
+        keepers_.emplace(job, std::move(keeper));
     } catch (const SystemError& error) {
         supervisor_.send(SetupFailed{error.step, error.code, error.path, job});
         supervisor_.send(Emptied{.job = job});
@@ -64,17 +73,22 @@ void Keepers::start(Channel::Received spawn) {
 
 Keepers::Keeper Keepers::fork_keeper(std::optional<Channel::Received> spawn) {
     auto [ours, theirs] = make_socket_pair();
+    // A child inherits the score. At a cgroup's limit the kernel must pick a command, however small, and not us.
+    if (oom_score_) try_write_all(oom_score_.get(), "1000");
     const pid_t pid = check(fork(), "start the command");
     if (pid == 0) {
         ours.reset();
+        oom_score_.reset();
         become_keeper(std::move(theirs), std::move(spawn));
     }
-    return {pid, Channel(std::move(ours), largest_report)};
+    if (oom_score_) try_write_all(oom_score_.get(), "500");
+    return {pid, Channel(std::move(ours), largest_report), JobMeter(pid)};
 }
 
 void Keepers::become_keeper(Fd init, std::optional<Channel::Received> spawn) {
     // Each of these streams must end when init does.
     close(supervisor_.descriptor());
+    siblings_ = keepers_.size();
     keepers_.clear();
     Channel channel(std::move(init), largest_request);
     prctl(PR_SET_NAME, "agentbox-keeper");
@@ -104,11 +118,15 @@ void Keepers::pass_on(const Signal& signal) const {
         found->second.channel.send_if_room(signal);
 }
 
-void Keepers::end(JobId job) const {
-    if (const auto found = keepers_.find(job); found != keepers_.end()) kill(found->second.pid, SIGKILL);
+void Keepers::end(JobId job) {
+    const auto found = keepers_.find(job);
+    if (found == keepers_.end() || found->second.is_killed) return;
+    found->second.meter.look();
+    kill_job(found->second, Breach::none);
 }
 
 void Keepers::watch(Wakeups& wakeups) {
+    watch_own_limits(wakeups);
     if (!keeperless_.empty()) {
         wakeups.at(next_sweep_, [this] {
             kill_below_strays();
@@ -124,13 +142,15 @@ void Keepers::watch(Wakeups& wakeups) {
 }
 
 void Keepers::listen_to(Keeper& keeper) const {
-    while (const auto received = keeper.channel.receive()) {
+    while (auto received = keeper.channel.receive()) {
+        if (auto* waited = std::get_if<Waited>(&received->message)) add_polled(keeper.meter, *waited);
         keeper.has_reported_end |= tells_of_end(received->message);
         supervisor_.pass_on_even_bare(*received);
     }
 }
 
-void Keepers::note_change(pid_t child, int status) {
+void Keepers::note_change(pid_t child, const Waited& waited) {
+    const int status = waited.status;
     if (waiting_ && waiting_->pid == child && !WIFSTOPPED(status)) waiting_.reset();
     const auto found = std::find_if(keepers_.begin(), keepers_.end(),
                                     [&](const auto& entry) { return entry.second.pid == child; });
@@ -141,15 +161,21 @@ void Keepers::note_change(pid_t child, int status) {
     }
     auto& [job, keeper] = *found;
     listen_to(keeper);
-    if (!keeper.has_reported_end) supervisor_.send(Waited{W_EXITCODE(0, SIGKILL), job});
+    Emptied last{waited.cpu_microseconds, waited.largest_process_bytes, 0, job};
+    if (keeper.is_killed) last.cpu_microseconds += keeper.meter.live_microseconds();
+    add_polled(keeper.meter, last);
+    if (!keeper.has_reported_end) {
+        supervisor_.send(
+            Waited{W_EXITCODE(0, SIGKILL), job, last.cpu_microseconds, last.largest_process_bytes, last.polled});
+    }
     // A keeper exits with success only when it has no children.
     if (status == 0) {
-        supervisor_.send(Emptied{.job = job});
+        supervisor_.send(last);
     } else if (!guest::kernel_has_subreapers()) {
         guest::signal_session(child, SIGKILL);
-        supervisor_.send(Emptied{.job = job});
+        supervisor_.send(last);
     } else {
-        keeperless_.push_back(job);
+        keeperless_.push_back(last);
     }
     keepers_.erase(found);
 }
@@ -179,7 +205,7 @@ void Keepers::kill_strays() {
     }
     // A list that could not be read, for want of a descriptor, looks empty too.
     if (found_any || !read_file(AT_FDCWD, "/proc/thread-self/children")) return;
-    for (const JobId job : std::exchange(keeperless_, {})) supervisor_.send(Emptied{.job = job});
+    for (const Emptied& last : std::exchange(keeperless_, {})) supervisor_.send(last);
 }
 
 }  // namespace agentbox

@@ -48,9 +48,10 @@ struct Spawn {
     winsize terminal_size{};
     bool ends_sandbox = false;  ///< init need not wait for the hang-up once this command ends
     JobId job = sole_job;
+    std::optional<Limits> own_limits;  ///< of one job among several: those that are below the sandbox's
     void fields(auto& visit) {
         visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size,
-              ends_sandbox, job);
+              ends_sandbox, job, own_limits);
     }
 };
 
@@ -74,6 +75,13 @@ struct EndJob {
 /// No process is left, and more jobs may come. Init uses the lull to fork the next one's keeper.
 struct Lull {
     void fields(auto& /*visit*/) {}
+};
+
+/// The sandbox is over its memory limit. Kills the job that holds the most, unless all jobs together hold
+/// far less than `held_bytes`, in which case the cause has ended meanwhile.
+struct FreeMemory {
+    uint64_t held_bytes = 0;
+    void fields(auto& visit) { visit(held_bytes); }
 };
 
 // ---- From init.
@@ -123,26 +131,40 @@ struct ExecFailed {
     void fields(auto& visit) { visit(error, program_exists, job); }
 };
 
-/// The command ended or stopped. The usage is its own and that of the children it waited for.
+/// The limit for which init killed a job.
+enum class Breach : uint8_t { none, shared_memory, own_memory, own_cpu_time };
+
+/// What init saw of one job among several, if it had cause to look.
+struct Polled {
+    uint64_t memory_bytes = 0;
+    uint64_t file_bytes = 0;  ///< mapped by one process
+    bool reached_pids = false;
+    Breach breach = Breach::none;
+    void fields(auto& visit) { visit(memory_bytes, file_bytes, reached_pids, breach); }
+};
+
+/// The command ended or stopped. For one job among several, the usage is that of all its processes so far.
 struct Waited {
     int32_t status = 0;
     JobId job = sole_job;
     uint64_t cpu_microseconds = 0;
     uint64_t largest_process_bytes = 0;
-    void fields(auto& visit) { visit(status, job, cpu_microseconds, largest_process_bytes); }
+    Polled polled;
+    void fields(auto& visit) { visit(status, job, cpu_microseconds, largest_process_bytes, polled); }
 };
 
-/// Every process of the job is gone. Only the whole sandbox's has totals.
+/// Every process of the job is gone. Only the whole sandbox's counts those that were killed.
 struct Emptied {
     uint64_t cpu_microseconds = 0;
     uint64_t largest_process_bytes = 0;
     uint64_t processes_killed = 0;
     JobId job = sole_job;
-    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed, job); }
+    Polled polled;
+    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed, job, polled); }
 };
 
 using Message = std::variant<Build, Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,
-                             ExecFailed, Waited, Emptied, EndJob, Lull>;
+                             ExecFailed, Waited, Emptied, EndJob, Lull, FreeMemory>;
 
 /// The job that a message is about.
 JobId job_of(const Message& message);

@@ -47,13 +47,6 @@ void kill_orphans() {
     }
 }
 
-/// A container's first process often reaps nothing, and would collect one zombie a run.
-bool is_in_machines_pid_namespace() {
-    constexpr ino_t machines = 0xEFFFFFFC;
-    struct stat status {};
-    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == machines;
-}
-
 /// If init is gone, its own report says why. After any other failure it would wait for ever.
 void tell(const Channel& init, const protocol::Message& message, const std::vector<int>& descriptors = {}) {
     if (!init.send(message, descriptors) && errno != EPIPE && errno != ECONNRESET)
@@ -111,7 +104,7 @@ void Sandbox::build(const Plan& plan) {
 void Sandbox::assist_set_up(const Plan& plan) {
     if (has_namespaces_) map_ids(init_, plan.identity);
     // If the machine runs out of memory, the sandbox should go first.
-    try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init_), "1000");
+    if (!sets_own_oom_score(plan)) try_write_file(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", init_), "1000");
     tell(*channel_, protocol::Proceed{});
     if (!has_namespaces_) return;
     const std::vector<Fd> trees = make_idmapped_trees(plan);
@@ -140,8 +133,8 @@ void Sandbox::kill_and_wait() {
     remove_tree(AT_FDCWD, host_scratch_->str());
 }
 
-void Sandbox::leave_to_exit() {
-    is_reaped_ |= are_orphans_reaped_;
+void Sandbox::leave_to_exit() const {
+    if (!is_reaped_) send_to_another_cpu(init_);
 }
 
 void Sandbox::drop_unused_names() const {
@@ -176,7 +169,6 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
         }
     }
     if (handles_.listeners.size() != listeners_) fail("the sandbox's init sent the wrong listeners");
-    are_orphans_reaped_ = is_in_machines_pid_namespace();  // now, while we only wait for the command
 }
 
 }  // namespace agentbox

@@ -43,9 +43,9 @@ public:
     int overlay_top(size_t index) const { return overlay_tops_.at(index).get(); }
     /// Tells init to kill everything, report its totals and leave.
     void hang_up();
-    /// Init has reported that it is alone and leaving. Spares us the wait while the kernel takes its mounts
-    /// apart.
-    void leave_to_exit();
+    /// Init is leaving, and the kernel takes its mounts apart. Moves that work out of our way. We still wait for
+    /// it in the end, since an orphan stays a zombie where the first process reaps nothing.
+    void leave_to_exit() const;
     /// When this returns, no process is left.
     void kill_and_wait();
 
@@ -58,7 +58,6 @@ private:
     size_t listeners_ = 0;
     pid_t init_ = -1;
     bool is_reaped_ = false;
-    bool are_orphans_reaped_ = false;
     std::optional<Channel> channel_;
     Handles handles_;
     std::vector<Fd> overlay_tops_;

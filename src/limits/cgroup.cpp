@@ -88,9 +88,12 @@ void Cgroup::set_limits(const Limits& limits) const {
     constexpr uint64_t most_pids = uint64_t{4} << 20;
     if (limits.pids) write("pids.max", std::to_string(std::min(*limits.pids + 1, most_pids)));  // init is one
     // Only on demand, because enabling these two changes how the cgroups beside ours are scheduled.
-    if (limits.cpus && enable_from_above(holder_.get(), "cpu"))
+    const auto enable = [&](std::string_view controller) {
+        return parent_->enable_from_above(controller) && enable_below(holder_.get(), controller);
+    };
+    if (limits.cpus && enable("cpu"))
         write("cpu.max", fmt::format("{} 100000", limits.cpus->thousandths * 100));
-    if (limits.io_rate && enable_from_above(holder_.get(), "io")) limit_disks(*limits.io_rate);
+    if (limits.io_rate && enable("io")) limit_disks(*limits.io_rate);
 }
 
 void Cgroup::limit_disks(Bytes rate) const {
@@ -120,12 +123,12 @@ uint64_t Cgroup::processes() const {
     return split(read_file(leaf_.get(), "cgroup.procs").value_or(""), '\n').size();
 }
 
-bool Cgroup::refused_a_fork() const {
-    return read("pids.events", "max ") > 0;
+uint64_t Cgroup::refused_forks() const {
+    return read("pids.events", "max ");
 }
 
-bool Cgroup::ran_out_of_memory() const {
-    return read("memory.events", "oom_kill ") > 0;
+uint64_t Cgroup::oom_kills() const {
+    return read("memory.events", "oom_kill ");
 }
 
 void Cgroup::write(const char* file, const std::string& value) const {

@@ -21,12 +21,14 @@ public:
     int descriptor() const { return leaf_.get(); }
     /// Throws if one cannot be set. Afterwards `offers` tells whether "cpu" and "io" could be had.
     void set_limits(const Limits& limits) const;
+    /// At the memory limit the kernel then kills the largest process, and not all of them.
+    void let_kernel_kill_singly() const { write("memory.oom.group", "0"); }
 
     std::chrono::microseconds cpu_time() const;
     uint64_t peak_memory() const;
     uint64_t processes() const;
-    bool refused_a_fork() const;
-    bool ran_out_of_memory() const;
+    uint64_t refused_forks() const;
+    uint64_t oom_kills() const;
 
 private:
     bool make_folders();

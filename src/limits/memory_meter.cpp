@@ -65,10 +65,14 @@ uint64_t resident_shared(pid_t thread, const NamelessFiles& counted) {
 
 }  // namespace
 
-uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree) {
-    uint64_t total = 0;
-    for (const ProcessEntry& process : tree) total += resident(find_live_thread(process));
-    return total;
+RoughResident resident_upper_bound(const std::vector<ProcessEntry>& tree) {
+    RoughResident rough;
+    for (const ProcessEntry& process : tree) {
+        const LiveThread thread = find_live_thread(process);
+        rough.total += resident(thread);
+        rough.most_mapped_files = std::max(rough.most_mapped_files, sum_of_kilobytes(thread.status, {"RssFile:"}));
+    }
+    return rough;
 }
 
 Resident resident_exact(const std::vector<ProcessEntry>& tree, const NamelessFiles& counted) {

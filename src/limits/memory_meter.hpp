@@ -8,8 +8,12 @@
 
 namespace agentbox {
 
+struct RoughResident {
+    uint64_t total = 0;
+    uint64_t most_mapped_files = 0;  ///< of one process, and not in the total
+};
 /// Cheap, and never too low: a page counts once for each process that maps it.
-uint64_t resident_upper_bound(const std::vector<ProcessEntry>& tree);
+RoughResident resident_upper_bound(const std::vector<ProcessEntry>& tree);
 
 struct Resident {
     uint64_t own = 0;

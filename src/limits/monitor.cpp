@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "limits/memory_meter.hpp"
+#include "limits/peak.hpp"
 
 namespace agentbox {
 namespace {
@@ -15,6 +16,8 @@ using std::chrono::microseconds;
 constexpr Clock::duration shortest_pause = 1ms;
 constexpr Clock::duration longest_pause = 50ms;
 constexpr uint64_t most_memory_at_boot = uint64_t{64} << 20;
+// How far a sandbox may pass its memory limit while one of its jobs is being picked and killed.
+constexpr uint64_t most_excess = uint64_t{1} << 30;
 // About what one CPU can do.
 constexpr double bytes_per_second = 4e9;
 constexpr double forks_per_second = 1e4;
@@ -60,7 +63,7 @@ void Monitor::watch_tmpfs(Wakeups& wakeups) {
 }
 
 void Monitor::watch(Wakeups& wakeups) {
-    if (limits_.disk && tmpfs_ >= 0 && !seen_.reached_disk) watch_tmpfs(wakeups);
+    if (limits_.disk && tmpfs_ >= 0 && !seen_.reached_disk && !disk_.is_full) watch_tmpfs(wakeups);
     wakeups.at(next_sample_, [this] {
         const auto start = Clock::now();
         sample();
@@ -108,8 +111,33 @@ void Monitor::sample_cgroup() {
     seen_.cpu_time = cgroup_->cpu_time();
     seen_.peak_memory = cgroup_->peak_memory();
     seen_.peak_processes = std::max(seen_.peak_processes, cgroup_->processes());
-    seen_.broke_memory = limits_.memory && cgroup_->ran_out_of_memory();
-    seen_.reached_pids = limits_.pids && cgroup_->refused_a_fork();
+    count_oom_kills();
+    note_refused_forks(cgroup_->refused_forks());
+}
+
+void Monitor::count_oom_kills() {
+    if (plan_.has_guest()) return note_oom_kills(read_guest().out_of_memory_kills);
+    if (cgroup_ != nullptr && limits_.memory) note_oom_kills(cgroup_->oom_kills());
+}
+
+void Monitor::note_oom_kills(uint64_t count) {
+    if (count <= seen_.oom_kills) return;
+    seen_.oom_kills = count;
+    seen_.memory_at_breach = limits_.memory ? limits_.memory->count : 0;
+    if (!has_several_jobs_) seen_.broke_memory = true;
+}
+
+void Monitor::note_refused_forks(uint64_t count) {
+    if (limits_.pids && std::exchange(refused_forks_, count) < count) seen_.reached_pids = true;
+}
+
+void Monitor::note_memory(uint64_t total, uint64_t held_by_processes) {
+    const bool is_over = limits_.memory && total > limits_.memory->count;
+    seen_.memory_now = total;
+    if (has_several_jobs_) reading_ = {is_over, held_by_processes};
+    if (!is_over) return;
+    seen_.memory_at_breach = total;
+    if (!has_several_jobs_ || total - limits_.memory->count > most_excess) seen_.broke_memory = true;
 }
 
 /// A guest is measured from outside, as the processes of its monitor. What it says itself can only add.
@@ -128,16 +156,20 @@ void Monitor::sample_guest(const Tree& tree) {
     hear_guest();
 }
 
-void Monitor::hear_guest() {
+GuestUsage Monitor::read_guest() const {
     GuestUsage usage;
-    if (pread(guest_usage_, &usage, sizeof usage, 0) != sizeof usage) usage = {};
+    return pread(guest_usage_, &usage, sizeof usage, 0) == sizeof usage ? usage : GuestUsage();
+}
+
+void Monitor::hear_guest() {
+    const GuestUsage usage = read_guest();
     const uint64_t memory = std::max(usage.memory_bytes, usage.memory_bytes + disk_.bytes);
     seen_.peak_memory = std::max(seen_.peak_memory, memory);
     seen_.peak_processes = std::max(seen_.peak_processes, usage.processes);
-    seen_.reached_pids |= limits_.pids && usage.refused_forks > 0;
-    seen_.broke_memory |= usage.out_of_memory_kills > 0 ||
-                          (limits_.memory && memory > limits_.memory->count) ||
-                          (limits_.memory && cgroup_ != nullptr && cgroup_->ran_out_of_memory());
+    note_refused_forks(usage.refused_forks);
+    note_oom_kills(usage.out_of_memory_kills);
+    if (plan_.isolation == Isolation::microvm || memory > memory_) note_memory(memory, usage.memory_bytes);
+    if (limits_.memory && cgroup_ != nullptr && cgroup_->oom_kills() > 0) seen_.broke_memory = true;
 }
 
 void Monitor::sample_processes(const Tree& tree) {
@@ -156,12 +188,17 @@ void Monitor::sample_memory(const Tree& tree) {
     lowest_machines_shared_ = std::min(lowest_machines_shared_, machines);
     const auto unexplained = static_cast<uint64_t>(room(machines - lowest_machines_shared_, files));
     const auto since_boot = [&](uint64_t bytes) { return bytes - std::min(bytes, memory_at_boot_); };
-    memory_ = files + since_boot(resident_upper_bound(tree)) + unexplained;
+    const RoughResident rough = resident_upper_bound(tree);
+    memory_ = files + since_boot(rough.total) + unexplained;
+    seen_.mapped_files_now = plan_.has_guest() ? 0 : rough.most_mapped_files;
+    most_mapped_files_ = std::max(most_mapped_files_, seen_.mapped_files_now);
+    // gVisor keeps the pages of its guest's processes in a file.
+    const uint64_t beside_processes = plan_.has_guest() ? disk_.bytes : files;
 
     const auto is_over = [&] { return limits_.memory && memory_ > limits_.memory->count; };
     const bool could_be_peak =
         memory_ > seen_.peak_memory + seen_.peak_memory / 32 && Clock::now() >= next_exact_peak_;
-    if (!is_over() && !could_be_peak) return;
+    if (!is_over() && !could_be_peak) return note_memory(memory_, 0);
 
     const auto start = Clock::now();
     const uint64_t unmapped = !nameless_.is_complete || unexplained == 0
@@ -176,21 +213,21 @@ void Monitor::sample_memory(const Tree& tree) {
     if (is_over() && tree.size() > 1) memory_ = std::min(memory_, measure());
     next_exact_peak_ = Clock::now() + 10 * (Clock::now() - start);
     seen_.peak_memory = std::max(seen_.peak_memory, memory_);
-    if (is_over()) seen_.broke_memory = true;
+    note_memory(memory_, memory_ - std::min(memory_, beside_processes));
 }
 
 void Monitor::sample_disk(const Tree& tree) {
+    const bool was_full = disk_.is_full;
     if (tmpfs_ >= 0) {
         disk_ = measure_tmpfs(tmpfs_);
         if (!seen_.broke_memory) seen_.scratch_in_memory = disk_.bytes;
     } else if (plan_.host_scratch && limits_.disk) {
-        const bool was_full = disk_.is_full;
         disk_ = measure_folder(*plan_.host_scratch, *plan_.limits.inodes);
         disk_.bytes += total_bytes(nameless_.on_disk);
         disk_.is_full |= disk_.bytes >= limits_.disk->count;
         if (disk_.is_full || was_full) set_file_size_limit(tree);
     }
-    if (limits_.disk && disk_.is_full) seen_.reached_disk = true;
+    if (limits_.disk && disk_.is_full && !was_full) seen_.reached_disk = true;
     rising_peak_disk_ = std::max(rising_peak_disk_, disk_.bytes);
 }
 
@@ -209,6 +246,7 @@ void Monitor::set_file_size_limit(const Tree& tree) const {
 
 void Monitor::note_command_ended() {
     sample_disk({});
+    if (limits_.disk && disk_.is_full) seen_.reached_disk = true;
     seen_.peak_disk = std::exchange(rising_peak_disk_, 0);
     if (plan_.has_guest()) return hear_guest();
     // What lies in tmpfs and SysV objects outlives the processes, so even a short run shows it.
@@ -228,7 +266,11 @@ void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint6
         return sample_cgroup();
     }
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
-    seen_.peak_memory = std::max(seen_.peak_memory, largest_process);
+    if (!has_several_jobs_) {  // or else each has had its own verdict
+        const uint64_t peak = settle_peak({largest_process, seen_.peak_memory, most_mapped_files_}, limits_.memory);
+        seen_.peak_memory = std::max(seen_.peak_memory, peak);
+        if (limits_.memory && peak > limits_.memory->count) seen_.broke_memory = true;
+    }
     if (plan_.limits.pids_by_rlimit && processes_killed + 1 >= *limits_.pids && processes_killed > 0)
         seen_.reached_pids = true;
 }

@@ -15,12 +15,23 @@ struct Consumption {
     uint64_t scratch_in_memory = 0;  ///< now, or when the memory limit was broken
     uint64_t peak_disk = 0;          ///< from the end of the command before to the end of the last one
     std::chrono::microseconds cpu_time{};
+    // As of the last look, and only where memory is polled. The first may be too high.
+    uint64_t memory_now = 0;
+    uint64_t mapped_files_now = 0;  ///< of the process that has the most
+    // Where several jobs share the sandbox, the memory limit costs one of them its life.
+    uint64_t oom_kills = 0;
+    uint64_t memory_at_breach = 0;
     // These two must end the run.
     bool broke_memory = false;
     bool broke_cpu_time = false;
     // These two only fail calls.
     bool reached_pids = false;
     bool reached_disk = false;
+};
+
+struct MemoryReading {
+    bool is_over = false;
+    uint64_t held_by_processes = 0;
 };
 
 /// Watches what a sandbox uses. It looks more often as a limit gets nearer, and not at all during a short
@@ -38,6 +49,14 @@ public:
     void note_totals(std::chrono::microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed);
     const Consumption& consumption() const { return seen_; }
 
+    /// From now on `broke_memory` is set only if killing one job cannot be the answer.
+    void serve_several_jobs() { has_several_jobs_ = true; }
+    /// Then each look at the memory gives one.
+    std::optional<MemoryReading> take_memory_reading() { return std::exchange(reading_, std::nullopt); }
+    void count_oom_kills();
+    /// So that `reached_pids` and `reached_disk` are set again only if it happens again.
+    void forget_refusals() { seen_.reached_pids = seen_.reached_disk = false; }
+
     bool may_fork(pid_t thread);
     bool may_create_file();
 
@@ -47,7 +66,11 @@ private:
     void sample();
     void sample_cgroup();
     void sample_guest(const Tree& tree);
+    GuestUsage read_guest() const;
     void hear_guest();
+    void note_memory(uint64_t total, uint64_t held_by_processes);
+    void note_oom_kills(uint64_t count);
+    void note_refused_forks(uint64_t count);
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
     void sample_disk(const Tree& tree);
@@ -67,7 +90,11 @@ private:
     std::optional<dev_t> scratch_device_;
 
     Consumption seen_;
+    bool has_several_jobs_ = false;
+    std::optional<MemoryReading> reading_;
+    uint64_t refused_forks_ = 0;
     uint64_t memory_ = 0;
+    uint64_t most_mapped_files_ = 0;
     // What it took to boot a guest is not the command's.
     uint64_t memory_at_boot_ = 0;
     std::optional<std::chrono::microseconds> cpu_time_at_boot_;

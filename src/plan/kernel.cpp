@@ -2,6 +2,8 @@
 
 #include "plan/debugging.hpp"
 #include "plan/draft.hpp"
+#include "plan/named.hpp"
+#include "plan/scratch_share.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -17,10 +19,13 @@ bool forks_freely(const Draft& draft) {
 
 void plan_limits(Draft& draft) {
     const Host& host = draft.host;
-    const Limits& wanted = draft.policy.limits;
     Plan& plan = draft.plan;
     LimitPlan& limits = plan.limits;
-    limits.wanted = wanted;
+    Limits& wanted = limits.wanted = draft.policy.limits;
+    if (is_named(draft.policy) && plan.has_namespaces() && wanted.memory) {
+        const Bytes share = scratch_share_of(*wanted.memory);
+        if (!wanted.disk || wanted.disk->count > share.count) wanted.disk = share;
+    }
     limits.by_cgroup = host.has_cgroup;
 
     if (wanted.disk) {

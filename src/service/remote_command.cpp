@@ -45,11 +45,16 @@ bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversi
     spawn.folder = terms.folder.str();
     if (is_interactive_shell(spawn)) mark_prompt(spawn, supervisor.plan());
     spawn.job = job_ = job;
+    spawn.own_limits = terms.own_limits;
     awaits_terminal_ = spawn.with_terminal;
     supervisor.spawn(std::move(spawn), numbers_of(streams_));
     streams_.clear();
     supervisor_ = &supervisor;
     limits_ = terms.limits;
+    const Limits own = terms.own_limits.value_or(Limits());
+    if (job != sole_job) usage_.emplace(supervisor, own.memory);
+    if (own.memory || own.cpu_time)
+        result_.degraded.emplace_back("limits: this command's own limit is polled, and it can overshoot that");
     started_at_ = Clock::now();
     client_.post(control::Started{limits_.timeout, limits_.output});
     return true;
@@ -59,6 +64,10 @@ void RemoteCommand::watch(Wakeups& wakeups) {
     client_.watch_backlog(wakeups);
     if (!is_abandoned_) wakeups.on_readable(client_.descriptor(), [this] { listen(); });
     if (!has_started() || is_emptied_ || supervisor_->is_ending()) return;
+    if (usage_ && !has_ended_) {
+        usage_->follow_sandbox();
+        if (usage_->limit()) take_usage();
+    }
     if (killed_at_) {
         // What cannot be killed alone must not outlive its limit either.
         wakeups.at(*killed_at_ + patience_with_a_kill, [this] { supervisor_->end(); });
@@ -100,14 +109,20 @@ void RemoteCommand::kill(const Delivery& cause) {
     }
     if (killed_at_) return;
     killed_at_ = Clock::now();
-    ending_.limit = cause.limit;
+    if (!ending_.limit) ending_.limit = cause.limit;
     if (job_ == sole_job) return supervisor_->end(cause);
     supervisor_->end_job(job_);
 }
 
 void RemoteCommand::hear(Channel::Received received) {
     Message& message = received.message;
-    if (std::holds_alternative<Emptied>(message)) is_emptied_ = true;
+    if (const auto* emptied = std::get_if<Emptied>(&message)) {
+        is_emptied_ = true;
+        if (usage_ && killed_at_) {
+            usage_->hear(*emptied);
+            take_usage();
+        }
+    }
     if (has_ended_) return;
     if (std::holds_alternative<TerminalOpened>(message)) {
         if (std::exchange(awaits_terminal_, false)) pass_on_terminal(received.descriptors);
@@ -119,12 +134,22 @@ void RemoteCommand::hear(Channel::Received received) {
             return;
         }
         ending_.wait_status = waited->status;
-        result_.usage.cpu_ms = Milliseconds(std::chrono::microseconds(waited->cpu_microseconds)).count();
-        result_.usage.peak_memory_bytes = waited->largest_process_bytes;
+        if (usage_) {
+            usage_->hear(*waited);
+            take_usage();
+        }
     }
     if (const auto* failure = std::get_if<ExecFailed>(&message)) ending_.exec_failure = *failure;
     if (auto* failure = std::get_if<SetupFailed>(&message)) setup_failure_ = std::move(*failure);
     note_end();
+}
+
+void RemoteCommand::take_usage() {
+    result_.usage.cpu_ms = Milliseconds(usage_->cpu_time()).count();
+    result_.usage.peak_memory_bytes = usage_->peak_memory();
+    ending_.broke_own_limit = usage_->broke_own_limit();
+    ending_.reached_own_pids = usage_->reached_own_pids();
+    if (usage_->limit()) kill({.limit = usage_->limit()});
 }
 
 /// A failure is this command's alone. Its client hangs up at the refusal, which kills it.
@@ -158,6 +183,11 @@ void RemoteCommand::judge(const Ending& ending) {
                               : error);
     }
     const Delivery delivery = delivery_.value_or(early_delivery_.value_or(Delivery{.is_truncated = true}));
+    // The whole sandbox ended at a limit, and init had no time to say what this command had used.
+    if (usage_ && !ending.wait_status && supervisor_->ending().limit) {
+        result_.usage.cpu_ms = Milliseconds(usage_->sandbox_cpu_time()).count();
+        result_.usage.peak_memory_bytes = supervisor_->consumption().peak_memory;
+    }
     supervisor_->judge(ending, delivery, limits_, command().front(), result_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "service/job_usage.hpp"
 #include "service/terms.hpp"
 #include "supervisor/launch.hpp"
 
@@ -48,6 +49,7 @@ private:
     void kill(const Delivery& cause);
     void pass_on_terminal(const std::vector<Fd>& descriptors);
     void note_end();
+    void take_usage();
 
     control::Link client_;
     control::Exec request_;
@@ -56,6 +58,7 @@ private:
     Supervisor* supervisor_ = nullptr;
     protocol::JobId job_ = protocol::sole_job;
     Limits limits_;
+    std::optional<JobUsage> usage_;  ///< there for a command that is one among several
 
     Ending ending_;
     std::optional<protocol::SetupFailed> setup_failure_;

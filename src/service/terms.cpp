@@ -8,11 +8,13 @@
 namespace agentbox::service {
 namespace {
 
-constexpr std::string_view keys_of_a_run[] = {"limits.timeout",   "limits.output",   "workspace.chdir",
-                                              "environment.pass", "environment.set", "workspace.on_exit",
-                                              "workspace.export"};
-constexpr auto keys_of_a_command = std::span(keys_of_a_run).first(5);
-constexpr auto keys_of_an_end = std::span(keys_of_a_run).last(2);
+constexpr std::string_view keys_of_requests[] = {
+    "limits.memory", "limits.cpu_time", "limits.pids", "limits.open_files", "limits.file_size",
+    "limits.timeout", "limits.output", "workspace.chdir", "environment.pass", "environment.set",
+    "workspace.on_exit", "workspace.export"};
+constexpr auto keys_of_a_command = std::span(keys_of_requests).first(10);
+constexpr auto keys_of_a_run = std::span(keys_of_requests).last(7);
+constexpr auto keys_of_an_end = std::span(keys_of_requests).last(2);
 
 void apply_settings(Policy& policy, const std::vector<PlacedSetting>& settings,
                     std::span<const std::string_view> open_keys, Kind kind) {
@@ -35,12 +37,42 @@ void require_same_profile(const std::vector<std::string>& profiles, const Policy
     }
 }
 
-template <typename Unit, typename Measure>
-void require_within(const Limit<Unit>& wanted, const Limit<Unit>& most, Measure measure,
-                    std::string_view flag) {
-    if (!most || (wanted && measure(*wanted) <= measure(*most))) return;
-    fail("{} conflicts with the pool's limit of {}; lower it, or give it to 'agentbox pool start'", flag,
-         to_text(*most));
+uint64_t amount(uint64_t count) { return count; }
+uint64_t amount(Bytes size) { return size.count; }
+uint64_t amount(Duration time) { return time.count(); }
+
+template <typename Unit>
+uint64_t amount(const Limit<Unit>& limit) { return limit ? amount(*limit) : UINT64_MAX; }
+
+template <typename Unit>
+void require_within(const Limit<Unit>& wanted, const Limit<Unit>& most, std::string_view flag, Kind kind) {
+    if (!most || amount(wanted) <= amount(most)) return;
+    const bool is_pool = kind == Kind::pool;
+    fail("{} conflicts with the {}'s limit of {}; lower it, or give it to 'agentbox {}start'", flag,
+         is_pool ? "pool" : "sandbox", to_text(*most), is_pool ? "pool " : "");
+}
+
+/// Those of `wanted` that are below the sandbox's. Empty if there is none.
+std::optional<Limits> own_limits_of(const Limits& wanted, const Policy& policy, const Plan& plan) {
+    Limits own;
+    bool has_any = false;
+    const auto lower = [&](auto limit, std::string_view flag) {
+        require_within(wanted.*limit, policy.limits.*limit, flag, Kind::sandbox);
+        if (amount(wanted.*limit) == amount(policy.limits.*limit)) return;
+        own.*limit = wanted.*limit;
+        has_any = true;
+    };
+    lower(&Limits::memory, "--memory");
+    lower(&Limits::cpu_time, "--cpu-time");
+    lower(&Limits::pids, "--pids");
+    lower(&Limits::open_files, "limits.open_files");
+    lower(&Limits::file_size, "limits.file_size");
+    // It is held by RLIMIT_NPROC, which counts for each user namespace and exempts root.
+    if (own.pids && (plan.isolation != Isolation::namespaces || plan.identity.outside.uid == 0))
+        fail("this sandbox cannot count one command's processes; give --pids to 'agentbox start'");
+    if (policy.strict && (own.memory || own.cpu_time))
+        fail("--strict refuses a limit that is polled, as one command's own is; give it to 'agentbox start'");
+    return has_any ? std::optional(own) : std::nullopt;
 }
 
 std::map<std::string, std::string> variables_of(const std::vector<std::string>& environment) {
@@ -75,7 +107,7 @@ Terms terms_of_exec(const control::Exec& request, const std::string& id, const P
     apply_settings(wanted, request.settings, keys_of_a_command, Kind::sandbox);
 
     std::map<std::string, std::string> variables = variables_of(plan.environment);
-    Terms terms{wanted.limits, {}, folder_for(wanted.workspace.chdir, plan, variables["HOME"])};
+    Terms terms{wanted.limits, {}, folder_for(wanted.workspace.chdir, plan, variables["HOME"]), own_limits_of(wanted.limits, policy, plan)};
     if (is_interactive_shell(request.spawn)) terms.limits = limits_for_shell(terms.limits, wanted);
     std::map<std::string, std::string> given = wanted.environment.set;
     for (const std::string& name : wanted.environment.pass) {
@@ -104,8 +136,8 @@ void adopt_takers_settings(const control::Exec& request, Policy& policy) {
     if (request.settings.empty()) return;
     Policy wanted = policy;
     apply_settings(wanted, request.settings, keys_of_a_run, Kind::pool);
-    require_within(wanted.limits.timeout, policy.limits.timeout, std::identity(), "--timeout");
-    require_within(wanted.limits.output, policy.limits.output, std::mem_fn(&Bytes::count), "--max-output");
+    require_within(wanted.limits.timeout, policy.limits.timeout, "--timeout", Kind::pool);
+    require_within(wanted.limits.output, policy.limits.output, "--max-output", Kind::pool);
     policy.limits = wanted.limits;
     policy.workspace.chdir = wanted.workspace.chdir;
     policy.environment = wanted.environment;

@@ -11,6 +11,7 @@ struct Terms {
     Limits limits;
     std::vector<std::string> environment;
     Path folder;
+    std::optional<Limits> own_limits;  ///< see protocol::Spawn
 };
 
 /// Each throws at a setting that conflicts with `policy`.

@@ -93,6 +93,7 @@ void Supervisor::hear(Channel::Received received) {
     const auto* waited = std::get_if<Waited>(&message);
     if (job_of(message) != sole_job || std::holds_alternative<TerminalOpened>(message) ||
         (waited != nullptr && WIFSTOPPED(waited->status))) {
+        if (job_of(message) != sole_job) note_job_report(message);
         tenant_.hear(std::move(received));
     } else if (const auto* ready = std::get_if<Ready>(&message); ready != nullptr && !is_ready_) {
         is_ready_ = true;
@@ -150,6 +151,7 @@ void Supervisor::spawn(Spawn request, const std::vector<int>& streams) {
     for (const auto& feature : features_)
         feature->begin(request.arguments, request.environment, request.folder);
     sandbox_.drop_unused_names();
+    if (request.job != sole_job) note_job_started();
     // A host folder must be measured before init removes it.
     request.ends_sandbox = request.job == sole_job && !plan_.host_scratch;
     sandbox_.channel().post(std::move(request), streams);
@@ -185,6 +187,7 @@ const Consumption& Supervisor::consumption() const {
 }
 
 void Supervisor::check_limits() {
+    relieve_memory();
     if (consumption().broke_memory) end_run(Reason::memory);
     if (consumption().broke_cpu_time) end_run(Reason::cpu_time);
 }
@@ -232,11 +235,6 @@ bool Supervisor::abandon() {
         has_stood |= std::holds_alternative<Ready>(received->message);
     }
     return has_stood && !setup_failure_;
-}
-
-void Supervisor::leave_to_exit() {
-    // A cgroup must be empty to be removed.
-    if (totals_ && cgroup_ == nullptr) sandbox_.leave_to_exit();
 }
 
 }  // namespace agentbox

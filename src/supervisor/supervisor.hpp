@@ -55,6 +55,9 @@ public:
     bool is_over() const;
     bool holds_streams() const { return on_end_while_held_ != nullptr; }
     bool is_paused() const { return is_paused_; }
+    /// Those among several that still have a process.
+    size_t job_count() const { return job_count_; }
+    bool has_cgroup() const { return cgroup_ != nullptr; }
 
     /// One turn of the event loop. An empty sandbox needs no watch on its limits.
     void watch(Wakeups& wakeups, bool expects_processes = true);
@@ -72,8 +75,8 @@ public:
     void conclude();
     /// After a failure of our own: kills everything, and says whether the command may have run.
     bool abandon();
-    /// Spares a process that is about to exit the wait for init.
-    void leave_to_exit();
+    /// Lets init take the sandbox apart on another CPU, while we give the result.
+    void leave_to_exit() { sandbox_.leave_to_exit(); }
     /// How the sole job ended, and the limit that ended the sandbox.
     const Ending& ending() const { return ending_; }
     /// Gives a command its verdict and the features' reports. `limits` are those that it ran under.
@@ -100,6 +103,10 @@ private:
     void take_census();
     void end_hold();
     Consumption take_new_refusals();
+    // supervisor_jobs.cpp
+    void note_job_started();
+    void note_job_report(const protocol::Message& message);
+    void relieve_memory();
 
     Sandbox& sandbox_;
     const Plan& plan_;
@@ -112,7 +119,7 @@ private:
     std::optional<Monitor> monitor_;  ///< there once the features are attached
     std::list<Broker> brokers_;
     Ending ending_;
-    Consumption told_;
+    Consumption told_;  ///< to any command so far
     std::optional<protocol::SetupFailed> setup_failure_;
     std::optional<protocol::Emptied> totals_;
     bool is_early_;
@@ -123,6 +130,12 @@ private:
     Clock::time_point watches_from_;
     std::optional<Clock::time_point> watches_until_;  ///< set once every process is seen to be gone
     std::function<void()> on_end_while_held_;
+
+    bool has_several_jobs_ = false;
+    size_t job_count_ = 0;
+    uint64_t jobs_killed_for_memory_ = 0;
+    std::optional<Clock::time_point> over_memory_since_;
+    Clock::time_point next_request_to_free_;
 };
 
 /// The error that a failed set-up stands for.

@@ -21,6 +21,11 @@ void Supervisor::record_usage(Result& result) const {
     result.usage.wall_ms = Milliseconds(Clock::now() - start_).count();
     result.usage.cpu_ms = Milliseconds(consumption().cpu_time).count();
     result.usage.peak_memory_bytes = consumption().peak_memory;
+    if (!has_several_jobs_) return;
+    // What its commands met may have left files half written.
+    if (told_.reached_pids || consumption().reached_pids) note_limit("pids", result);
+    if (told_.reached_disk || consumption().reached_disk) note_limit("disk", result);
+    if (consumption().oom_kills + jobs_killed_for_memory_ > 0) note_limit("memory", result);
 }
 
 /// A shared limit that only makes calls fail is told to one command, not to all that follow.
@@ -31,8 +36,11 @@ Consumption Supervisor::take_new_refusals() {
         check_limits();
     }
     Consumption seen = consumption();
-    seen.reached_pids &= !std::exchange(told_.reached_pids, seen.reached_pids);
-    seen.reached_disk &= !std::exchange(told_.reached_disk, seen.reached_disk);
+    if (monitor_) monitor_->forget_refusals();
+    told_.reached_pids |= seen.reached_pids;
+    told_.reached_disk |= seen.reached_disk;
+    const uint64_t kills = seen.oom_kills + jobs_killed_for_memory_;
+    seen.oom_kills = kills - std::exchange(told_.oom_kills, kills);
     return seen;
 }
 
@@ -56,9 +64,13 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
         notice(result.error.emplace(
             fmt::format("cannot write the command's output: {}", std::strerror(delivery.write_error))));
     }
-    if (ending.limit) {
+    if (ending.limit || ending.reached_own_pids) {
         Plan as_run = plan_;
-        as_run.limits.wanted = limits;
+        Limits& named = as_run.limits.wanted = limits;
+        named.disk = plan_.limits.wanted.disk;
+        if (!ending.broke_own_limit) named.memory = plan_.limits.wanted.memory;
+        if (!ending.broke_own_limit) named.cpu_time = plan_.limits.wanted.cpu_time;
+        if (!ending.reached_own_pids) named.pids = plan_.limits.wanted.pids;
         give_verdict(ending, seen, as_run, program, result);
     } else {
         give_verdict(ending, seen, plan_, program, result);

@@ -5,7 +5,9 @@
 #include <cstring>
 
 #include "plan/root.hpp"
+#include "plan/scratch_share.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -71,6 +73,10 @@ void set_signaled(Result& result, int signal) {
 
 }  // namespace
 
+void note_limit(std::string_view name, Result& result) {
+    if (!contains(result.limits_reached, name)) result.limits_reached.emplace_back(name);
+}
+
 void give_verdict(const Ending& ending, const Consumption& consumption, const Plan& plan,
                   const std::string& program, Result& result) {
     const Limits& limits = plan.limits.wanted;
@@ -89,17 +95,24 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
             notice(result.error.emplace("the sandbox's init was killed"));
     }
 
-    if (consumption.reached_pids) result.limits_reached.emplace_back("pids");
-    if (consumption.reached_disk) result.limits_reached.emplace_back("disk");
-    if (consumption.reached_pids) name_limit("process limit", limits.pids, "--pids");
+    if (consumption.reached_pids || ending.reached_own_pids) {
+        note_limit("pids", result);
+        name_limit("process limit", limits.pids, "--pids");
+    }
+    if (consumption.oom_kills > 0 && ending.limit != Reason::memory) {
+        note_limit("memory", result);
+        name_limit("a process of this sandbox was killed: memory limit", limits.memory, "--memory");
+    }
     if (consumption.reached_disk) {
-        name_limit("disk limit", limits.disk, "--disk");
+        note_limit("disk", result);
+        const bool follows_memory = limits.memory && limits.disk && limits.disk->count == scratch_share_of(*limits.memory).count;
+        name_limit("disk limit", limits.disk, follows_memory ? "--memory and --disk" : "--disk");
     } else if (result.exit_code != 0 && !ending.limit && !ending.exec_failure) {
         report_likely_disk_limit(limits, consumption.peak_disk);
     }
     if (!ending.limit) return;
     result.reason = *ending.limit;
-    if (result.reason != Reason::finding) result.limits_reached.emplace_back(name_of(result.reason));
+    if (result.reason != Reason::finding) note_limit(name_of(result.reason), result);
     result.exit_code = result.reason == Reason::timeout ? exit_code::timeout : exit_code::killed;
     report_limit(result.reason, limits, consumption);
 }

@@ -12,7 +12,13 @@ struct Ending {
     std::optional<protocol::ExecFailed> exec_failure;
     std::optional<Reason> limit;    ///< the first one that ended the run
     std::optional<int> aborted_by;  ///< a signal that came before the command could get it
+    // Limits that `exec` lowered for this command.
+    bool broke_own_limit = false;
+    bool reached_own_pids = false;
 };
+
+/// Adds to `limits_reached`, once.
+void note_limit(std::string_view name, Result& result);
 
 /// Sets the reason, exit code and signal, and says on stderr what the user needs to know.
 void give_verdict(const Ending& ending, const Consumption& consumption, const Plan& plan,

@@ -9,10 +9,14 @@ from pathlib import Path
 import pytest
 from conftest import make_folder
 from harness import ORDINARY_ID, PATIENCE, Box, wait_until
+from processes import family, status_of
+from service_support import serve
 
 HIERARCHY = Path("/sys/fs/cgroup")
 ROOTS_SLICE = HIERARCHY / "admin.slice"
 DELEGATED = HIERARCHY / "ci.slice/ci.service"
+USERS_SLICE = HIERARCHY / "user.slice/user-1000.slice"
+APPS = USERS_SLICE / "user@1000.service/app.slice"
 SESSION_ID = 1000  # the guest runs a systemd for this user, and none for ORDINARY_ID
 M = 1 << 20
 
@@ -57,14 +61,29 @@ def services():
     system(*"systemd-run -q --unit=ci --slice=ci --service-type=exec -pDelegate=yes -pUser=nobody sleep 1500".split())
     (DELEGATED / "shell").mkdir()
     (DELEGATED / "shell/cgroup.procs").write_text((DELEGATED / "cgroup.procs").read_text())
-    yield {"root": ROOTS_SLICE / "admin.service", "delegated": DELEGATED / "shell"}
+    places = {
+        "root": ROOTS_SLICE / "admin.service",
+        "delegated": DELEGATED / "shell",
+        "session": USERS_SLICE / "login.scope",
+        "desktop": APPS / "terminal.scope",
+    }
+    as_user = dict(user=SESSION_ID, group=SESSION_ID, env={"XDG_RUNTIME_DIR": f"/run/user/{SESSION_ID}"})
+    scopes = [
+        subprocess.Popen("systemd-run -q --scope --unit=login --slice=user-1000.slice sleep 1500".split()),
+        subprocess.Popen("/usr/bin/systemd-run -q --user --scope --unit=terminal /bin/sleep 1500".split(), **as_user),
+    ]
+    wait_until(lambda: all(place.exists() for place in places.values()))
+    yield places
     system("systemctl", "stop", "admin", "ci")
+    for scope in scopes:
+        scope.kill()
+        scope.wait()
 
 
 @pytest.fixture
 def caller(binary, services, request):
     kind = getattr(request, "param", "root")
-    uid = {"root": 0, "delegated": DELEGATED.stat().st_uid, "session": SESSION_ID, "ordinary": ORDINARY_ID}[kind]
+    uid = {"root": 0, "delegated": DELEGATED.stat().st_uid, "ordinary": ORDINARY_ID}.get(kind, SESSION_ID)
     box = PlacedBox(binary, make_folder(), uid)
     box.kind, box.cgroup = kind, services.get(kind)
     yield box
@@ -91,7 +110,10 @@ def setting(cgroup, name):
 
 
 def is_empty(cgroup):
-    return not cgroup.exists() or "populated 0" in setting(cgroup, "cgroup.events")
+    try:
+        return "populated 0" in setting(cgroup, "cgroup.events")
+    except OSError:  # it has gone with its scope
+        return True
 
 
 def judged(box, script, *flags):
@@ -108,22 +130,82 @@ def spin(seconds):
     return f"timeout {seconds} sh -c 'while :; do :; done'"
 
 
-@every_caller
+@pytest.fixture
+def service(caller):
+    yield from serve(caller)
+
+
+@pytest.mark.parametrize("caller", ["root", "delegated", "session", "desktop"], indirect=True)
 def test_the_limits_are_those_of_a_cgroup_in_the_documented_place(caller):
-    with running(caller, "--memory", "64M", "--pids", "20", "--cpus", "0.5") as (_, cgroup):
+    with running(caller, "--memory", "64M", "--pids", "20", "--cpus", "0.5") as (process, cgroup):
         assert setting(cgroup, "memory.max") == str(64 * M)
         assert setting(cgroup, "memory.oom.group") == "1"
         assert setting(cgroup, "pids.max") == "21"  # with init
         assert setting(cgroup, "cpu.max") == "50000 100000"
-        scope = HIERARCHY / f"user.slice/user-1000.slice/user@1000.service/app.slice/{cgroup.parent.name}.scope"
-        assert cgroup.parents[1] == {"root": ROOTS_SLICE, "delegated": DELEGATED, "session": scope}[caller.kind]
+        scope = (ROOTS_SLICE if caller.kind == "root" else APPS) / f"{cgroup.parent.name}.scope"
+        assert cgroup.parents[1] == (DELEGATED if caller.kind == "delegated" else scope)
+        has_stayed = str(process.pid) in setting(caller.cgroup, "cgroup.procs").split()
+        assert has_stayed == (caller.kind != "session")
+
+
+@pytest.mark.parametrize(
+    "caller, key, value",
+    [("root", "MemoryMax", 500 * M), ("root", "TasksMax", 100), ("session", "MemoryHigh", 500 * M), ("delegated", "memory.max", 500 * M)],
+    indirect=["caller"],
+)
+def test_a_sandbox_stays_under_its_callers_own_limit(caller, key, value):
+    def set_limit(value=None):
+        if caller.kind == "delegated":
+            (caller.cgroup / key).write_text(str(value or "max"))
+        else:  # systemd would write over the file
+            system("systemctl", "set-property", "--runtime", caller.cgroup.name, f"{key}={value or 'infinity'}")
+
+    def commands_place():
+        with caller.start("sh", "-c", "echo; read -r _", stdin=subprocess.PIPE) as process:
+            assert process.stdout.readline() == "\n"
+            (command,) = [pid for pid in family(process.pid) if status_of(pid).get("Name") == "sh"]
+            return HIERARCHY / Path(f"/proc/{command}/cgroup").read_text().strip().removeprefix("0::/")
+
+    assert commands_place().name == "sandbox"  # the control
+    set_limit(value)
+    try:
+        assert commands_place() == caller.cgroup
+    finally:
+        set_limit()
+
+
+@pytest.mark.parametrize("caller, profile", [("root", "high"), ("delegated", "low")], indirect=["caller"])
+def test_one_command_over_the_memory_limit_dies_alone(service, profile):
+    service.start("-p", profile, "--memory", "48M")
+    alone = service.result(f"echo kept > ~/file; {hold(64)}; sleep 60")
+    assert (alone["reason"], alone["exit_code"], alone["layers"]["limits"]) == ("memory", 137, "cgroup2")
+    service.out(f"sleep {service.mark} &")
+    assert service.result(hold(64))["reason"] == "memory"
+    after = service.result(f"{hold(16)}; cat ~/file")
+    assert (after["reason"], after["stdout"], after["limits_reached"]) == ("exited", "kept\n", [])
+    assert service.sleepers()
+
+
+@pytest.mark.parametrize("caller", ["delegated"], indirect=True)
+def test_the_kernel_kills_small_commands_before_init(service):
+    service.start("--memory", "32M")
+    many_small = "for i in $(seq 40); do dd if=/dev/zero bs=1M count=2 status=none | sleep 60 & done; wait"
+    assert service.result(many_small)["reason"] == "memory"
+    assert service.out("cat /proc/self/oom_score_adj") == "1000\n"
+
+
+@pytest.mark.parametrize("caller", ["delegated"], indirect=True)
+def test_a_pooled_run_that_lowers_the_memory_limit_lowers_its_cgroups(service):
+    service.start_pool("--memory", "128M")
+    assert judged(service.box, hold(48), "--pool", "p", "--memory", "32M")["reason"] == "memory"
+    assert judged(service.box, hold(48), "--pool", "p")["reason"] == "exited"
 
 
 @every_caller
 def test_a_strict_run_is_accepted_is_silent_and_leaves_no_cgroup(caller):
     result = judged(caller, "setsid sleep 60 & exit 0", "--strict")
     assert (result["exit_code"], result["degraded"], result["notices"]) == (0, [], "")
-    if caller.kind == "session":  # systemd removes the scope in its own time
+    if caller.kind != "delegated":  # systemd removes the scope in its own time
         wait_until(lambda: not cgroups_of(result["id"]))
     assert not cgroups_of(result["id"])
 
@@ -196,7 +278,7 @@ def test_cpu_time_counts_children_that_have_exited(caller):
 
 
 def test_a_fraction_of_a_cpu_is_all_that_the_command_gets(caller):
-    usage = judged(caller, spin(2), "--cpus", "0.25")["usage"]
+    usage = judged(caller, spin(5), "--cpus", "0.25")["usage"]
     assert 0 < usage["cpu_ms"] < 0.35 * usage["wall_ms"]
 
 
@@ -214,10 +296,11 @@ def test_io_rate_is_degraded_where_systemd_does_not_delegate_the_controller(call
     assert [entry for entry in result["degraded"] if "io_rate" in entry]
 
 
+@pytest.mark.parametrize("caller", ["delegated"], indirect=True)
 def test_parallel_runs_do_not_sweep_each_other_away(caller):
     runs = [caller.start("--strict", "true") for _ in range(8)]
     assert [(run.communicate(timeout=PATIENCE)[1], run.returncode) for run in runs] == [("", 0)] * 8
-    assert not list(ROOTS_SLICE.glob("agentbox-*"))
+    assert not list(DELEGATED.glob("agentbox-*"))
 
 
 def test_a_memory_limit_too_small_to_start_in_runs_nothing_and_names_the_flag(caller):
@@ -283,7 +366,8 @@ def test_under_low_processes_that_keep_forking_do_not_outlive_the_run(caller, en
     flags = ["-p", "low", "--pids", "24", "--cpus", "2"]
     script = 'perl -e "$0" & echo "$AGENTBOX_ID"; sleep 100'
     with caller.start(*flags, "sh", "-c", script, CHAIN) as process:
-        cgroup = ROOTS_SLICE / f"agentbox-{process.stdout.readline().strip()}/sandbox"
+        name = f"agentbox-{process.stdout.readline().strip()}"
+        cgroup = ROOTS_SLICE / f"{name}.scope/{name}/sandbox"
         wait_until(lambda: setting(cgroup, "pids.events") != "max 0")
         getattr(process, ending)()
         process.wait(30)  # long before the chain would stop by itself
@@ -296,7 +380,7 @@ def test_a_cgroup_left_by_sigkill_is_swept_and_a_live_one_is_not(caller):
     with running(caller) as (_, live), running(caller) as (killed, left):
         killed.kill()
         killed.wait()
-        if caller.kind == "session":  # it goes with its scope
+        if caller.kind != "delegated":  # it goes with its scope
             wait_until(lambda: not left.exists())
         else:
             wait_until(lambda: is_empty(left))
@@ -313,5 +397,6 @@ def test_from_another_pid_namespace_no_stranger_with_our_number_is_moved_to_a_sc
             f"echo {stranger.pid - 1} >/proc/sys/kernel/ns_last_pid; cd {caller.project}; HOME={caller.home} "
             f"setpriv --reuid={SESSION_ID} --regid={SESSION_ID} --clear-groups {caller.binary} run --json true; :"
         )
-        assert '"supervisor"' in system("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", line)
+        join = ["sh", "-c", f'echo 0 >{caller.cgroup}/cgroup.procs; exec "$@"', "sh"]
+        assert '"supervisor"' in system(*join, "unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", line)
         assert place.read_text() == before

@@ -192,11 +192,12 @@ def test_commands_share_the_memory_limit(user_service):
     hold = "python3 -c 'import time; x = b\"x\" * (60 << 20); print(flush=True); time.sleep(60)'"
     with user_service.spawn(hold) as first:
         assert first.stdout.readline() == "\n"
-        result = user_service.result(hold)
-        assert (result["reason"], result["exit_code"], first.wait()) == ("memory", 137, 137)
-        assert "--memory" in result["notices"] and "--memory" in first.stderr.read()
-    wait_until(lambda: not user_service.sandboxes())
-    assert "memory limit of 100M" in user_service.exec("true").stderr
+        with user_service.spawn(hold) as second:
+            victim = wait_until(lambda: [each for each in (first, second) if each.poll() is not None])[0]
+            survivor = second if victim is first else first
+            assert victim.returncode == 137 and "--memory" in victim.stderr.read()
+            assert user_service.out("echo alive") == "alive\n" and survivor.poll() is None
+            survivor.kill()
 
 
 def test_a_full_disk_is_told_to_the_command_that_filled_it(user_service):
