@@ -70,8 +70,8 @@ def test_a_terminal_that_is_lost_on_its_way_ends_only_its_command(box, service, 
         assert "code 0" in terminal.ask(f"{box.binary} exec a true; echo code $?")
 
 
-@pytest.mark.parametrize("open_files, code", [("none", 125), ("524", 0)])
-def test_a_limit_on_open_files_keeps_a_command_from_crowding_out_other_runs(box, open_files, code):
+@pytest.mark.parametrize("flags, code", [([], 0), (["-p", "low"], 0), (["--set", "limits.open_files=1024"], 125)])
+def test_a_command_cannot_crowd_out_other_runs_unless_it_is_granted_every_descriptor(box, flags, code):
     run = ["prlimit", "--nofile=1024", box.binary, "run"]
-    with crowded(box, *run, "--set", f"limits.open_files={open_files}", count=2000):
+    with crowded(box, *run, *flags, count=2000):
         assert box.call(*run, "true").returncode == code

@@ -149,3 +149,16 @@ def test_any_command_that_runs_out_of_descriptors_names_the_remedy(box, command)
     assert done.returncode == 125
     assert done.stderr.endswith("Too many open files; raise 'ulimit -n'\n")
     assert "ulimit" not in box.call("prlimit", "--nofile=256", box.binary, *command.split()).stderr
+
+
+# Adopts orphans, and like the first process of many a container, waits only for what it started itself.
+NEGLECTFUL = """import ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+for _ in range(3): subprocess.run(sys.argv[1:], check=True)
+print(len(open(f"/proc/self/task/{os.getpid()}/children").read().split()))"""
+
+
+@pytest.mark.parametrize("profile", ["low", "medium", "high"])
+def test_a_run_leaves_no_zombie_where_nobody_reaps_orphans(box, profile):
+    assert box.call("python3", "-c", NEGLECTFUL, box.binary, "run", "-p", profile, "true").stdout == "0\n"
+    assert box.call("python3", "-c", NEGLECTFUL, "sh", "-c", "sleep 0.1 &").stdout == "3\n"  # the control
