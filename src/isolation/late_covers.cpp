@@ -76,8 +76,9 @@ Covered enter_and_cover(int mount_namespace, const Identity& identity, const std
             if (!place || is_mount_root(place)) continue;
             if (!trees[i]) trees[i] = clone_tree(place.get(), MOUNT_ATTR_RDONLY, covers[i].target);
             attach(trees[i].get(), place.get(), covers[i].target);
-        } catch (const SystemError&) {
-            outcome = Covered::not_all;
+        } catch (const SystemError& error) {
+            // The host may have replaced the file once more since we opened it.
+            outcome = std::max(outcome, error.code == ENOENT ? Covered::all_that_show : Covered::not_all);
         }
     }
     return outcome;

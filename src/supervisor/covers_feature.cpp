@@ -102,11 +102,11 @@ public:
 private:
     struct Cover {
         Mount mount;
-        ino_t inode = 0;
+        FileTime changed;  ///< of the file, since a freed inode's number is soon used again
         bool is_late = false;
     };
 
-    void remember(const Mount& mount) { covers_.push_back({mount, host_.files->info(mount.source).inode}); }
+    void remember(const Mount& mount) { covers_.push_back({mount, host_.files->info(mount.source).changed}); }
 
     const Path& project() const {
         const WorkspacePlan& workspace = plan_->workspace;
@@ -169,11 +169,13 @@ private:
 
     std::vector<Mount> renewals() {
         std::vector<Mount> renewed;
-        for (auto& [mount, inode, is_late] : covers_) {
+        for (auto& [mount, changed, is_late] : covers_) {
             const FileInfo now = host_.files->info(mount.source);
             // An overlay or a copy has its own file, or keeps its mount.
             const Mount* holder = holder_of(mount.target);
-            if (std::exchange(inode, now.inode) == now.inode || now.kind == FileKind::missing ||
+            // A change within the same tick keeps the time, so a recent one is looked at again.
+            const bool is_recent = now.changed > std::chrono::system_clock::now() - 20ms;
+            if (std::exchange(changed, is_recent ? FileTime() : now.changed) == now.changed || now.kind == FileKind::missing ||
                 holder == nullptr || holder->kind != MountKind::bind) {
                 continue;
             }
@@ -232,7 +234,7 @@ private:
         });
         lay(masks, lifted);
         for (const Mount& mask : masks) {
-            covers_.push_back({mask, host_.files->info(mask.source).inode, true});
+            covers_.push_back({mask, host_.files->info(mask.source).changed, true});
             const std::string name = name_in_workspace(mask.source, *plan_);
             notice(fmt::format("the new file {} is masked; to show it, start again with {}", name,
                                FlagUse{"--ro", name}.str()));

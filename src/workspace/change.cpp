@@ -48,7 +48,7 @@ std::string_view explain(Concern concern) {
         case Concern::escaping_symlink:
             return "it is a symlink that may lead outside, or to a protected file";
         case Concern::host_executed: return "programs on the host may run it unasked";
-        case Concern::masked: return "it holds secrets that the command could not see";
+        case Concern::masked: return "the command wrote it without seeing the real secrets";
         case Concern::wider_mode: return "its mode would let more users in";
         case Concern::history: return "git could bring out a held file from it";
         case Concern::last_copy: return "it may have been renamed to a path that was left out";

@@ -21,6 +21,11 @@ bool is_unchanged(const Entry& now, const Entry& then) {
     return now.looks_like(then) && now.inode == then.inode && now.status_changed == then.status_changed;
 }
 
+size_t digest_of(const Tree& tree, const std::string& path, const Entry& entry) {
+    const Fd file = entry.is_file() ? tree.open_file(path) : Fd();
+    return file ? std::hash<std::string>()(read_all(file.get(), largest_compared).value_or("")) : 0;
+}
+
 std::vector<std::string> names_in(const Tree& tree, const std::string& folder) {
     return tree.inspect(folder).is_folder() ? tree.list(folder).value_or(std::vector<std::string>())
                                             : std::vector<std::string>();
@@ -70,9 +75,9 @@ void OverlayFollower::note_copies_in(const std::string& folder, const InUse* aft
             note_copies_in(path, after_apply);
         }
         if (is_copy(path, ours, theirs)) {
-            copies_[path] = {ours, theirs};
+            copies_[path] = {ours, theirs, digest_of(upper, path, ours)};
         } else if (path == index_ && is_refreshed_index(path, index_at_start_)) {
-            copies_[path] = {ours, {}};  // outdated already
+            copies_[path] = {ours, {}, digest_of(upper, path, ours)};  // outdated already
         }
     }
 }
@@ -128,7 +133,8 @@ void OverlayFollower::drop_outdated_copies(const InUse& in_use) {
     for (const auto& [path, copy] : std::views::reverse(copies_)) {  // a folder after its entries
         if (is_unchanged(overlay_.host().inspect(path), copy.host)) continue;
         const auto is_still_copy = [&, &path = path, &copy = copy] {
-            return is_unchanged(overlay_.upper().inspect(path), copy.upper);
+            const Entry now = overlay_.upper().inspect(path);
+            return is_unchanged(now, copy.upper) && digest_of(overlay_.upper(), path, now) == copy.digest;
         };
         // A writer would lose what it has yet to write. Git never writes to an index once it has that name.
         const bool is_written = in_use.written.contains(path) && path != index_;

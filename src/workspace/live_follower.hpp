@@ -32,6 +32,7 @@ private:
     struct Copy {
         Entry upper;
         Entry host;
+        size_t digest = 0;  ///< of the upper file, since a write through a mapping need not move its times
     };
 
     void note_copies_in(const std::string& folder, const InUse* after_apply);

@@ -36,6 +36,12 @@ public:
         const Node& after = change.after;
         if (after.is_file() && (after.mode & (S_ISUID | S_ISGID)) != 0)
             change.concerns.insert(Concern::setuid);
+        // An empty mask that has moved with its folder.
+        const auto has_its_name = [&](const std::string& masked) {
+            return relative::name(masked) == relative::name(path);
+        };
+        if (after.is_file() && after.size == 0 && any_of(destination_.masked, has_its_name))
+            change.concerns.insert(Concern::masked);
         if (after.is_special()) change.concerns.insert(Concern::special_file);
         if (widening_of(change) != 0) change.concerns.insert(Concern::wider_mode);
         const bool is_elsewhere = destination_.has_git_folder_elsewhere && relative::contains(".git", path);

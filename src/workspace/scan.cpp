@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
 
@@ -114,6 +115,11 @@ std::set<Concern> scan(std::string_view name, const ScannedFile& before, const S
         if (program != kind_of_program(name, before) || became_runnable || is_binary(after.bytes))
             concerns.insert(*program);
     }
+    // A copy of a mask, or something that was built from one.
+    const auto has_placeholder = [](const ScannedFile& file) {
+        return file.bytes.find(mask_placeholder) != std::string_view::npos;
+    };
+    if (has_placeholder(after) && !has_placeholder(before)) concerns.insert(Concern::masked);
     if (has_new_match(find_secrets, before.bytes, after.bytes)) concerns.insert(Concern::secret);
     if (has_new_match(find_encoded, before.bytes, after.bytes)) concerns.insert(Concern::encoded);
     // Many interpreters pass over a NUL, which would otherwise hide an edit from the scan and from a diff.

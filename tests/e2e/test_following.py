@@ -164,3 +164,15 @@ def test_a_warm_sandbox_shows_what_the_host_did_while_it_waited(service):
     service.start_pool()
     service.box.host("echo two > t; mv t f; git commit -qam two")
     assert service.ok("run", "--pool", "p", "--", "sh", "-c", f"cat f; {GIT}").stdout == "two\ntwo\none\n"
+
+
+def test_a_write_through_a_mapping_is_not_taken_for_a_mere_copy(box):
+    box.write("db", "AAAA")
+    assert box.agentbox("start", "--name", "mapped", "--lifetime", "2m").returncode == 0
+    try:
+        for code in ["open('db', 'r+b').close()", "f = open('db', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0]; m[:4] = b'WORK'"]:
+            assert box.agentbox("exec", "mapped", "python3", "-c", "import mmap; " + code).returncode == 0
+        box.host("sleep 0.05; touch db")
+        assert box.agentbox("exec", "mapped", "cat", "db").stdout == "WORK"
+    finally:
+        box.agentbox("stop", "mapped")

@@ -264,3 +264,12 @@ def test_a_secret_file_that_the_command_has_looked_for_is_masked_when_it_comes(b
     finally:
         box.agentbox("stop", "n")
     assert seen == f"KEY={HIDDEN}\n" * 2
+
+
+@pytest.mark.parametrize("line", ["mv api moved", "perl -e 'rename \"api\", \"moved\" or die'", "mkdir moved; cp api/.env api/id_rsa moved"])
+def test_a_mask_that_is_moved_or_copied_is_held(box, line):
+    real = [box.write("api/.env", REAL), box.write("api/id_rsa", REAL)]
+    box.write("api/code")
+    notices = box.sh(line, "--apply").stderr
+    assert "held back moved/.env" in notices and "held back moved/id_rsa" in notices
+    assert [file.read_text() for file in real] == [REAL, REAL] and {p.name for p in (box.project / "moved").iterdir()} <= {"code"}
