@@ -187,9 +187,10 @@ bool hides_only_comments(std::string_view real, std::string_view shown) {
            count_settings(real) == count_settings(shown);
 }
 
-std::string unmask(std::string_view real, std::string_view shown, std::string_view written) {
-    if (!shown.empty() && dotenv::with_placeholders(real) == shown) return dotenv::with_values(real, written);
-    if (without_credentials(real) != shown || holds_private_key(real)) return std::string(written);
+std::string unmask(const Path& file, std::string_view real, std::string_view shown,
+                   std::string_view written) {
+    if (kind_of(file.parent().name(), file.name()) != Kind::settings || holds_private_key(real))
+        return shown.empty() ? std::string(written) : dotenv::with_values(real, written);
     std::string merged(written);
     for (const std::string_view line : lines_of(real)) {
         if (!holds_credential(line)) continue;

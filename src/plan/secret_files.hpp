@@ -20,6 +20,6 @@ bool hides_only_comments(std::string_view real, std::string_view shown);
 
 /// What the host's file should become, if it holds `real`, the command saw `shown`, and left `written`.
 /// Whatever the command could not see, and did not replace, is put back.
-std::string unmask(std::string_view real, std::string_view shown, std::string_view written);
+std::string unmask(const Path& file, std::string_view real, std::string_view shown, std::string_view written);
 
 }  // namespace agentbox

@@ -54,8 +54,12 @@ void mask_secret_files(Draft& draft) {
     for (const std::vector<Path>& names : draft.survey.hard_links) {
         const auto masked =
             std::ranges::find_if(names, [&](const Path& name) { return masks.contains(name); });
-        for (const Path& name : masked == names.end() ? std::vector<Path>() : names)
-            masks.emplace(name, masks.at(*masked));
+        // Some filesystems list every file under one number.
+        if (masked == names.end() || draft.files.info(*masked).link_count < 2) continue;
+        for (const Path& name : names) {
+            if (draft.files.info(name).inode == draft.files.info(*masked).inode)
+                masks.emplace(name, masks.at(*masked));
+        }
     }
 
     // The first run vouches also for files that have nothing to hide yet.

@@ -67,7 +67,7 @@ std::optional<Version> MaskFile::take_write(const Tree& scratch, FileTime settle
     const Version real = read_version(host_path());
     const std::string text = real.bytes.value_or("");
     const mode_t mode = real.entry.is_file() ? real.entry.mode : status.st_mode & ACCESSPERMS;
-    if (!is_git_config()) return Version::of_text(unmask(text, mount_.content, *written), mode);
+    if (!is_git_config()) return Version::of_text(unmask(host_path(), text, mount_.content, *written), mode);
     constexpr size_t most_changed_keys = 500;
     const git::Values changes =
         git::difference(git::Config(mount_.content).values(), git::Config(*written).values());

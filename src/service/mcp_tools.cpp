@@ -198,10 +198,12 @@ ToolResult diff_changes(const ToolCall& call) {
     std::string patch;
     PatchGaps gaps;
     try {
-        gaps = write_patch(run.changes(), run.relative_paths(paths), contents, PatchStyle::plain,
-                           [&](std::string_view piece) {
-                               if ((patch += piece).size() > most_of_a_file) throw Full();
-                           });
+        gaps = write_patch(
+            run.changes(), run.relative_paths(paths), contents, PatchStyle::plain,
+            [&](std::string_view piece) {
+                if ((patch += piece).size() > most_of_a_file) throw Full();
+            },
+            run.summary().id_length);
     } catch (const Full&) {
         gaps = {};  // all that follows is missing anyway
     }

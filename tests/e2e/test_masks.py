@@ -180,10 +180,11 @@ def test_without_mounts_a_configuration_with_a_token_is_closed_and_says_so(repo)
     assert done.stdout == "" and f"--ro {repo.project}/.git/config" in done.stderr
 
 
-def after_hosts_change(box, flags, change, line):
-    """What `line` prints inside once the host has made `change`, and the sandbox has had time to notice."""
-    script = f"echo; read x; for i in $(seq 300); do test $(wc -l < /proc/self/mounts) -gt $before && break; sleep 0.01; done; {line}"
-    with box.start(*flags, "sh", "-c", "before=$(wc -l < /proc/self/mounts); sleep 0.05; " + script, stdin=subprocess.PIPE) as process:
+def after_hosts_change(box, flags, change, names, line):
+    """What `line` prints inside once the host has made `change`, and `names` are covered."""
+    wait = f"""for f in {names}; do for i in $(seq 500); do
+               test $(grep -c -e " $PWD/$f " -e " /workspace/$f " /proc/self/mountinfo) -ge 2 && break; sleep 0.02; done; done"""
+    with box.start(*flags, "sh", "-c", f"echo; read x; {wait}; {line}", stdin=subprocess.PIPE) as process:
         process.stdout.readline()
         box.host(change)
         process.stdin.write("\n")
@@ -195,15 +196,17 @@ def after_hosts_change(box, flags, change, line):
 @pytest.mark.parametrize("mode", ["rw", "ro"])
 def test_a_masked_file_that_the_host_replaces_is_covered_again(box, mode):
     box.write(".env", REAL)
-    seen, _ = after_hosts_change(box, ["--workspace-mode", mode], "sed -i s/3000/4000/ .env", "sleep 0.1; cat .env /workspace/.env")
+    time.sleep(0.05)  # a file that has only just changed is looked at twice
+    seen, _ = after_hosts_change(box, ["--workspace-mode", mode], "sed -i s/3000/4000/ .env", ".env", "cat .env /workspace/.env")
     assert seen == f"PORT=4000\nKEY={HIDDEN}\nOLD={HIDDEN}\n" * 2
 
 
 def test_protected_files_that_the_host_replaces_are_covered_again(repo):
     repo.write(".mcp.json", "a")
-    line = "sleep 0.2; echo bad > .mcp.json; git config core.pager bad; grep -c SECRET .git/config"
-    seen, _ = after_hosts_change(repo, RW, f"sed -i s/a/b/ .mcp.json; {CI_CHECKOUT}", line)
-    assert seen == "0\n" and repo.host("cat .mcp.json; ! git config core.pager; grep -c SECRET .git/config") == "b2\n"
+    line = "echo bad > .mcp.json; git config core.pager bad; grep -c SECRET .git/config"
+    seen, notices = after_hosts_change(repo, RW, f"sed -i s/a/b/ .mcp.json; {CI_CHECKOUT}", ".mcp.json .git/config", line)
+    assert seen == "0\n", notices
+    assert repo.host("cat .mcp.json; ! git config core.pager; grep -c SECRET .git/config") == "b2\n"
 
 
 @pytest.mark.parametrize("mode", ["cow", "ro"])
@@ -211,7 +214,7 @@ def test_protected_files_that_the_host_replaces_are_covered_again(repo):
 @follows
 def test_a_secret_file_that_the_host_creates_during_a_run_is_masked(box, mode, name):
     box.folder("old/deep")
-    seen, notices = after_hosts_change(box, ["--workspace-mode", mode], f"echo KEY=secret > t; mv t {name}", f"cat {name}")
+    seen, notices = after_hosts_change(box, ["--workspace-mode", mode], f"echo KEY=secret > t; mv t {name}", name, f"cat {name}")
     assert (seen, f"--ro {name}" in notices) == (f"KEY={HIDDEN}\n", True)
 
 

@@ -38,5 +38,6 @@ TEST_CASE("object ids are git's, also for a file that was checked out with CRLF"
 }
 
 TEST_CASE("an edit of a masked settings file keeps its credentials") {
-    CHECK(unmask("a=1\n//r/:_authToken=t\n", "a=1\n", "a=2") == "a=2\n//r/:_authToken=t\n");
+    CHECK(unmask(Path("/p/.npmrc"), "a=1\n//r/:_authToken=t\n", "a=1\n", "a=2") ==
+          "a=2\n//r/:_authToken=t\n");
 }
