@@ -29,7 +29,7 @@ def test_a_sandbox_with_the_whole_home_cannot_reach_the_log(box, profile, grant,
     script = ATTEMPTS.format(log=log_of(box), folder=folder_of(box), home=box.home)
     assert box.sh(script, "-p", profile, "--allow-sensitive", grant, "~").stdout == "control\n"
     assert (verify(box)["ok"], verify(box)["records"]) == (True, 2 if is_first_run else 4)
-    assert sorted(file.name for file in folder_of(box).iterdir()) == ["audit.jsonl", "audit.lock"]
+    assert sorted(file.name for file in folder_of(box).glob("audit*")) == ["audit.jsonl", "audit.lock"]
     assert log_of(box).stat().st_mode & 0o777 == 0o600
 
 

@@ -48,7 +48,7 @@ def test_a_later_commands_secrets_stay_out_of_the_log(box):
         assert execute("kept", "echo", "first-" + SECRET).returncode == 125
         assert execute("-e", f"X=first-{SECRET}", "kept", "true").returncode == 125
         assert execute("-e", f"X={SECRET}", "kept", "echo", SECRET).returncode == 0
-        assert execute("-e", f"X={SECRET}", "--memory", "1G", "kept", "echo", SECRET).returncode == 125
+        assert execute("-e", f"X={SECRET}", "--memory", "100G", "kept", "echo", SECRET).returncode == 125
         assert execute("kept", "echo", SECRET, env={"API_KEY": SECRET}).returncode == 0
     assert len(records(box)) == 12 and SECRET not in log_of(box).read_text()
 

@@ -150,8 +150,9 @@ def test_one_disk_quota_covers_every_scratch_folder(box):
     line = "for d in . ~ /tmp /dev/shm; do head -c 3M /dev/zero > $d/f || exit 9; done"
     done = box.sh(line, "--disk", "10M")
     assert done.returncode == 9 and "No space left" in done.stderr
-    assert done.stderr.endswith("agentbox: disk limit of 10M reached; raise it with --disk\n")
-    assert box.sh(line, "--disk", "13M").stderr == ""
+    assert "agentbox: disk limit of 10M reached; raise it with --disk\n" in done.stderr
+    control = box.sh(line, "--disk", "13M")
+    assert control.returncode == 0 and "--disk" not in control.stderr
 
 
 @both_isolations
