@@ -38,8 +38,10 @@ void lower_limit(int resource, uint64_t value, std::string_view name) {
 }
 
 /// The kernel counts the descriptors that all of a user's processes have in transit against each sender's
-/// limit. Half leaves the user's other sandboxes room to start, whatever this one parks in a socket.
-void leave_room_in_transit() {
+/// limit. So by default half, which leaves the user's other sandboxes room to start, whatever this one parks
+/// in a socket.
+void limit_open_files(const Limits& wanted) {
+    if (wanted.open_files) return lower_limit(RLIMIT_NOFILE, *wanted.open_files, "open files");
     constexpr rlim_t fewest = 512;
     rlimit limit{};
     check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on", "open files");
@@ -115,7 +117,10 @@ Fd confine(const Plan& plan, const Filters& filters, const Channel& supervisor,
     if (landlock.abi > 0) enforce_landlock(make_landlock_ruleset(landlock));
     drop_capabilities(plan.has_namespaces());
     // Last, so that the allowlist need hold nothing for the sake of set-up.
-    return load_main_filter(plan, filters, supervisor, tracer);
+    Fd listener = load_main_filter(plan, filters, supervisor, tracer);
+    // This process is then the command, and has only now passed its last descriptor.
+    if (!plan.has_namespaces()) limit_open_files(plan.limits.wanted);
+    return listener;
 }
 
 Fd confine_after(const std::function<void()>& last_step, const Plan& plan, const Filters& filters,
@@ -162,8 +167,7 @@ void apply_process_limits(const Plan& plan) {
         lower_limit(RLIMIT_NPROC, *wanted.pids + (plan.host_scratch ? count_other_threads() : 1),
                     "processes");
     }
-    if (wanted.open_files) lower_limit(RLIMIT_NOFILE, *wanted.open_files, "open files");
-    if (!wanted.open_files) leave_room_in_transit();
+    if (plan.has_namespaces()) limit_open_files(wanted);  // or else `confine` does
     if (wanted.file_size) lower_limit(RLIMIT_FSIZE, wanted.file_size->count, "file size");
     if (wanted.disk && plan.host_scratch) lower_limit(RLIMIT_FSIZE, wanted.disk->count, "file size");
     // A write past the limit should fail, not kill.
