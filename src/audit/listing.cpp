@@ -122,7 +122,7 @@ std::string list_runs(const LogReader& log, uint64_t most, Form form) {
         if (at(record, "/event") != "start") return true;
         const Run run{record, ends[id]};
         ends.erase(id);
-        rows.push_back(form == Form::json ? json::serialize(summary_object(run)) : summary_line(run));
+        rows.push_back(form == Form::json ? json_text(summary_object(run)) : summary_line(run));
         return rows.size() < most;
     });
     if (form == Form::json) return fmt::format("[{}]\n", fmt::join(rows.rbegin(), rows.rend(), ","));
@@ -162,13 +162,13 @@ std::string describe(const ChainReport& report, Form form) {
                                             {"line", problem.place.line},
                                             {"detail", problem.detail}});
         }
-        return json::serialize(json::object{{"ok", problems.empty()},
-                                            {"records", report.records},
-                                            {"first_seq", report.first_seq},
-                                            {"head", report.head.str()},
-                                            {"torn", report.is_torn},
-                                            {"problems", problems},
-                                            {"omitted", report.omitted_problems}}) +
+        return json_text(json::object{{"ok", problems.empty()},
+                                      {"records", report.records},
+                                      {"first_seq", report.first_seq},
+                                      {"head", report.head.str()},
+                                      {"torn", report.is_torn},
+                                      {"problems", problems},
+                                      {"omitted", report.omitted_problems}}) +
                '\n';
     }
     std::string text;

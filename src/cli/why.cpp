@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "host/profile_store.hpp"
 #include "sys/error.hpp"
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -24,14 +25,14 @@ json::value text_or_null(const std::string& bytes) {
 }
 
 std::string to_json(const Explanation& answer) {
-    return json::serialize(json::object{{"schema", 1},
-                                        {"allowed", answer.is_allowed},
-                                        {"target", valid_utf8(answer.target)},
-                                        {"inside", text_or_null(answer.inside ? answer.inside->str() : "")},
-                                        {"reason", valid_utf8(answer.reason)},
-                                        {"rule", valid_utf8(answer.rule)},
-                                        {"layer", valid_utf8(answer.layer)},
-                                        {"hint", text_or_null(answer.hint)}}) +
+    return json_text(json::object{{"schema", 1},
+                                  {"allowed", answer.is_allowed},
+                                  {"target", valid_utf8(answer.target)},
+                                  {"inside", text_or_null(answer.inside ? answer.inside->str() : "")},
+                                  {"reason", valid_utf8(answer.reason)},
+                                  {"rule", valid_utf8(answer.rule)},
+                                  {"layer", valid_utf8(answer.layer)},
+                                  {"hint", text_or_null(answer.hint)}}) +
            '\n';
 }
 

@@ -7,6 +7,7 @@
 
 #include "image/meter.hpp"
 #include "sys/error.hpp"
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {
@@ -69,12 +70,11 @@ std::string as_json(const Listing& listing) {
     json::array unreadable;
     for (const auto& [name, reason] : listing.unreadable)
         unreadable.push_back(json::object{{"name", name}, {"error", valid_utf8(reason)}});
-    return json::serialize(json::object{{"schema", schema}, {"images", images}, {"unreadable", unreadable}}) +
-           '\n';
+    return json_text(json::object{{"schema", schema}, {"images", images}, {"unreadable", unreadable}}) + '\n';
 }
 
 std::string as_json(const StoredImage& image) {
-    return json::serialize(json::object{{"schema", schema}, {"image", object_of(image)}}) + '\n';
+    return json_text(json::object{{"schema", schema}, {"image", object_of(image)}}) + '\n';
 }
 
 }  // namespace agentbox::image

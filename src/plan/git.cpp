@@ -117,6 +117,15 @@ size_t id_length_of(const Host& host, const Repository& repository) {
     return format != nullptr && format->text() == "sha256" ? git::sha256_length : git::sha1_length;
 }
 
+std::string git_pattern_for(std::string_view path) {
+    std::string pattern;
+    for (const char c : path) {
+        if (c == '*' || c == '?' || c == '[' || c == '\\') pattern += '\\';
+        pattern += static_cast<unsigned char>(c) <= ' ' ? '?' : c;
+    }
+    return pattern;
+}
+
 bool looks_like_git_folder(const FileView& files, const Path& folder) {
     const auto holds = [&](std::string_view name) {
         return files.info(folder / name).kind != FileKind::missing;

@@ -21,6 +21,9 @@ std::optional<Path> claimed_working_tree(const Host& host, const Path& git_folde
 /// Of the object ids in that repository, in hexadecimal.
 size_t id_length_of(const Host& host, const Repository& repository);
 
+/// A pattern for ignore and attributes files, and for "gitdir:", that matches this path.
+std::string git_pattern_for(std::string_view path);
+
 /// Git takes any folder with these entries for a repository, and obeys its configuration there.
 bool looks_like_git_folder(const FileView& files, const Path& folder);
 /// `git_folder`, and those of its submodules and linked worktrees. Throws if they are too many.

@@ -33,16 +33,6 @@ bool is_one_of(const git::Key& key, const auto& keys) {
     return any_of(keys, [&](std::string_view dotted) { return key.is(dotted); });
 }
 
-/// A pattern for ignore and attributes files, and for "gitdir:", that matches this path.
-std::string pattern_for(std::string_view path) {
-    std::string pattern;
-    for (const char c : path) {
-        if (c == '*' || c == '?' || c == '[' || c == '\\') pattern += '\\';
-        pattern += static_cast<unsigned char>(c) <= ' ' ? '?' : c;
-    }
-    return pattern;
-}
-
 class GitSettings {
 public:
     explicit GitSettings(Draft& draft)
@@ -88,7 +78,7 @@ private:
         for (const Path& path : draft_.hidden) {
             const auto repository = repository_holding(host_, path, *draft_.project);
             if (!repository || repository->common.contains(path)) continue;
-            const std::string pattern = pattern_for(path.below(repository->top));
+            const std::string pattern = git_pattern_for(path.below(repository->top));
             masks_[repository->git_folder].push_back(pattern);
             if (draft_.has_workspace_alias() && draft_.workspace->contains(repository->git_folder))
                 masks_[repository->git_folder.rebased(*draft_.workspace, Path(inside::workspace))].push_back(
@@ -215,7 +205,7 @@ private:
                     is_ignore ? fmt::format("/{}\n", pattern) : fmt::format("/{} filter=agentbox\n", pattern);
             setting.value = copy(lines).str();
             settings.push_back(
-                make_include("gitdir:" + pattern_for(git_folder.str()), copy(git::format({setting}))));
+                make_include("gitdir:" + git_pattern_for(git_folder.str()), copy(git::format({setting}))));
         }
     }
 

@@ -52,8 +52,7 @@ bool is_unclaimed(const Draft& draft, const Repository& repository) {
 Path written_git_folder(const Draft& draft, const Path& top) {
     const Path entry = top / ".git";
     if (draft.files.info(entry).kind == FileKind::symlink) return top / draft.files.link_target(entry);
-    const std::string text = draft.files.read(entry).value_or("");
-    return top / trim(std::string_view(text).substr(text.find(':') + 1));
+    return top / trim(replaced(draft.files.read(entry).value_or(""), "gitdir:", ""));
 }
 
 bool may_follow(Draft& draft, const Repository& repository) {

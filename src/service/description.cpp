@@ -5,6 +5,7 @@
 #include <boost/json.hpp>
 
 #include "policy/units.hpp"
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::service {
@@ -78,8 +79,8 @@ Row to_row(Kind kind, const Description& each) {
 std::string to_json(Kind kind, const std::vector<Description>& descriptions) {
     json::array entries;
     for (const Description& each : descriptions) entries.push_back(to_object(kind, each));
-    return json::serialize(json::object{{"schema", schema_version},
-                                        {kind == Kind::pool ? "pools" : "sandboxes", std::move(entries)}}) +
+    return json_text(json::object{{"schema", schema_version},
+                                  {kind == Kind::pool ? "pools" : "sandboxes", std::move(entries)}}) +
            '\n';
 }
 

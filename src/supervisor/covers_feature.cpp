@@ -8,10 +8,12 @@
 
 #include "git/keys.hpp"
 #include "isolation/late_covers.hpp"
+#include "plan/git.hpp"
 #include "plan/named.hpp"
 #include "plan/secret_files.hpp"
 #include "plan/survey.hpp"
 #include "policy/flag_text.hpp"
+#include "supervisor/authorship.hpp"
 #include "supervisor/project_features.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -76,6 +78,8 @@ public:
     void begin(const std::vector<std::string>& /*command*/, const std::vector<std::string>& /*environment*/,
                const std::string& /*folder*/) override {
         if (is_named(policy_)) look();
+        authorship_.reset();
+        if (commands_ == 0 && writes_reach_project()) authorship_.emplace();
         ++commands_;
     }
 
@@ -91,7 +95,7 @@ public:
     /// Whatever is there by now may be the command's own.
     void report(Result& /*result*/) override {
         commands_ -= std::min<size_t>(commands_, 1);
-        if (!is_named(policy_) || !looks_for_new_files() || !writes_reach_project()) return;
+        if (commands_ > 0 || !is_named(policy_) || !looks_for_new_files() || !writes_reach_project()) return;
         try {
             seen_ = candidates();
         } catch (const Error&) {
@@ -118,14 +122,11 @@ private:
                       [&](const Path& top) { return project().contains(top) || top.contains(project()); });
     }
 
-    /// Where the command writes too, nothing tells its new files from the host's, and its own must stay
-    /// readable.
     bool looks_for_new_files() const {
         const WorkspaceMode mode = plan_->workspace.mode;
         const bool is_shown_live = mode != WorkspaceMode::empty &&
                                    (mode != WorkspaceMode::copy || project() != plan_->workspace.host_path);
-        return policy_.filesystem.mask_secrets && is_shown_live && !project().contains(host_.home) &&
-               (commands_ == 0 || !writes_reach_project());
+        return policy_.filesystem.mask_secrets && is_shown_live && !project().contains(host_.home);
     }
 
     std::set<Path> folders_to_watch() const {
@@ -135,12 +136,11 @@ private:
         return folders;
     }
 
-    /// The files that may be secret, each with its change time.
-    std::map<Path, FileTime> candidates() const {
-        std::map<Path, FileTime> found;
+    /// The files that may be secret.
+    std::map<Path, FileInfo> candidates() const {
+        std::map<Path, FileInfo> found;
         for (const Path& path : survey(host_, *host_.files, project(), Depth::whole_tree).notable) {
-            if (may_be_secret(path.parent().name(), path.name()))
-                found[path] = host_.files->info(path).changed;
+            if (may_be_secret(path.parent().name(), path.name())) found[path] = host_.files->info(path);
         }
         return found;
     }
@@ -175,8 +175,8 @@ private:
             const Mount* holder = holder_of(mount.target);
             // A change within the same tick keeps the time, so a recent one is looked at again.
             const bool is_recent = now.changed > std::chrono::system_clock::now() - 20ms;
-            if (std::exchange(changed, is_recent ? FileTime() : now.changed) == now.changed || now.kind == FileKind::missing ||
-                holder == nullptr || holder->kind != MountKind::bind) {
+            if (std::exchange(changed, is_recent ? FileTime() : now.changed) == now.changed ||
+                now.kind == FileKind::missing || holder == nullptr || holder->kind != MountKind::bind) {
                 continue;
             }
             Mount& cover = renewed.emplace_back(mount);
@@ -201,12 +201,20 @@ private:
     /// Planning anew decides, since a new file may well be tracked. Git writes its index last, so a mask may
     /// also have come too soon.
     void update_masks() {
-        const std::map<Path, FileTime> earlier = std::exchange(seen_, candidates());
+        const std::map<Path, FileInfo> earlier = std::exchange(seen_, candidates());
+        // Where the command writes too, its own files must stay readable.
+        const bool is_shared = commands_ > 0 && writes_reach_project();
+        if (is_shared && authorship_ && !authorship_->take_sample()) {
+            seen_ = earlier;
+            return;
+        }
         const auto is_new = [&](const Path& path) {
             const auto is_covered = [&](const Cover& cover) { return cover.mount.source.contains(path); };
             const auto old = earlier.find(path);
-            return seen_.contains(path) && (old == earlier.end() || old->second != seen_.at(path)) &&
-                   !any_of(covers_, is_covered);
+            if (!seen_.contains(path) || any_of(covers_, is_covered)) return false;
+            if (!is_shared) return old == earlier.end() || old->second.changed != seen_.at(path).changed;
+            return (old == earlier.end() || old->second.size == 0) && authorship_ &&
+                   authorship_->is_hosts(path, seen_.at(path).size);
         };
         const auto& repository = plan_->workspace.repository;
         const FileTime index =
@@ -232,13 +240,27 @@ private:
             if (goes) lifted.push_back(cover.mount.target);
             return goes;
         });
-        lay(masks, lifted);
         for (const Mount& mask : masks) {
             covers_.push_back({mask, host_.files->info(mask.source).changed, true});
             const std::string name = name_in_workspace(mask.source, *plan_);
             notice(fmt::format("the new file {} is masked; to show it, start again with {}", name,
                                FlagUse{"--ro", name}.str()));
         }
+        if (!masks.empty() || !lifted.empty()) exclude_from_git(masks, lifted);
+        lay(masks, lifted);
+    }
+
+    /// Git's settings inside name only the masks of the start, and `git add -A` must not store a later one.
+    void exclude_from_git(std::vector<Mount>& masks, std::vector<Path>& lifted) {
+        const auto& repository = plan_->workspace.repository;
+        const Path file = repository ? repository->common / "info/exclude" : Path();
+        std::optional<std::string> patterns = host_.files->read(file);
+        if (!repository || !patterns) return;
+        for (const Cover& cover : covers_) {
+            if (cover.is_late) *patterns += "\n/" + git_pattern_for(cover.mount.source.below(repository->top));
+        }
+        if (std::exchange(has_excluded_, true)) lifted.push_back(file);
+        masks.push_back({.kind = MountKind::mask, .target = file, .source = file, .content = *patterns + '\n', .is_folder = false});
     }
 
     bool has_own_version(const Mount& holder, const Path& target) const {
@@ -286,7 +308,9 @@ private:
     Controls* controls_ = nullptr;
     std::vector<Cover> covers_;
     std::vector<Mount> pending_;  ///< covers whose files do not show inside yet
-    std::map<Path, FileTime> seen_;
+    std::map<Path, FileInfo> seen_;
+    std::optional<Authorship> authorship_;
+    bool has_excluded_ = false;
     FileTime index_changed_;
     std::optional<FolderWatch> folder_watch_;
     Clock::time_point next_look_;

@@ -138,7 +138,7 @@ private:
                       "{} could not be searched for files that the host would execute; review it");
         for (const Path& path : outcome.uncovered)
             tell_once("uncovered", path,
-                      "the host replaced {} during the run, which left it open to the command; review it");
+                      "the host replaced {} during the run, which left it open to the command for a moment");
         if (outcome.held.writes().empty()) return;
 
         for (const auto& [path, write] : outcome.held.writes())

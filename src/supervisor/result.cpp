@@ -138,7 +138,7 @@ public:
                 return size < bytes.size() && (bytes[size] & 0xc0) == 0x80;
             };
             for (int extra = 0; extra < 3 && continues_character(); ++extra) ++size;
-            const std::string quoted = json::serialize(text(bytes.substr(0, size)));
+            const std::string quoted = json_text(text(bytes.substr(0, size)));
             put(std::string_view(quoted).substr(1, quoted.size() - 2));
             bytes.remove_prefix(size);
         }

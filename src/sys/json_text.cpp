@@ -35,7 +35,18 @@ void append(std::string& text, const json::value& value) {
 std::string json_text(const json::value& value) {
     std::string text;
     append(text, value);
-    return text;
+    std::string escaped;
+    escaped.reserve(text.size());
+    for (const char each : text) {
+        const auto byte = static_cast<unsigned char>(each);
+        // In UTF-8, U+0080 to U+009F are C2 and the code.
+        if (byte >= 0x80 && byte <= 0x9f && escaped.ends_with('\xc2')) {
+            escaped.replace(escaped.size() - 1, 1, fmt::format("\\u{:04x}", byte));
+        } else {
+            escaped += each;
+        }
+    }
+    return escaped;
 }
 
 }  // namespace agentbox

@@ -1,6 +1,8 @@
 #include "workspace/baseline.hpp"
 
 #include "sys/text.hpp"
+#include "plan/secret_files.hpp"
+#include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -72,9 +74,13 @@ void Baseline::drop_unseen(Found& found, const Plan& plan) const {
     };
     const bool is_copy = plan.workspace.mode == WorkspaceMode::copy;
     for (auto& [path, change] : found.changes) {
+        // The host may have made it since the start, behind a folder or a file of the sandbox's own.
+        const std::string name = relative::name(path);
+        const bool may_be_masked = may_be_secret(relative::name(relative::parent(path)), name) ||
+                                   (name.starts_with("config") && contains(split(path, '/'), ".git"));
         const bool was_closed = change.original && reader &&
                                 !is_open_to(*reader, {change.before, found.host->inspect(path).owner});
-        if (change.before.exists() && ((is_copy && change.host_changed) || was_closed || is_closed(path))) {
+        if (change.before.exists() && ((is_copy && change.host_changed) || may_be_masked || was_closed || is_closed(path))) {
             change.before = {};
             change.original.reset();
         }

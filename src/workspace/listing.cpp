@@ -3,6 +3,7 @@
 #include <boost/json.hpp>
 #include <ctime>
 
+#include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -60,7 +61,7 @@ std::vector<std::string> remarks_on(const Change& change) {
 }
 
 std::string line_of(const json::object& object) {
-    return json::serialize(object) + '\n';
+    return json_text(object) + '\n';
 }
 
 }  // namespace

@@ -94,6 +94,15 @@ std::optional<Concern> kind_of_program(std::string_view name, const ScannedFile&
     return std::nullopt;
 }
 
+/// Such a ref swaps any object for another, in commits that have passed every check.
+Matches find_replace_refs(std::string_view packed_refs) {
+    Matches matches;
+    for (const std::string_view line : split(packed_refs, '\n')) {
+        if (line.find("refs/replace/") != std::string_view::npos) matches.insert(std::hash<std::string_view>()(line));
+    }
+    return matches;
+}
+
 bool has_new_match(Matches (*find)(std::string_view), std::string_view before, std::string_view after) {
     const Matches now = find(after);
     if (now.empty()) return false;
@@ -120,6 +129,9 @@ std::set<Concern> scan(std::string_view name, const ScannedFile& before, const S
         return file.bytes.find(mask_placeholder) != std::string_view::npos;
     };
     if (has_placeholder(after) && !has_placeholder(before)) concerns.insert(Concern::masked);
+    const bool is_read_whole = after.bytes.size() == after.node.size;
+    if (name == "packed-refs" && (!is_read_whole || has_new_match(find_replace_refs, before.bytes, after.bytes)))
+        concerns.insert(Concern::host_executed);
     if (has_new_match(find_secrets, before.bytes, after.bytes)) concerns.insert(Concern::secret);
     if (has_new_match(find_encoded, before.bytes, after.bytes)) concerns.insert(Concern::encoded);
     // Many interpreters pass over a NUL, which would otherwise hide an edit from the scan and from a diff.

@@ -36,8 +36,14 @@ bool Sources::is_named_like_product(std::string_view path) {
 
 bool Sources::is_product(const std::string& path, bool is_folder) {
     if (contains(split(path, '/'), ".git")) return false;
-    return (is_ignored(workspace_ / path, is_folder) || is_named_like_product(path)) &&
-           !is_tracked(workspace_ / path);
+    if (is_ignored(workspace_ / path, is_folder)) return !is_tracked(workspace_ / path);
+    // A folder of sources can be called "build" too, and then git tracks something in it.
+    Path named = workspace_;
+    for (const std::string_view name : split(path, '/')) {
+        named.append(name);
+        if (is_named_like_product(name) && !is_tracked(named)) return true;
+    }
+    return false;
 }
 
 bool Sources::is_wanted(const std::string& path, const Change& change, const Tree& writes) {

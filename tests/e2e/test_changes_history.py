@@ -117,3 +117,11 @@ def test_commits_that_cannot_be_kept_are_not_lost_in_silence(user_box):
     repository(user_box)
     result = user_box.result("--keep", "sh", "-ec", "git commit -qm x --allow-empty; git init -q", cwd=here)
     assert result["exit_code"] == 123 and "git folder cannot be kept" in result["error"]
+
+
+def test_a_packed_ref_that_replaces_an_object_is_held(repo):
+    line = ("b=$(echo bad | git hash-object -w --stdin); t=$( (git ls-tree HEAD; printf '100644 blob %s\\t.envrc\\n' $b) | git mktree); "
+            "git replace HEAD^{tree} $t; git pack-refs --all")
+    assert "held back .git/packed-refs" in repo.sh(line, "--apply").stderr
+    assert repo.host("git reset -q --hard; ls -A; git log --format=%s") == ".git\nf\nbase\n"
+    assert repo.sh("git tag v1; git pack-refs --all", "--apply").stderr == "" and repo.host("git tag") == "v1\n"

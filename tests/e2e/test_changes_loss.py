@@ -221,3 +221,14 @@ def test_the_list_shows_an_apply_that_was_killed(user_box):
     assert [run["apply_unfinished"] for run in report(user_box, "list")["runs"]] == [False, True]
     changes(user_box, "apply", "last")
     assert "unfinished" not in changes(user_box, "list").stdout
+
+
+def test_sources_in_a_folder_called_build_are_no_build_products(repo):
+    repo.write("src/build/tracked.py")
+    repo.host("git add src; git commit -qm two")
+    draft = repo.write("src/build/draft.py", "1\n2\n3\n4\n5\n")
+    assert "src/build/new.py" in repo.sh("echo x > src/build/new.py").stderr
+    assert repo.sh("mkdir build; echo x > build/new.py").stderr == ""
+    repo.out("sed -i s/1/one/ src/build/draft.py", "--keep")
+    repo.host("sed -i s/5/five/ src/build/draft.py")
+    assert repo.agentbox("changes", "apply", "last").returncode == 0 and draft.read_text() == "one\n2\n3\n4\nfive\n"

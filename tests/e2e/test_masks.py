@@ -182,8 +182,9 @@ def test_without_mounts_a_configuration_with_a_token_is_closed_and_says_so(repo)
 
 def after_hosts_change(box, flags, change, names, line):
     """What `line` prints inside once the host has made `change`, and `names` are covered."""
-    wait = f"""for f in {names}; do for i in $(seq 500); do
-               test $(grep -c -e " $PWD/$f " -e " /workspace/$f " /proc/self/mountinfo) -ge 2 && break; sleep 0.02; done; done"""
+    wait = f"""for f in {names}; do i=0; while test $((i += 1)) -lt 500; do
+               grep -q " $PWD/$f " /proc/self/mountinfo && grep -q " /workspace/$f " /proc/self/mountinfo && break
+               sleep 0.02; done; done"""
     with box.start(*flags, "sh", "-c", f"echo; read x; {wait}; {line}", stdin=subprocess.PIPE) as process:
         process.stdout.readline()
         box.host(change)
@@ -209,7 +210,7 @@ def test_protected_files_that_the_host_replaces_are_covered_again(repo):
     assert repo.host("cat .mcp.json; ! git config core.pager; grep -c SECRET .git/config") == "b2\n"
 
 
-@pytest.mark.parametrize("mode", ["cow", "ro"])
+@pytest.mark.parametrize("mode", ["cow", "ro", "rw"])
 @pytest.mark.parametrize("name", [".env", "old/deep/.env"])
 @follows
 def test_a_secret_file_that_the_host_creates_during_a_run_is_masked(box, mode, name):
@@ -276,3 +277,22 @@ def test_a_mask_that_is_moved_or_copied_is_held(box, line):
     notices = box.sh(line, "--apply").stderr
     assert "held back moved/.env" in notices and "held back moved/id_rsa" in notices
     assert [file.read_text() for file in real] == [REAL, REAL] and {p.name for p in (box.project / "moved").iterdir()} <= {"code"}
+
+
+def test_a_secret_file_that_the_command_makes_under_rw_stays_its_own(box):
+    line = "echo KEY=a > .env; echo KEY=b > t; cp t b.env; sleep 0.6; mv t c.env; : > d.env; sleep 0.6; echo KEY=d >> d.env; sleep 0.6; cat .env *.env"
+    done = box.sh(line, *RW)
+    assert (done.stdout, done.stderr) == ("KEY=a\nKEY=b\nKEY=b\nKEY=d\n", "")
+
+
+@follows
+@pytest.mark.parametrize("profile", PROFILES)
+def test_git_stores_no_mask_that_came_during_the_run(repo, profile):
+    assert repo.agentbox("start", "--name", "n", "--lifetime", "2m", "-p", profile).returncode == 0
+    try:
+        for name in [".env", ".env.second"]:
+            repo.write(name, REAL)
+            done = repo.agentbox("exec", "n", "sh", "-ec", "echo b >> f; git add -A; git commit -qm more; git ls-files")
+            assert done.stdout == "f\n", done.stderr
+    finally:
+        repo.agentbox("stop", "n")

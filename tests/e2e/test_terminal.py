@@ -150,3 +150,10 @@ def test_a_background_job_leaves_the_terminal_alone(shell):
 def test_the_terminal_is_restored_after_a_timeout(shell):
     assert "raise it with --timeout" in shell.ask("$AB --timeout 0.3 sleep 60")
     assert not shell.is_raw()
+
+
+def test_json_holds_no_control_that_a_terminal_would_obey(box):
+    done = box.run("--json", "--keep", "sh", "-c", 'printf %s "$0"; touch "$0"', "\u009d52;c;eA==\u009c")
+    listed = box.agentbox("changes", "list", "--json", "last")
+    for printed in [done.stdout, listed.stdout]:
+        assert "\u009d" not in printed and "\\u009d52" in printed

@@ -1,0 +1,53 @@
+#include "supervisor/authorship.hpp"
+
+#include "quarantine/quarantine.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox {
+
+/// A process's count includes the children that it has waited for. Init and the keepers do not show theirs.
+Authorship::Sample Authorship::count() {
+    // By the clock of file times, so that a file of the same tick does not seem older.
+    Sample sample{quarantine::coarse_now()};
+    std::set<pid_t> ours{getpid()};
+    uint64_t bytes = 0;
+    for (const ProcessEntry& process : descendants_of(getpid())) {
+        const bool is_below_ours = ours.contains(process.parent);
+        if (process.parent == getpid() ||
+            (is_below_ours && read_process_file(process.pid, "comm").starts_with("agentbox-"))) {
+            ours.insert(process.pid);
+            continue;
+        }
+        if (is_below_ours) sample.roots.insert(process.pid);
+        const auto written = keyed_number(read_process_file(process.pid, "io"), "wchar:");
+        if (!written) return sample;
+        bytes += *written;
+    }
+    sample.bytes = bytes;
+    return sample;
+}
+
+Authorship::Authorship() : latest_(count()), background_(latest_.roots) {}
+
+bool Authorship::take_sample() {
+    Sample sample = count();
+    if (!sample.bytes || sample.bytes != count().bytes) return false;
+    earlier_ = std::exchange(latest_, std::move(sample));
+    return true;
+}
+
+bool Authorship::is_hosts(const Path& file, uint64_t size) const {
+    const bool is_running = !std::ranges::includes(background_, latest_.roots);
+    struct stat status {};
+    if (!is_running || !std::ranges::includes(latest_.roots, earlier_.roots) || !earlier_.bytes ||
+        !latest_.bytes || lstat(file.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) {
+        return false;
+    }
+    // An older file may be one of the command's own, which it has only renamed.
+    const FileTime written(std::chrono::seconds(status.st_mtim.tv_sec) +
+                           std::chrono::nanoseconds(status.st_mtim.tv_nsec));
+    return written >= earlier_.time && *latest_.bytes - *earlier_.bytes < size;
+}
+
+}  // namespace agentbox
