@@ -179,7 +179,17 @@ def test_changes_show_nothing_of_a_file_that_is_closed_to_the_sandbox(root_box, 
     diff = server.call("diff_changes")
     assert "-known" in diff["diff"] and "secret" not in str([diff, server.call("list_changes")])
     server.close()
-    assert "-secret" in box.host("$AGENTBOX changes diff last")
+    assert "-secret" in box.host("$AGENTBOX changes diff last key")
+
+
+def test_changes_show_no_secret_file_that_the_host_made_behind_the_sandboxs_own(user_box, serve):
+    user_box.write("sub/b", "known\n")
+    server = serve(user_box)
+    server.sh("rm -r sub")
+    user_box.write("sub/.env", "TOKEN=secret\n")
+    seen = [server.call("diff_changes"), server.sh("mkdir sub; echo X=1 > sub/.env"), server.call("diff_changes"),
+            server.call("diff_changes", paths=["sub/.env"])]
+    assert "-known" in seen[0]["diff"] and "=secret" not in str(seen)
 
 
 def test_changes_show_nothing_that_the_host_wrote_after_the_copy(user_box, serve):
