@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gate/failure.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::gate {
 namespace {
@@ -28,7 +29,7 @@ void Denials::record(const Refusal& refusal) {
     } else {
         positions_[{refusal.target, refusal.hint}] = entries.size();
         entries.push_back({refusal.target, refusal.hint, 1});
-        warn(describe(refusal));
+        tell(describe(refusal));
     }
 }
 
@@ -51,6 +52,16 @@ void Denials::cancel_deferred(const std::string& target) {
 
 void Denials::warn(const std::string& message) {
     const std::scoped_lock lock(mutex_);
+    if (contains(recorded_.failures, message)) return;
+    if (recorded_.failures.size() < most_entries) {
+        recorded_.failures.push_back(message);
+    } else {
+        ++recorded_.omitted_failures;
+    }
+    tell(message);
+}
+
+void Denials::tell(const std::string& message) {
     if (told_.size() > most_lines || !told_.insert(message).second) return;
     untold_.push_back(told_.size() > most_lines
                           ? "further network denials are listed only in the result; see --result"

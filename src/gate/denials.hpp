@@ -20,6 +20,8 @@ public:
     struct Taken {
         std::vector<Entry> entries;
         uint64_t omitted = 0;
+        std::vector<std::string> failures;  ///< what `warn` was given, each once
+        uint64_t omitted_failures = 0;
     };
 
     void record(const Refusal& refusal);
@@ -38,6 +40,8 @@ public:
     Taken take();
 
 private:
+    void tell(const std::string& message);
+
     std::recursive_mutex mutex_;
     Taken recorded_;
     std::map<std::pair<std::string, std::string>, size_t> positions_;

@@ -4,6 +4,7 @@
 
 #include "supervisor/host_questions.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -95,6 +96,10 @@ private:
             if (same == nullptr) result.denials.add({"network", entry.target, entry.count, entry.hint});
         }
         result.denials.omitted += denials.omitted;
+        for (const std::string& failure : denials.failures) {
+            if (!contains(result.gate_failures.entries, failure)) result.gate_failures.add(failure);
+        }
+        result.gate_failures.omitted += denials.omitted_failures;
     }
 
     void report_totals(Result& result) {

@@ -2,10 +2,12 @@
 
 import json
 import re
+import socket
 
 import pytest
 from audit_support import log_of, records
 from harness import require, wait_until
+from network_lab import certificates, lab  # noqa: F401
 from service_support import service, user_service  # noqa: F401
 
 M = 1 << 20
@@ -138,3 +140,15 @@ def test_numbers_are_written_as_people_write_them(user_box):
     for text in printed:
         numbers = re.findall(r'_ms":([^,}]*)', text)
         assert numbers and all(re.fullmatch(r"\d+(\.\d{0,2}[1-9])?", number) for number in numbers), text
+
+
+def test_a_failure_in_the_gate_is_in_the_result_and_the_record(user_box, lab):
+    site = lab.site()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        target = f"api.test:{closed.getsockname()[1]}"
+        result = user_box.result(*lab.pinned, "--allow-net", target, "curl", "-s", target, target)
+    (failure,) = result["gate_failures"]
+    assert "Connection refused" in failure and records(user_box)[-1]["gate_failures"] == [failure]
+    control = user_box.result(*lab.flags, "--allow-net", site.target, "curl", "-s", site.url, "https://denied.test")
+    assert (control["stdout"], control["gate_failures"]) == ("hello\n", [])
