@@ -141,6 +141,9 @@ void Attendant::take_stock() {
     const OutputBudget& budget = streams_.budget();
     if (budget.is_exceeded && !delivery_.limit) delivery_.limit = Reason::output;
     delivery_.output_bytes = budget.used;
+    // In a shell, Ctrl-C cancels one line and not the session.
+    const Terminal* terminal = streams_.terminal();
+    delivery_.was_cancelled |= terminal != nullptr && terminal->was_interrupted() && !warns_;
     // A shell's exit code says nothing of a mistake made long before.
     delivery_.mentions_read_only = streams_.mentions_read_only() && !warns_;
     delivery_.write_error = streams_.write_error();

@@ -141,6 +141,11 @@ void Terminal::read_keys() {
     has_hung_up_ = (count < 0 && errno != EAGAIN) || (count == 0 && (readable.revents & POLLHUP) != 0);
     if (count < 0) return;
     pending_keys_.append(keys.data(), count);
+    if (termios inner{}; tcgetattr(master_.get(), &inner) == 0 && (inner.c_lflag & ISIG) != 0) {
+        was_interrupted_ |= std::any_of(keys.begin(), keys.begin() + count, [&](cc_t key) {
+            return key != _POSIX_VDISABLE && (key == inner.c_cc[VINTR] || key == inner.c_cc[VQUIT]);
+        });
+    }
     if (!is_raw_ && !pending_keys_.ends_with('\n')) pending_keys_ += static_cast<char>(original_.c_cc[VEOF]);
     if (pending_keys_.find(static_cast<char>(original_.c_cc[VSUSP])) != std::string::npos)
         suspend_key_at_ = Clock::now();

@@ -38,6 +38,8 @@ public:
     bool takes_keys() const { return is_raw_ || is_interactive_; }
     /// Whether Ctrl-Z was pressed just now. Each press counts once.
     bool take_suspend_key();
+    /// Whether the key to interrupt or quit was typed while it meant a signal to the command.
+    bool was_interrupted() const { return was_interrupted_; }
 
 private:
     bool is_foreground() const;
@@ -57,6 +59,7 @@ private:
     EscapeFilter filter_;
     TerminalReports reports_;
     bool has_command_ended_ = false;
+    bool was_interrupted_ = false;
     bool is_raw_ = false;
     bool has_hung_up_ = false;
     std::optional<Clock::time_point> suspend_key_at_;

@@ -3,12 +3,14 @@
 import json
 import re
 import socket
+from contextlib import closing
 
 import pytest
 from audit_support import log_of, records
 from harness import require, wait_until
 from network_lab import certificates, lab  # noqa: F401
 from service_support import service, user_service  # noqa: F401
+from test_terminal import Shell
 
 M = 1 << 20
 # It stops by itself, says when it has used half a second, and holds 60M.
@@ -152,3 +154,12 @@ def test_a_failure_in_the_gate_is_in_the_result_and_the_record(user_box, lab):
     assert "Connection refused" in failure and records(user_box)[-1]["gate_failures"] == [failure]
     control = user_box.result(*lab.flags, "--allow-net", site.target, "curl", "-s", site.url, "https://denied.test")
     assert (control["stdout"], control["gate_failures"]) == ("hello\n", [])
+
+
+@pytest.mark.parametrize("key, is_applied", [("\x03", False), ("\n", True)])
+def test_a_command_that_exits_with_0_at_ctrl_c_counts_as_cancelled(user_box, key, is_applied):
+    with closing(Shell(user_box)) as terminal:
+        terminal.ask("$AB --apply sh -c 'trap \"exit 0\" INT; echo half > file; echo up$?; read -r _'", "up0")
+        terminal.type(key)
+        terminal.expect("host> ")
+    assert (user_box.project / "file").exists() == is_applied
