@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -17,6 +18,20 @@ using Length = uint32_t;
 struct alignas(cmsghdr) ControlBuffer {
     std::array<char, CMSG_SPACE(most_passed_descriptors * sizeof(int))> bytes{};
 };
+
+/// The kernel holds a user's descriptors in transit against the sender's soft limit on open files, and a
+/// command can raise its own above ours. Only for the moment, so that no command inherits it.
+ssize_t under_hard_limit(const auto& send) {
+    rlimit usual{};
+    if (getrlimit(RLIMIT_NOFILE, &usual) < 0) return send();
+    const rlimit raised{usual.rlim_max, usual.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &raised);
+    const ssize_t sent = send();
+    const int error = errno;
+    setrlimit(RLIMIT_NOFILE, &usual);
+    errno = error;
+    return sent;
+}
 
 /// One sendmsg. The descriptors go with the first byte.
 ssize_t send_some(int socket, std::string_view bytes, const std::vector<int>& descriptors, int flags) {
@@ -39,7 +54,11 @@ ssize_t send_some(int socket, std::string_view bytes, const std::vector<int>& de
     iovec piece{const_cast<char*>(bytes.data()), bytes.size()};
     header.msg_iov = &piece;
     header.msg_iovlen = 1;
-    return retry_on_eintr([&] { return sendmsg(socket, &header, flags | MSG_NOSIGNAL); });
+    const auto send = [&] {
+        return retry_on_eintr([&] { return sendmsg(socket, &header, flags | MSG_NOSIGNAL); });
+    };
+    const ssize_t sent = send();
+    return sent < 0 && errno == ETOOMANYREFS ? under_hard_limit(send) : sent;
 }
 
 std::string framed(std::string_view body) {

@@ -75,3 +75,14 @@ def test_a_command_cannot_crowd_out_other_runs_unless_it_is_granted_every_descri
     run = ["prlimit", "--nofile=1024", box.binary, "run"]
     with crowded(box, *run, *flags, count=2000):
         assert box.call(*run, "true").returncode == code
+
+
+def test_a_command_that_raises_its_soft_limit_crowds_out_no_run_with_the_usual_one(box, service):
+    usual = f"prlimit --nofile=256:4096 {box.binary}"
+    box.write("file")
+    box.host(f"{usual} start --name a --lifetime 5m; {usual} pool start p --size 1 --lifetime 5m")
+    raising = ["sh", "-c", 'ulimit -Sn "$(ulimit -Hn)"; exec "$@"', "sh"]
+    with crowded(box, *usual.split(), "run", *raising, count=5000):
+        for way in "run", "run -p low", "run --pool p", "exec a":
+            assert box.host(f"{usual} {way} sh -c 'ulimit -Sn'") == "256\n"
+        box.host(f"{usual} cp file a:/tmp/")
