@@ -1,5 +1,6 @@
 #include <sys/file.h>
 
+#include "audit/folder.hpp"
 #include "plan/write_log.hpp"
 #include "quarantine/quarantine.hpp"
 #include "supervisor/project_features.hpp"
@@ -69,6 +70,8 @@ public:
     void prepare(const Plan& plan) override {
         open_folders_.clear();
         try {
+            // They lie beside the log, and like it never in another user's home, as under `sudo -E`.
+            if (!plan.records.empty() || !plan.writable.empty()) audit::LogFolder::for_writing(host_);
             for (const auto& [file, content] : plan.records) replace(file, content, plan.id);
             // A pointer that the user has only just made must not look like this run's work.
             const FileTime start =
@@ -77,7 +80,7 @@ public:
                 if (!contains(plan.own_folders, folder))
                     open_folders_.emplace_back(write_log::path_for(host_, host_.files->info(folder)), start);
             }
-        } catch (const SystemError& error) {
+        } catch (const Error& error) {
             if (plan.writable.empty()) return;
             gap_ = fmt::format(
                 "project: a later run may trust git's index and pointers as this one leaves them: {}",
