@@ -227,9 +227,11 @@ def test_a_killed_server_takes_its_sandbox_with_it(user_box, serve):
 
 
 def test_a_limit_that_ends_the_sandbox_loses_no_work_and_later_calls_say_so(user_box, serve):
-    server = serve(user_box, "--keep", "--memory", "64M")
+    server = serve(user_box, "--keep", "--memory", "64M", "--cpu-time", "2s")
     hog = "touch work; python3 -c 'import time; held = b\"x\" * (200 << 20); time.sleep(60)'"
     assert server.sh(hog)["reason"] == "memory"
+    assert server.sh("ls work")["stdout"] == "work\n"  # that limit ends only the command
+    assert server.sh("timeout 60 sh -c 'while :; do :; done'")["reason"] == "cpu_time"
     wait_until(lambda: "mcp-" not in user_box.agentbox("ps").stdout)
     assert "restart" in server.sh("true")["error"]
     exit_code, notices = server.close()
