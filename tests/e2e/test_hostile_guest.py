@@ -31,12 +31,12 @@ def message(kind, layout, *fields):
 
 
 def waited(status, job=0):
-    return message(9, "iIQQ", status, job, 0, 0)
+    return message(9, "iIQQ18x", status, job, 0, 0)
 
 
 READY = message(4, "I", 0)
 SETUP_FAILED = message(7, "I4siII", 4, b"\033[2J", 0, 0, 0)
-EMPTIED = message(10, "QQQI", 0, 0, 0, 0)
+EMPTIED = message(10, "QQQI18x", 0, 0, 0, 0)
 STOPPED = 0x137F
 
 
