@@ -59,11 +59,26 @@ void Attendant::watch_signals_and_clock(Wakeups& wakeups) {
         });
     }
     if (deadline_ && !is_killed_) wakeups.at(*deadline_, [this] { on_timeout(); });
+    end_abandoned_shell(wakeups);
     if (!warning_at_) return;
     wakeups.at(*warning_at_, [this] {
         const auto left =
             std::chrono::ceil<std::chrono::seconds>(*deadline_ - *std::exchange(warning_at_, {}));
         warn(fmt::format("this shell will be ended in {}s, at its --timeout", left.count()));
+    });
+}
+
+/// A shell has no timeout, and nobody can type `exit` once the caller's terminal is gone.
+void Attendant::end_abandoned_shell(Wakeups& wakeups) {
+    const Terminal* terminal = streams_.terminal();
+    if (!warns_ || is_killed_ || terminal == nullptr || !terminal->has_hung_up()) return;
+    if (!hung_up_at_) {
+        hung_up_at_ = Clock::now();
+        line_.signal(SIGHUP, Audience::everyone);
+    }
+    wakeups.at(*hung_up_at_ + grace_after_term, [this] {
+        delivery_.aborted_by = SIGHUP;
+        kill();
     });
 }
 

@@ -47,6 +47,7 @@ public:
 private:
     void on_signal(int number);
     void on_timeout();
+    void end_abandoned_shell(Wakeups& wakeups);
     void warn(std::string_view message);
     void kill();
     void take_stock();
@@ -62,6 +63,7 @@ private:
     std::optional<Clock::time_point> warning_at_;
     std::optional<Clock::time_point> deadline_;  ///< the timeout, and then the end of its grace
     std::optional<Clock::time_point> asked_to_suspend_at_;
+    std::optional<Clock::time_point> hung_up_at_;
 };
 
 }  // namespace agentbox

@@ -38,6 +38,7 @@ public:
     bool takes_keys() const { return is_raw_ || is_interactive_; }
     /// Whether Ctrl-Z was pressed just now. Each press counts once.
     bool take_suspend_key();
+    bool has_hung_up() const { return has_hung_up_; }
     /// Whether the key to interrupt or quit was typed while it meant a signal to the command.
     bool was_interrupted() const { return was_interrupted_; }
 

@@ -1,6 +1,8 @@
 """A shell that a person types into, and a server that a person waits for."""
 
 import json
+import os
+import signal
 import subprocess
 
 import pytest
@@ -106,3 +108,18 @@ for _ in range(30):
         time.sleep(0.1)"""
     done = user_box.python(code)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_shell_ends_and_keeps_its_edits_when_the_terminal_is_gone(box):
+    master, terminal = os.openpty()
+    os.fchown(terminal, box.uid, box.gid)
+    # Without a session on that terminal, no SIGHUP comes.
+    with box.start("--timeout", "100s", "sh", stdin=terminal, stdout=terminal, stderr=terminal) as process:
+        os.close(terminal)
+        os.write(master, b"trap '' HUP; touch edit; echo do''ne\n")
+        seen = b""
+        while b"done" not in seen:
+            seen += os.read(master, 4096)
+        os.close(master)
+        assert process.wait(60) == 128 + signal.SIGHUP
+    assert kept_paths(box) == ["edit"]
