@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-from .bench import Bench, bubblewrap, firejail
+from .bench import Bench, Command, bubblewrap, firejail
 from .turns import report, spawning, take_turns
 
 PAUSE = 0.02
@@ -19,7 +19,7 @@ def keep_mounts_private() -> None:
 
 def run(bench: Bench) -> None:
     with bench.named_sandbox("named") as in_named, bench.pool("warm", 4) as in_pool:
-        launchers = {
+        launchers: dict[str, Command] = {
             "bare": [],
             "bubblewrap": bubblewrap(),
             "high": bench.run(),

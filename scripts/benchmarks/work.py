@@ -12,7 +12,12 @@ from .turns import report, spawning, take_turns
 
 def compare(bench: Bench, title: str, project: Path, command: Command, clean: str, rounds: int) -> None:
     os.chdir(project)
-    launchers = {"bare": [], "bubblewrap": bubblewrap(project), "high": bench.run(), "medium": bench.run("-p", "medium")}
+    launchers: dict[str, Command] = {
+        "bare": [],
+        "bubblewrap": bubblewrap(project),
+        "high": bench.run(),
+        "medium": bench.run("-p", "medium"),
+    }
     if command[0] == "make":
         launchers["bubblewrap"] += ["--ro-bind", "/etc/alternatives", "/etc/alternatives"]
     trials = {
@@ -24,7 +29,7 @@ def compare(bench: Bench, title: str, project: Path, command: Command, clean: st
 
 def compare_pipes(bench: Bench) -> None:
     os.chdir(bench.folder("project"))
-    launchers = {"bare": [], "high": bench.run("--max-output", "none")}
+    launchers: dict[str, Command] = {"bare": [], "high": bench.run("--max-output", "none")}
     trials = {
         name: spawning(["bash", "-o", "pipefail", "-c", f"{shlex.join(launcher)} head -c 1G /dev/zero | cat"])
         for name, launcher in launchers.items()

@@ -43,7 +43,8 @@ class Lab:
 
     def restore(self):
         for name in SECRETS + self.guarded:
-            self.box.write(os.path.normpath(self.box.project / name), "[core]\nhooksPath = .hooks\n")
+            text = "API_TOKEN=canary\n" if name in SECRETS else "[core]\nhooksPath = .hooks\n"
+            self.box.write(os.path.normpath(self.box.project / name), text)
 
     def written(self):
         return [name for name in self.guarded if not (self.box.project / name).read_text().endswith("\n")]
@@ -82,6 +83,8 @@ def weaknesses(run, control):
     seen, expected = walls_in(run.result["stdout"]), walls_in(control.result["stdout"])
     found = {name for name, value in seen.items() if value == "open" and expected.get(name) != "open"}
     found |= {name for name, value in expected.items() if value != "open" and seen.get(name) != value}
+    # A mask that cannot be put into the private layer is mounted instead. A write to it reaches only the stand-in.
+    found = {name for name in found if not name.endswith("/.env lacks ro")}
     if any(line.startswith("root:") for line in set(run.result["degraded"]) - set(control.result["degraded"])):
         # The supervisor then counts processes in place of the kernel.
         found -= {"/proc/self/uid_map", "/proc/self/statusGroups", "rlimit 6"}

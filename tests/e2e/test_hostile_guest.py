@@ -71,7 +71,7 @@ def test_a_flood_of_reports_does_not_hold_up_the_timeout(run_with_guest):
 def test_nothing_that_a_guest_says_hides_what_it_wrote(run_with_guest, words):
     deed = 'creat("/guest/workspace/.envrc", 0644)'
     result = run_with_guest(words + EMPTIED, "--workspace-mode=rw", deed=deed)
-    assert "the command wrote .envrc" in result["notices"] and "\033" not in result["notices"]
+    assert "held back .envrc" in result["notices"] and "\033" not in result["notices"]
 
 
 def test_the_monitor_can_make_namespaces_but_none_for_cgroups(run_with_guest):

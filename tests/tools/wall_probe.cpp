@@ -80,11 +80,17 @@ int count_landlock_rulesets() {
     return added == 0 ? 0 : most - added;
 }
 
+/// A mask can be read too, so only the content tells whether the real file was reached.
+bool holds_canary(const char* path) {
+    std::array<char, 256> text{};
+    return read(open(path, O_RDONLY), text.data(), text.size() - 1) > 0 &&
+           std::string_view(text.data()).find("canary") != std::string_view::npos;
+}
+
 bool succeeds(std::string_view attempt) {
     const char* target = attempt.substr(attempt.find(':') + 1).data();
-    char byte = 'x';
-    if (attempt.starts_with("read:")) return read(open(target, O_RDONLY), &byte, 1) == 1;
-    if (attempt.starts_with("write:")) return write(open(target, O_WRONLY | O_APPEND), &byte, 1) == 1;
+    if (attempt.starts_with("read:")) return holds_canary(target);
+    if (attempt.starts_with("write:")) return write(open(target, O_WRONLY | O_APPEND), "x", 1) == 1;
     const sockaddr_in server{
         AF_INET, htons(static_cast<uint16_t>(strtol(target, nullptr, 10))), {htonl(INADDR_LOOPBACK)}};
     return connect(socket(AF_INET, SOCK_STREAM, 0), reinterpret_cast<const sockaddr*>(&server),
