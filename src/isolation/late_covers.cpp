@@ -10,6 +10,7 @@
 #include "isolation/ids.hpp"
 #include "isolation/mount_calls.hpp"
 #include "sys/error.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
@@ -52,7 +53,7 @@ std::vector<Fd> make_trees(const std::vector<Mount>& covers) {
 }
 
 Covered enter_and_cover(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
-                        const std::vector<Path>& lifted) {
+                        const std::vector<Path>& outdated, const std::vector<Path>& lifted) {
     constexpr std::string_view step = "enter the sandbox";
     const Fd user_namespace(check(ioctl(mount_namespace, NS_GET_USERNS), step));
     check(setns(user_namespace.get(), CLONE_NEWUSER), step);
@@ -65,15 +66,15 @@ Covered enter_and_cover(int mount_namespace, const Identity& identity, const std
     for (const Path& path : lifted) {
         // By the folder's descriptor, so that no symlink can send this to another cover.
         const Fd folder = open_without_symlinks(AT_FDCWD, path.parent().str(), O_PATH | O_DIRECTORY);
-        if (fchdir(folder.get()) == 0)
-            umount2(std::string(path.name()).c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+        for (bool has_more = fchdir(folder.get()) == 0; has_more;)
+            has_more = umount2(std::string(path.name()).c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0;
     }
     Covered outcome = Covered::all;
     for (size_t i = 0; i < covers.size(); ++i) {
         try {
             const Fd place = open_place(covers[i]);
             if (!place) outcome = std::max(outcome, Covered::all_that_show);
-            if (!place || is_mount_root(place)) continue;
+            if (!place || (is_mount_root(place) && !contains(outdated, covers[i].target))) continue;
             if (!trees[i]) trees[i] = clone_tree(place.get(), MOUNT_ATTR_RDONLY, covers[i].target);
             attach(trees[i].get(), place.get(), covers[i].target);
         } catch (const SystemError& error) {
@@ -87,11 +88,11 @@ Covered enter_and_cover(int mount_namespace, const Identity& identity, const std
 }  // namespace
 
 Covered lay_late_covers(int mount_namespace, const Identity& identity, const std::vector<Mount>& covers,
-                        const std::vector<Path>& lifted) {
+                        const std::vector<Path>& outdated, const std::vector<Path>& lifted) {
     const pid_t child = fork();
     if (child == 0) {
         try {
-            _exit(static_cast<int>(enter_and_cover(mount_namespace, identity, covers, lifted)));
+            _exit(static_cast<int>(enter_and_cover(mount_namespace, identity, covers, outdated, lifted)));
         } catch (const std::exception&) {
             _exit(static_cast<int>(Covered::not_all));
         }

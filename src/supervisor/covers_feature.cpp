@@ -176,18 +176,24 @@ private:
             // A change within the same tick keeps the time, so a recent one is looked at again.
             const bool is_recent = now.changed > std::chrono::system_clock::now() - 20ms;
             if (std::exchange(changed, is_recent ? FileTime() : now.changed) == now.changed ||
-                now.kind == FileKind::missing || holder == nullptr || holder->kind != MountKind::bind) {
+                now.kind == FileKind::missing || holder == nullptr) {
                 continue;
             }
-            Mount& cover = renewed.emplace_back(mount);
-            cover.is_folder = now.kind == FileKind::directory;
-            if (mount.kind != MountKind::mask || !mount.access.write) continue;
-            cover.content =
-                mount.source.name().starts_with("config")
-                    ? git::config_without_credentials(host_.files->read(mount.source).value_or(""))
-                    : mask_content(*host_.files, mount.source, mount.source).value_or("");
+            // A new file is masked at once, often before its content is there.
+            const std::string content = content_now(mount);
+            const bool is_outdated = std::exchange(mount.content, content) != content && is_late;
+            if (is_outdated) outdated_.push_back(mount.target);
+            if (is_outdated || holder->kind == MountKind::bind)
+                renewed.emplace_back(mount).is_folder = now.kind == FileKind::directory;
         }
         return renewed;
+    }
+
+    std::string content_now(const Mount& cover) const {
+        if (cover.kind != MountKind::mask || !cover.access.write) return cover.content;
+        if (cover.source.name().starts_with("config"))
+            return git::config_without_credentials(host_.files->read(cover.source).value_or(""));
+        return mask_content(*host_.files, cover.source, cover.source).value_or("");
     }
 
     const Mount* holder_of(const Path& target) const {
@@ -241,7 +247,7 @@ private:
             return goes;
         });
         for (const Mount& mask : masks) {
-            covers_.push_back({mask, host_.files->info(mask.source).changed, true});
+            covers_.push_back({mask, FileTime(), true});
             const std::string name = name_in_workspace(mask.source, *plan_);
             notice(fmt::format("the new file {} is masked; to show it, start again with {}", name,
                                FlagUse{"--ro", name}.str()));
@@ -257,10 +263,15 @@ private:
         std::optional<std::string> patterns = host_.files->read(file);
         if (!repository || !patterns) return;
         for (const Cover& cover : covers_) {
-            if (cover.is_late) *patterns += "\n/" + git_pattern_for(cover.mount.source.below(repository->top));
+            if (cover.is_late)
+                *patterns += "\n/" + git_pattern_for(cover.mount.source.below(repository->top));
         }
         if (std::exchange(has_excluded_, true)) lifted.push_back(file);
-        masks.push_back({.kind = MountKind::mask, .target = file, .source = file, .content = *patterns + '\n', .is_folder = false});
+        masks.push_back({.kind = MountKind::mask,
+                         .target = file,
+                         .source = file,
+                         .content = *patterns + '\n',
+                         .is_folder = false});
     }
 
     bool has_own_version(const Mount& holder, const Path& target) const {
@@ -277,22 +288,29 @@ private:
         return target.rebased(last.source, last.target);
     }
 
-    void lay(const std::vector<Mount>& covers, std::vector<Path> lifted = {}) {
+    std::vector<Path> with_aliases(const std::vector<Path>& targets) const {
+        std::vector<Path> all = targets;
+        for (const Path& target : targets) {
+            if (const auto alias = alias_of(target)) all.push_back(*alias);
+        }
+        return all;
+    }
+
+    void lay(const std::vector<Mount>& covers, const std::vector<Path>& lifted = {}) {
+        const std::vector<Path> outdated = with_aliases(std::exchange(outdated_, {}));
         std::erase_if(pending_, [&](const Mount& cover) {
-            return !any_of(covers_, [&](const Cover& wanted) {
-                return wanted.mount.source == cover.source;
-            }) || host_.files->info(cover.source).kind == FileKind::missing;
+            return contains(outdated, cover.target) ||
+                   !any_of(covers_,
+                           [&](const Cover& wanted) { return wanted.mount.source == cover.source; }) ||
+                   host_.files->info(cover.source).kind == FileKind::missing;
         });
         for (const Mount& cover : covers) {
             pending_.push_back(cover);
             if (const auto alias = alias_of(cover.target)) pending_.emplace_back(cover).target = *alias;
         }
-        for (const Path& path : std::vector(lifted)) {
-            if (const auto alias = alias_of(path)) lifted.push_back(*alias);
-        }
         if (pending_.empty() && lifted.empty()) return;
-        const Covered outcome =
-            lay_late_covers(handles_->mount_namespace.get(), plan_->identity, pending_, lifted);
+        const Covered outcome = lay_late_covers(handles_->mount_namespace.get(), plan_->identity, pending_,
+                                                outdated, with_aliases(lifted));
         if (outcome == Covered::not_all && !pending_.empty()) {
             notice(fmt::format("cannot cover the host's new {}, so the sandbox is ended",
                                pending_.front().source));
@@ -308,6 +326,7 @@ private:
     Controls* controls_ = nullptr;
     std::vector<Cover> covers_;
     std::vector<Mount> pending_;  ///< covers whose files do not show inside yet
+    std::vector<Path> outdated_;  ///< late masks that no longer match their files
     std::map<Path, FileInfo> seen_;
     std::optional<Authorship> authorship_;
     bool has_excluded_ = false;

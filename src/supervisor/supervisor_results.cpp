@@ -36,7 +36,6 @@ Consumption Supervisor::take_new_refusals() {
         check_limits();
     }
     Consumption seen = consumption();
-    if (monitor_) monitor_->forget_refusals();
     told_.reached_pids |= seen.reached_pids;
     told_.reached_disk |= seen.reached_disk;
     const uint64_t kills = seen.oom_kills + jobs_killed_for_memory_;
@@ -80,6 +79,7 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
     if (has_failed && delivery.mentions_read_only && plan_.has_namespaces() && !is_traced(plan_))
         notice(read_only_hint(plan_));
     report(result);
+    if (monitor_) monitor_->forget_refusals();  // last, since the features judge by them too
 }
 
 void Supervisor::report(Result& result) const {

@@ -51,7 +51,7 @@ std::string_view explain(Concern concern) {
         case Concern::masked: return "the command wrote it without seeing the real secrets";
         case Concern::wider_mode: return "its mode would let more users in";
         case Concern::history: return "git could bring out a held file from it";
-        case Concern::last_copy: return "it may have been renamed to a path that was left out";
+        case Concern::last_copy: return "it may have moved to a path that was left out or held";
         case Concern::secret: return "it seems to hold a secret";
         case Concern::encoded: return "it holds a long encoded payload";
         case Concern::executable: return "it is a new executable";

@@ -174,6 +174,23 @@ void leave_out_what_does_not_fit(Changes& changes, const Destination& destinatio
     }
 }
 
+void hold_if_deletion(Change& change) {
+    if (!change.before.is_file() || change.after.is_file()) return;
+    change.concerns.insert(Concern::last_copy);
+    change.held = true;
+}
+
+/// Git deletes the files of the branches that it packs, so without the packed list they would be lost.
+void hold_packed_branches(Changes& changes) {
+    for (const auto& [path, list] : changes) {
+        if (!list.held || relative::name(path) != "packed-refs") continue;
+        const std::string refs = relative::join(relative::parent(path), "refs") + '/';
+        for (auto ref = changes.lower_bound(refs); ref != changes.end() && ref->first.starts_with(refs);
+             ++ref)
+            hold_if_deletion(ref->second);
+    }
+}
+
 }  // namespace
 
 bool Destination::is_executed(const std::string& relative_path) const {
@@ -183,11 +200,7 @@ bool Destination::is_executed(const std::string& relative_path) const {
 }
 
 void hold_deletions(Changes& changes) {
-    for (auto& [path, change] : changes) {
-        if (!change.before.is_file() || change.after.is_file()) continue;
-        change.concerns.insert(Concern::last_copy);
-        change.held = true;
-    }
+    for (auto& [path, change] : changes) hold_if_deletion(change);
 }
 
 std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
@@ -222,6 +235,7 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
         }
         change.held = must_hold(change, policy);
     }
+    hold_packed_branches(changes);
     if (any_of(changes, [](const Changes::value_type& entry) { return entry.second.is_left_out(); }))
         hold_deletions(changes);
 }

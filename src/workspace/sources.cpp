@@ -52,7 +52,8 @@ bool Sources::is_wanted(const std::string& path, const Change& change, const Tre
     // Even `git status` writes there, but only a commit or the like moves a ref.
     const std::vector<std::string_view> names = split(path, '/');
     if (contains(names, ".git"))
-        return contains(names, "refs") && !contains(names, "logs") && !contains(names, "remotes");
+        return contains(names, "refs") && names.back() != "refs" && !contains(names, "logs") &&
+               !contains(names, "remotes");
     if (is_product(path, false)) return false;
     return !change.after.is_file() || !is_compiled(writes.open_file(path)) || is_tracked(workspace_ / path);
 }

@@ -20,6 +20,11 @@ WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])  # of those that 
 PATIENCE = 120  # seconds after which a stuck command fails its test
 
 
+def notices(stderr):
+    """agentbox's own lines, but for the one that every discarded edit earns."""
+    return [line for line in stderr.splitlines() if "agentbox:" in line and not line.startswith("agentbox: discarded ")]
+
+
 def require(*programs):
     for program in programs:
         if not shutil.which(program, path=SYSTEM_PATH + ":/usr/sbin"):

@@ -18,7 +18,7 @@ def test_a_discarded_source_is_named_on_stderr_and_in_the_result(box, path):
         box.write(name)
     repository(box)
     box.write(".gitignore", "logs/*\n!kept.txt\n")
-    script = f"mkdir logs; echo x | tee logs/other.txt dist/made.js > {path}"
+    script = f"mkdir logs build; echo x | tee logs/other.txt build/made.js > {path}"
     assert f"discarded 1 change ({path}); add --keep" in box.sh(script).stderr
     assert outcome(box, script)["discarded"] == [{"path": path, "change": "modified" if path[0] in "md" else "added"}]
 

@@ -52,7 +52,7 @@ def answers(result):
 def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, isolation):
     hidden = box.write(box.outside / "hidden", "hidden")
     shown = box.write(box.outside / "shown/file", "shown")
-    box.write(".env", "KEY=1")
+    box.write(".env", "KEY=secret")
     script = f"""
     echo uid=$(id -u); echo caps=$(grep -E '^Cap(Eff|Prm|Bnd)' /proc/self/status | cut -f2 | sort -u)
     echo kernel=$(cat /proc/version); echo host=$(uname -n); echo mask=$(umask); echo cpus=$(nproc)
@@ -70,7 +70,7 @@ def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, 
     assert int(got.pop("uid")) == (box.uid or 1000)
     assert (got.pop("kernel").split() == Path("/proc/version").read_text().split()) == (isolation == "namespace")
     assert got == {
-        "caps": "0" * 16, "host": "agentbox", "mask": "0027", "cpus": "1", "hidden": "", "shown": "shown",
+        "caps": "0" * 16, "host": "agentbox", "mask": "0027", "cpus": "1", "hidden": "KEY=hidden-by-agentbox", "shown": "shown",
         "env": "kept", "written": "/tmp/x /dev/shm/x /x x", "unshare": "1", "denied": "1", "files": "99",
         "fds": "0 1 2 3", "listed": "-rw-r--r--", "memory": "open closed",
     }  # fmt: skip

@@ -6,6 +6,7 @@ import random
 import shlex
 
 import pytest
+from harness import notices
 from git_support import PROFILES
 
 SEEDS = [int(os.environ["AGENTBOX_SEED"])] if "AGENTBOX_SEED" in os.environ else range(int(os.environ.get("AGENTBOX_SEEDS", 4)))
@@ -62,5 +63,5 @@ def test_random_work_comes_out_the_same(dev, profile, seed):
     inside = dev.sh(script, "-p", profile)
 
     assert inside.stdout == bare, "".join(difflib.unified_diff(bare.splitlines(True), inside.stdout.splitlines(True), n=8))
-    assert "agentbox:" not in inside.stderr
+    assert notices(inside.stderr) == []
     assert dev.host(TREE).splitlines() == (bare_tree if profile == "medium" else first_tree).splitlines()

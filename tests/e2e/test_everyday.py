@@ -1,7 +1,7 @@
 """Ordinary work runs with no flag but the profile."""
 
 import pytest
-from harness import require
+from harness import notices, require
 
 GIT = "git -c user.name=T -c user.email=t@example.test"
 
@@ -77,7 +77,7 @@ def test_ordinary_work_runs_silently(box, profile, name):
     box.host(setup)
     done = box.sh(line, "-p", profile)
     assert (done.returncode, done.stdout.strip()) == (0, expected), done.stderr
-    assert "agentbox:" not in done.stderr
+    assert notices(done.stderr) == []
 
 
 @pytest.mark.parametrize("profile", ["high", "low"])

@@ -263,7 +263,7 @@ def test_a_secret_file_that_the_command_has_looked_for_is_masked_when_it_comes(b
     assert box.agentbox("start", "--name", "n", "--lifetime", "2m").returncode == 0
     try:
         assert box.agentbox("exec", "n", "ls", ".env", "/workspace/.env").returncode != 0
-        box.host("echo KEY=secret > .env; sleep 0.1")
+        box.host("touch .env; sleep 0.2; echo KEY=secret >> .env")
         seen = box.agentbox("exec", "n", "cat", ".env", "/workspace/.env").stdout
     finally:
         box.agentbox("stop", "n")

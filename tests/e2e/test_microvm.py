@@ -206,7 +206,7 @@ os._exit(0)  # with the mapping still dirty
 
 
 def test_critical_is_another_kernel_of_its_size_in_which_nothing_written_runs(box, kernel):
-    box.write(".env", "TOKEN=1")
+    box.write(".env", "TOKEN=secret")
     flags = ["-p", "critical", *EMULATED, "--set", f"microvm.kernel={kernel}", "--export", f"mapped:{box.outside}/mapped"]
     before = time.time()
     result = box.result(*flags, "--", "python3", "-c", FACTS, box.project, **LONG)
@@ -224,7 +224,7 @@ def test_critical_is_another_kernel_of_its_size_in_which_nothing_written_runs(bo
     assert re.findall(r"(\w+):", facts["interfaces"]) == ["lo"]
     assert facts["devices"] == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split()
     assert [facts[name] for name in ["entropy", "terminal", "temporary"]] == ["ok"] * 3
-    assert (facts["secret"], facts["system"]) == ("", "EROFS") and facts["memfd"] != "ok"
+    assert (facts["secret"], facts["system"]) == ("TOKEN=hidden-by-agentbox", "EROFS") and facts["memfd"] != "ok"
     assert facts["executed"] == ["EACCES"] * 5
     assert (box.outside / "mapped").read_bytes() == b"by me"
 

@@ -2,7 +2,7 @@
 
 import pytest
 from git_support import PROFILES
-from harness import require
+from harness import notices, require
 
 COMMIT = "git add -A; git commit -qm one"
 START = f"git init -q; echo a > f; {COMMIT}"
@@ -115,7 +115,7 @@ def test_work_on_a_real_project_runs_silently(dev, profile, name):
     dev.host(setup)
     done = dev.run("-p", profile, "sh", "-ec", line, cwd=dev.project / folder)
     assert (done.returncode, done.stdout.strip()) == (0, expected), done.stderr
-    assert "agentbox:" not in done.stderr
+    assert notices(done.stderr) == []
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -130,7 +130,7 @@ def test_the_same_work_runs_under_gvisor(user_box, profile):
             "git switch -q next; cat .vscode/settings.json .env; git remote; git status --porcelain")
     done = box.run("-p", profile, "--isolation", "gvisor", "sh", "-ec", line)
     assert done.stdout.split() == ["f", "deep", "new", "KEY=hidden-by-agentbox", "up"], done.stderr
-    assert [line.split(";")[-1] for line in done.stderr.splitlines() if "agentbox:" in line] == [" to show them, add --ro .env"]
+    assert [line.split(";")[-1] for line in notices(done.stderr)] == [" to show them, add --ro .env"]
 
 
 @pytest.mark.parametrize("name", [".vscode/settings.json", ".envrc", "app/.idea/misc.xml", ".husky/pre-push"])
@@ -138,7 +138,7 @@ def test_the_host_is_on_the_branch_that_was_checked_out_inside(dev, name):
     dev.host(TWO_BRANCHES.format(name) + "; git switch -q --orphan bare; git commit -q --allow-empty -m bare; git switch -q main")
     for branch, content in [("next", "new\n"), ("bare", None), ("main", "old\n")]:
         done = dev.run("-p", "medium", "git", "switch", "-q", branch)
-        assert (done.returncode, "agentbox:" in done.stderr) == (0, False), done.stderr
+        assert (done.returncode, notices(done.stderr)) == (0, []), done.stderr
         file = dev.project / name
         assert (file.read_text() if file.exists() else None, dev.host("git status --porcelain")) == (content, "")
 

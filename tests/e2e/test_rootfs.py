@@ -7,7 +7,7 @@ import stat
 import threading
 
 import pytest
-from harness import require
+from harness import notices, require
 from image_support import busybox, link, make_root, snapshot
 
 
@@ -29,7 +29,7 @@ def test_a_single_static_shell_is_enough_and_its_folder_is_not_touched(box):
     before = snapshot(root)
     script = 'read -r a <note; read -r b <"$0/note"; echo "$a, $b"; echo x >~/f; echo x >/tmp/f; echo x >f'
     done = box.run("--rootfs", root, "--", "/sh", "-c", script, box.project)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "from the project, from the project\n", "")
+    assert (done.returncode, done.stdout, notices(done.stderr)) == (0, "from the project, from the project\n", [])
     assert snapshot(root) == before
 
 

@@ -54,7 +54,7 @@ def test_a_brief_excess_of_memory_is_the_verdict_in_every_run(user_service, isol
     user_service.start(*flags)
     for judge in user_service.result, lambda line: user_service.box.result(*flags, "sh", "-c", line):
         for _ in range(3):
-            result = judge(hold(128, "import os; os._exit(0)"))
+            result = judge(hold(100, "import os; time.sleep(0.2); more = bytes(28 << 20) + held[:1]; os._exit(0)"))
             assert (result["reason"], result["limits_reached"]) == ("memory", ["memory"]), result
             assert result["usage"]["peak_memory_bytes"] >= 127 * M
         control = judge(hold(80))
