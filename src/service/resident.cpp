@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-#include <ranges>
+#include <boost/range/adaptor/reversed.hpp>
 #include <span>
 
 #include "plan/named.hpp"
@@ -196,7 +196,7 @@ void Resident::serve(control::Link& client, control::Link::Received request) {
         Fd& connection = request.descriptors.front();
         follower_->accompany(connection);
         // From the end, so that the watchdog of the changes sees it before it is taken.
-        for (const auto& feature : std::views::reverse(supervisor_->features())) {
+        for (const auto& feature : boost::adaptors::reverse(supervisor_->features())) {
             if (connection) feature->serve(connection);
         }
     } else {

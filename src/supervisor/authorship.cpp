@@ -28,26 +28,31 @@ Authorship::Sample Authorship::count() {
     return sample;
 }
 
-Authorship::Authorship() : latest_(count()), background_(latest_.roots) {}
+Authorship::Authorship() : samples_{count()}, background_(samples_.front().roots) {}
 
 bool Authorship::take_sample() {
     Sample sample = count();
     if (!sample.bytes || sample.bytes != count().bytes) return false;
-    earlier_ = std::exchange(latest_, std::move(sample));
+    constexpr size_t most_samples = 32;
+    samples_.push_front(std::move(sample));
+    if (samples_.size() > most_samples) samples_.pop_back();
     return true;
 }
 
 bool Authorship::is_hosts(const Path& file, uint64_t size) const {
-    const bool is_running = !std::ranges::includes(background_, latest_.roots);
+    const Sample& latest = samples_.front();
+    const bool is_running = !std::ranges::includes(background_, latest.roots);
     struct stat status {};
-    if (!is_running || !std::ranges::includes(latest_.roots, earlier_.roots) || !earlier_.bytes ||
-        !latest_.bytes || lstat(file.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) {
+    if (!is_running || !latest.bytes || lstat(file.c_str(), &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    }
-    // An older file may be one of the command's own, which it has only renamed.
     const FileTime written(std::chrono::seconds(status.st_mtim.tv_sec) +
                            std::chrono::nanoseconds(status.st_mtim.tv_nsec));
-    return written >= earlier_.time && *latest_.bytes - *earlier_.bytes < size;
+    // It may have been written some time ago under another name, so the count starts from then.
+    for (auto sample = samples_.begin() + 1; sample != samples_.end(); ++sample) {
+        if (!sample->bytes || !std::ranges::includes(latest.roots, sample->roots)) return false;
+        if (sample->time <= written) return *latest.bytes - *sample->bytes < size;
+    }
+    return false;
 }
 
 }  // namespace agentbox

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "host/host.hpp"
@@ -28,8 +29,7 @@ private:
     };
     static Sample count();
 
-    Sample earlier_;
-    Sample latest_;
+    std::deque<Sample> samples_;  ///< the latest first
     std::set<pid_t> background_;
 };
 

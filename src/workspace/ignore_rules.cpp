@@ -1,6 +1,6 @@
 #include "workspace/ignore_rules.hpp"
 
-#include <ranges>
+#include <boost/range/adaptor/reversed.hpp>
 
 #include "sys/text.hpp"
 
@@ -48,7 +48,7 @@ IgnoreRules::IgnoreRules(std::string_view text) {
 
 std::optional<bool> IgnoreRules::ignores(std::string_view path, bool is_folder) const {
     const std::vector<std::string_view> names = split(path, '/');
-    for (const Rule& rule : std::views::reverse(rules_)) {
+    for (const Rule& rule : boost::adaptors::reverse(rules_)) {
         if ((is_folder || !rule.needs_folder) && matches(rule.names, names)) return !rule.is_exception;
     }
     return std::nullopt;

@@ -70,7 +70,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 /// What another run of agentbox prints, if it succeeds. Its own limits bound its time and output.
 std::optional<std::string> output_of(std::vector<std::string> arguments, const Host& host) {
     std::vector<std::string> variables;
-    for (const auto& [name, value] : host.environment) variables.push_back(name + '=' + value);
+    for (const auto& [name, value] : host.environment) variables.push_back(fmt::format("{}={}", name, value));
     Pipe output = make_pipe();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

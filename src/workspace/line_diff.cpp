@@ -119,7 +119,8 @@ struct Replacement {
     size_t end;
     std::string text;
 
-    auto operator<=>(const Replacement&) const = default;
+    auto operator<=>(const Replacement&) const =
+        default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
     bool is_insertion() const { return begin == end; }
 };
 

@@ -1,6 +1,6 @@
 #include "workspace/live_follower.hpp"
 
-#include <ranges>
+#include <boost/range/adaptor/reversed.hpp>
 
 #include "sys/text.hpp"
 #include "workspace/live_index.hpp"
@@ -130,7 +130,7 @@ std::vector<std::string> OverlayFollower::catch_up(const InUse& in_use) {
 
 void OverlayFollower::drop_outdated_copies(const InUse& in_use) {
     std::vector<std::string> done;
-    for (const auto& [path, copy] : std::views::reverse(copies_)) {  // a folder after its entries
+    for (const auto& [path, copy] : boost::adaptors::reverse(copies_)) {  // a folder after its entries
         if (is_unchanged(overlay_.host().inspect(path), copy.host)) continue;
         const auto is_still_copy = [&, &path = path, &copy = copy] {
             const Entry now = overlay_.upper().inspect(path);

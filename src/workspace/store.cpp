@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include <ranges>
+#include <boost/range/adaptor/reversed.hpp>
 
 #include "policy/units.hpp"
 #include "sys/text.hpp"
@@ -145,7 +145,7 @@ std::string ChangeStore::find(const std::string& wanted) const {
 
 std::string ChangeStore::find_last(const Host& host) const {
     const Path here = host.current_folder.value_or(Path());
-    for (const RunSummary& run : std::views::reverse(runs_)) {
+    for (const RunSummary& run : boost::adaptors::reverse(runs_)) {
         if (!is_of_this_project(run, here, host)) continue;
         if (!is_announced(run)) return run.id;
         fail(

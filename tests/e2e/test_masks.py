@@ -215,7 +215,7 @@ def test_protected_files_that_the_host_replaces_are_covered_again(repo):
 @follows
 def test_a_secret_file_that_the_host_creates_during_a_run_is_masked(box, mode, name):
     box.folder("old/deep")
-    seen, notices = after_hosts_change(box, ["--workspace-mode", mode], f"echo KEY=secret > t; mv t {name}", name, f"cat {name}")
+    seen, notices = after_hosts_change(box, ["--workspace-mode", mode], f"echo KEY=secret > t; sleep 0.1; touch u; sleep 0.1; mv t {name}", name, f"cat {name}")
     assert (seen, f"--ro {name}" in notices) == (f"KEY={HIDDEN}\n", True)
 
 
