@@ -22,7 +22,7 @@ struct Key {
     bool is(std::string_view dotted) const;
     /// As `git config --list` prints it.
     std::string str() const;
-    auto operator<=>(const Key&) const = default;
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
 };
 
 /// Empty for a name that stands alone, which git takes for true.

@@ -54,7 +54,9 @@ bool is_java_trust_store(std::string_view store) {
     };
     constexpr size_t magic = 0xfeedfeed;
     constexpr size_t trusted_certificate = 2;
-    if (number(4) != magic || number(4) != 2) return false;
+    constexpr size_t version = 2;
+    if (number(4) != magic) return false;
+    if (number(4) != version) return false;
     for (size_t left = number(4); left > 0; --left) {
         if (number(4) != trusted_certificate) return false;
         take(number(2) + 8);  // the alias and the date

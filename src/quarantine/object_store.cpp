@@ -43,7 +43,8 @@ void ObjectStore::start() {
     arguments.insert(arguments.end(), {"--", "git", "--git-dir=" + git_folder_.str(), "--no-replace-objects",
                                        "cat-file", "--batch"});
     std::vector<std::string> variables;
-    for (const auto& [name, value] : host_.environment) variables.push_back(name + '=' + value);
+    for (const auto& [name, value] : host_.environment)
+        variables.push_back(fmt::format("{}={}", name, value));
     auto [ours, theirs] = make_socket_pair();
 
     posix_spawn_file_actions_t actions;
