@@ -3,7 +3,6 @@
 
 #include "isolation/init.hpp"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/eventfd.h>
@@ -194,7 +193,7 @@ bool sets_own_oom_score(const Plan& plan) {
     return plan.limits.by_cgroup && !plan.has_guest();
 }
 
-void run_init(Fd supervisor, bool has_namespaces, LastToLeave last) {
+void run_init(Fd supervisor, bool has_namespaces) {
     Channel channel(std::move(supervisor), largest_request);
     Init init(channel);
     try {
@@ -208,8 +207,6 @@ void run_init(Fd supervisor, bool has_namespaces, LastToLeave last) {
         if (!init.has_started_command()) channel.send(SetupFailed{error.what()});
     }
     channel.send(init.kill_everything());
-    pollfd closed{channel.descriptor(), 0, 0};
-    if (last == LastToLeave::init) poll(&closed, 1, -1);
     _exit(EXIT_SUCCESS);  // no destructor of the launcher's may run here
 }
 

@@ -5,9 +5,11 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "isolation/background_close.hpp"
 #include "isolation/ids.hpp"
 #include "isolation/init.hpp"
 #include "isolation/network.hpp"
@@ -31,16 +33,6 @@ pid_t clone_process(uint64_t flags, int cgroup) {
     return static_cast<pid_t>(syscall(SYS_clone3, &request, sizeof request));
 }
 
-/// Like fork, but the child never becomes a zombie, so nobody need wait for it. Fails before Linux 7.1.
-pid_t clone_self_reaping(uint64_t flags, Fd& handle) {
-    constexpr uint64_t autoreap = uint64_t{1} << 34;
-    int made = -1;
-    clone_args request{.flags = flags | autoreap | CLONE_PIDFD, .pidfd = reinterpret_cast<uintptr_t>(&made)};
-    const auto child = static_cast<pid_t>(syscall(SYS_clone3, &request, sizeof request));
-    if (child > 0) handle = Fd(made);
-    return child;
-}
-
 /// Without a pid namespace, a killed init leaves its tree to us. We may have other children, from before
 /// our exec; the sandbox's are those under more seccomp filters than we are. A zombie shows none.
 void kill_orphans() {
@@ -57,6 +49,13 @@ void kill_orphans() {
     }
 }
 
+bool is_nearly_empty(const Fd& scratch) {
+    constexpr uint64_t little = uint64_t{1} << 20;
+    struct statvfs status {};
+    return fstatvfs(scratch.get(), &status) == 0 && status.f_blocks > 0 &&
+           (status.f_blocks - status.f_bfree) * status.f_frsize < little;
+}
+
 /// If init is gone, its own report says why. After any other failure it would wait for ever.
 void tell(const Channel& init, const protocol::Message& message, const std::vector<int>& descriptors = {}) {
     if (!init.send(message, descriptors) && errno != EPIPE && errno != ECONNRESET)
@@ -69,14 +68,9 @@ Sandbox::Sandbox(Isolation isolation, int cgroup) : has_namespaces_(isolation !=
     if (!has_namespaces_) check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
     if (has_namespaces_) mount_watch_.emplace();
     auto [ours, theirs] = make_socket_pair();
-    // A cgroup must be empty to be removed, so there we wait for init in any case.
-    if (has_namespaces_ && cgroup < 0) init_ = clone_self_reaping(namespaces, self_reaping_);
-    const LastToLeave last = init_ < 0 ? LastToLeave::supervisor : LastToLeave::init;
-    if (init_ < 0) {
-        init_ = check(clone_process(has_namespaces_ ? namespaces : 0, cgroup),
-                      has_namespaces_ ? "create the namespaces" : "start init");
-    }
-    if (init_ == 0) run_init(std::move(theirs), has_namespaces_, last);
+    init_ = check(clone_process(has_namespaces_ ? namespaces : 0, cgroup),
+                  has_namespaces_ ? "create the namespaces" : "start init");
+    if (init_ == 0) run_init(std::move(theirs), has_namespaces_);
     send_to_another_cpu(init_);
     channel_.emplace(std::move(ours), largest_report);
 }
@@ -131,20 +125,17 @@ void Sandbox::assist_set_up(const Plan& plan) {
 }
 
 Sandbox::~Sandbox() {
+    // Memory that is worth having back is freed before we return.
+    const BackgroundClose mounts(is_nearly_empty(handles_.scratch) ? std::move(handles_.mount_namespace)
+                                                                   : Fd());
     handles_ = {};
     overlay_tops_.clear();
-    if (!(is_emptied_ && self_reaping_)) kill_and_wait();
+    kill_and_wait();
 }
 
 void Sandbox::kill_and_wait() {
     if (std::exchange(is_reaped_, true)) return;
     hang_up();
-    if (self_reaping_) {
-        syscall(SYS_pidfd_send_signal, self_reaping_.get(), SIGKILL, nullptr, 0);
-        shutdown(channel_->descriptor(), SHUT_RDWR);  // so that init leaves even if that has failed
-        for (pollfd gone{self_reaping_.get(), POLLIN, 0}; gone.revents == 0;) poll(&gone, 1, -1);
-        return;
-    }
     // The kernel empties a pid namespace when its first process dies. Without one, init must live to do it.
     if (has_namespaces_) kill(init_, SIGKILL);
     kill(init_, SIGCONT);
@@ -155,8 +146,7 @@ void Sandbox::kill_and_wait() {
     remove_tree(AT_FDCWD, host_scratch_->str());
 }
 
-void Sandbox::leave_to_exit() {
-    is_emptied_ = true;
+void Sandbox::leave_to_exit() const {
     if (!is_reaped_) send_to_another_cpu(init_);
 }
 

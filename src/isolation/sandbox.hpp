@@ -21,7 +21,7 @@ public:
     /// namespaces are made meanwhile, and so that init's memory holds no credential fetched for the run.
     Sandbox(Isolation isolation, int cgroup);
     Sandbox(const Sandbox&) = delete;
-    /// Ends every process of the command's, and waits for that.
+    /// Ends every process, and waits for that.
     ~Sandbox();
 
     /// Init copies the host's mounts as it starts. If they have changed since, a plan that was made from the
@@ -43,9 +43,9 @@ public:
     int overlay_top(size_t index) const { return overlay_tops_.at(index).get(); }
     /// Tells init to kill everything, report its totals and leave.
     void hang_up();
-    /// Only init is left, and the kernel is about to take its mounts apart. Moves that work out of our way.
-    /// We wait for it only if it could otherwise stay a zombie, as where the first process reaps nothing.
-    void leave_to_exit();
+    /// Init is leaving, and the kernel takes its mounts apart. Moves that work out of our way. We still wait
+    /// for it in the end, since an orphan stays a zombie where the first process reaps nothing.
+    void leave_to_exit() const;
     /// When this returns, no process is left.
     void kill_and_wait();
 
@@ -57,8 +57,6 @@ private:
     std::optional<Path> host_scratch_;
     size_t listeners_ = 0;
     pid_t init_ = -1;
-    Fd self_reaping_;  ///< init's pidfd, if its id is free again as soon as it dies
-    bool is_emptied_ = false;
     bool is_reaped_ = false;
     std::optional<Channel> channel_;
     Handles handles_;

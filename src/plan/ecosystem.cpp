@@ -1,5 +1,7 @@
 #include "plan/ecosystem.hpp"
 
+#include <algorithm>
+
 #include "policy/data_table.hpp"
 #include "sys/error.hpp"
 

@@ -1,5 +1,7 @@
 #include "plan/secret_files.hpp"
 
+#include <array>
+
 #include "git/keys.hpp"
 #include "plan/dotenv.hpp"
 #include "plan/sensitive.hpp"
