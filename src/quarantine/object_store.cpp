@@ -1,6 +1,5 @@
 #include "quarantine/object_store.hpp"
 
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -9,6 +8,7 @@
 
 #include "sys/error.hpp"
 #include "sys/text.hpp"
+#include "workspace/own_run.hpp"
 
 namespace agentbox::quarantine {
 namespace {
@@ -16,14 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto patience = 10s;
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (std::string& text : strings) pointers.push_back(text.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
 
 }  // namespace
 
@@ -42,21 +34,9 @@ void ObjectStore::start() {
     for (const Path& folder : borrowed_) arguments.insert(arguments.end(), {"--ro", folder.str()});
     arguments.insert(arguments.end(), {"--", "git", "--git-dir=" + git_folder_.str(), "--no-replace-objects",
                                        "cat-file", "--batch"});
-    std::vector<std::string> variables;
-    for (const auto& [name, value] : host_.environment)
-        variables.push_back(fmt::format("{}={}", name, value));
     auto [ours, theirs] = make_socket_pair();
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, "/proc/self/exe", &actions, nullptr, pointers_to(arguments).data(),
-                                  pointers_to(variables).data());
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) return;
+    const pid_t child = start_own_run(std::move(arguments), host_, theirs.get(), theirs.get());
+    if (child < 0) return;
     sandbox_ = child;
     stream_ = std::move(ours);
 }

@@ -1,10 +1,10 @@
 #include "workspace/incoming_objects.hpp"
 
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include "sys/error.hpp"
 #include "sys/text.hpp"
+#include "workspace/own_run.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -59,29 +59,11 @@ private:
     Fd folder_;
 };
 
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (std::string& text : strings) pointers.push_back(text.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
 /// What another run of agentbox prints, if it succeeds. Its own limits bound its time and output.
 std::optional<std::string> output_of(std::vector<std::string> arguments, const Host& host) {
-    std::vector<std::string> variables;
-    for (const auto& [name, value] : host.environment) variables.push_back(fmt::format("{}={}", name, value));
     Pipe output = make_pipe();
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output.write.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, "/proc/self/exe", &actions, nullptr, pointers_to(arguments).data(),
-                                  pointers_to(variables).data());
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw SystemError("start a sandbox for git", error);
+    const pid_t child = check(start_own_run(std::move(arguments), host, std::nullopt, output.write.get()),
+                              "start a sandbox for git");
     output.write.reset();
     std::optional<std::string> text = read_all(output.read.get(), size_t{64} << 20);
     output.read.reset();
