@@ -108,7 +108,29 @@ Kind kind_by_name(std::string_view folder, std::string_view name) {
     return may_be_key ? Kind::private_key : Kind::none;
 }
 
+/// The name of the file that an editor or a person made this backup of.
+std::optional<std::string_view> original_of(std::string_view name) {
+    constexpr std::string_view backup_endings[] = {"~", ".bak", ".backup", ".old", ".orig", ".save", " copy"};
+    if (name.size() > 2 && name.starts_with('#') && name.ends_with('#'))
+        return name.substr(1, name.size() - 2);
+    for (const std::string_view ending : backup_endings) {
+        if (name.ends_with(ending)) return name.substr(0, name.size() - ending.size());
+    }
+    return std::nullopt;
+}
+
+/// Vim keeps the text of NAME in .NAME.swp, and that of .NAME in .NAME.swp or ..NAME.swp.
+bool is_swap_file_of_secret(std::string_view name) {
+    if (!name.starts_with('.') || !(name.ends_with(".swp") || name.ends_with(".swo"))) return false;
+    name.remove_suffix(std::string_view(".swp").size());
+    return !name.empty() &&
+           (kind_by_name("", name) != Kind::none || kind_by_name("", name.substr(1)) != Kind::none);
+}
+
 Kind kind_of(std::string_view folder, std::string_view name) {
+    if (is_swap_file_of_secret(name)) return Kind::secret;
+    if (const auto original = original_of(name); original && kind_by_name(folder, name) == Kind::none)
+        return kind_of(folder, *original);
     const Kind kind = kind_by_name(folder, name);
     if (kind == Kind::none || holds_any(name, sample_words)) return Kind::none;
     if (any_of(code_endings, [&](std::string_view ending) { return name.ends_with(ending); }))

@@ -15,6 +15,8 @@ public:
     bool is_git_config() const;
     /// Since we last asked, and only if that showed the command less than the host's file holds.
     bool was_read(const Tree& scratch) const;
+    /// The command has deleted it, or moved it away.
+    bool is_gone(const Tree& scratch) const { return !scratch.inspect(locate(scratch)).is_file(); }
     /// What the host's file would become by the command's write, if there is one since we last asked.
     std::optional<Version> take_write(const Tree& scratch, FileTime settled = FileTime::max());
 

@@ -27,7 +27,8 @@ HostFollower::HostFollower(Supervisor& supervisor) : supervisor_(supervisor) {
     for (const Mount& mount : plan.mounts) {
         if (mount.kind != MountKind::overlay) continue;
         const int view = sandbox.overlay_top(overlays_.size());
-        overlays_.push_back({names_of(mount, plan),
+        overlays_.push_back({mount.source,
+                             names_of(mount, plan),
                              {LiveOverlay(plan, mount, view, sandbox.handles().scratch.get()),
                               index_in(mount, plan.workspace)}});
     }
@@ -39,7 +40,13 @@ void HostFollower::before_command(bool has_processes) {
     if (std::exchange(had_processes_, has_processes) || has_processes) after_command();
     const FilesInUse files = find_files_in_use(has_processes);
     supervisor_.sandbox().drop_unused_names();
+    std::map<Path, FileTime> merged;
+    for (const auto& feature : supervisor_.features()) merged.merge(feature->take_merged());
     for_each_overlay([&](Overlay& overlay) {
+        for (const auto& [file, written] : merged) {
+            if (overlay.source.contains(file))
+                overlay.follower.note_merged(std::string(file.below(overlay.source)), written);
+        }
         InUse in_use = files.below(overlay.tops);
         if (!has_processes) in_use.written.clear();
         for (const std::string& folder : overlay.follower.catch_up(in_use)) {

@@ -22,6 +22,7 @@ public:
 
 private:
     struct Overlay {
+        Path source;
         std::vector<Path> tops;
         OverlayFollower follower;
     };

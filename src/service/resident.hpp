@@ -49,6 +49,7 @@ private:
     void hear(Channel::Received received) override;
     void start_commands();
     void answer_commands();
+    void tell_of_ending(Result& result) const;
     void answer(Commands::iterator command);
     void settle_last_commands();
     void share_notices();

@@ -55,10 +55,22 @@ void Resident::answer_commands() {
         share_notices();
         if (follower_) follower_->after_command();  // before its caller can go on to change the host
         command->judge(command->ending());
-        if (cause_) notice(fmt::format("the sandbox has ended: {}", cause_->text));
+        if (cause_) tell_of_ending(command->result());
         drain_.add(command->take_streams());
         answer(command);
     }
+}
+
+/// A command that answers SIGTERM with exit 0 has still not done its work.
+void Resident::tell_of_ending(Result& result) const {
+    const std::string message = fmt::format("the sandbox has ended: {}", cause_->text);
+    notice(message);
+    if (!result.error) result.error = message;
+    if (cause_->reason != Reason::timeout) return;
+    note_limit(name_of(Reason::timeout), result);
+    if (result.exit_code != 0) return;
+    result.reason = Reason::timeout;
+    result.exit_code = exit_code::timeout;
 }
 
 /// What has been noticed since `share_notices` is about this command alone.
@@ -98,7 +110,7 @@ void Resident::settle_last_commands() {
         if (cause_ && !ending.wait_status) ending.aborted_by = SIGKILL;
         if (command.has_started()) {
             command.judge(ending);
-            if (cause_) notice(fmt::format("the sandbox has ended: {}", cause_->text));
+            if (cause_) tell_of_ending(command.result());
         } else {
             command.refuse(Error("the sandbox has ended"));
         }

@@ -52,6 +52,19 @@ bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room) {
     return files.empty() || !files.back()->is_left_out();
 }
 
+/// The command never had the real file, so it can neither move nor delete it.
+void name_removed_masks(const Plan& plan, const Baseline& baseline, const Tree& scratch) {
+    std::vector<std::string> names;
+    for (const quarantine::MaskFile& mask : quarantine::MaskFile::all_in(plan)) {
+        const std::optional<std::string> name = baseline.name_of(mask.host_path());
+        if (name && !mask.is_git_config() && mask.is_gone(scratch)) names.push_back(*name);
+    }
+    if (names.empty()) return;
+    notice(fmt::format("the masked {}{} stays on the host with its secrets; move or delete it there yourself",
+                       shortened(names.front()),
+                       names.size() > 1 ? fmt::format(", like {} more,", names.size() - 1) : ""));
+}
+
 void add_to_list(Result& result, const Baseline::Found& found) {
     for (const auto& [path, change] : found.changes) result.changes.add({path, std::string(verb_of(change))});
     if (!found.is_complete) ++result.changes.omitted;
@@ -131,6 +144,7 @@ size_t ChangesCollector::keep(const std::string& command, Result& result) {
     }
     add_to_list(result, found);
     add_findings(result, found.changes, "");
+    name_removed_masks(parts_.plan, parts_.baseline, Tree(parts_.scratch.get(), Tree::Modes::override));
 
     if (!obstacle.empty()) {
         report_undelivered(result, fmt::format("{} were kept: {}; see `agentbox changes list {}`",

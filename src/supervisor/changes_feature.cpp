@@ -40,6 +40,10 @@ public:
             baseline_.emplace(plan, keeps_);
     }
 
+    std::map<Path, FileTime> take_merged() override {
+        return baseline_ ? baseline_->take_merged() : std::map<Path, FileTime>();
+    }
+
     void revise(const ChangesPolicy& wanted) override {
         std::vector<PlannedExport> exports = plan_exports(wanted);
         if (wanted.on_exit != OnExit::discard) (void)ChangeStore(host_.own);

@@ -52,6 +52,9 @@ public:
     virtual void report(Result& /*result*/) {}
     /// A client of a named sandbox wants its files. The feature that deals in them takes `connection`.
     virtual void serve(Fd& /*connection*/) {}
+    /// The host's files that an apply has merged since the last call, so that they hold more than the
+    /// sandbox's versions, each with the time at which that version was written.
+    virtual std::map<Path, FileTime> take_merged() { return {}; }
     /// `stop` says anew what becomes of the changes. An Error leaves everything as it was.
     virtual void revise(const ChangesPolicy& /*wanted*/) {}
     /// Every process is gone, and `result` holds the verdict. Comes only after `attach`.

@@ -1,6 +1,5 @@
 #include "workspace/baseline.hpp"
 
-#include "sys/text.hpp"
 #include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
@@ -80,7 +79,8 @@ void Baseline::drop_unseen(Found& found, const Plan& plan) const {
                                    (name.starts_with("config") && contains(split(path, '/'), ".git"));
         const bool was_closed = change.original && reader &&
                                 !is_open_to(*reader, {change.before, found.host->inspect(path).owner});
-        if (change.before.exists() && ((is_copy && change.host_changed) || may_be_masked || was_closed || is_closed(path))) {
+        if (change.before.exists() &&
+            ((is_copy && change.host_changed) || may_be_masked || was_closed || is_closed(path))) {
             change.before = {};
             change.original.reset();
         }
@@ -103,6 +103,11 @@ void Baseline::note_applied(const Changes& changes, bool has_git_folder, Content
     }
     workspace_.note_applied(in_workspace, source);
     if (git_folder_) git_folder_->note_applied(in_git_folder, source);
+}
+
+std::map<Path, FileTime> Baseline::take_merged() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock ? workspace_.take_merged() : std::map<Path, FileTime>();
 }
 
 int Baseline::start_saving_originals(bool listens) {

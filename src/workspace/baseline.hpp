@@ -41,6 +41,8 @@ public:
     void drop_unseen(Found& found, const Plan& plan) const;
     /// These have just been applied, and the sandbox lives on.
     void note_applied(const Changes& changes, bool has_git_folder, ContentSource& source);
+    /// See Feature::take_merged.
+    std::map<Path, FileTime> take_merged();
 
     // See Originals. The last two do nothing while a comparison is under way, so as not to hold up the
     // caller.

@@ -100,6 +100,15 @@ void Layer::settle_index(Changes& changes) const {
     }
 }
 
+bool Layer::was_merged(const std::string& path, const Change& change, const Entry& on_host,
+                       ContentSource& source) const {
+    if (!change.after.is_file() || !on_host.is_file()) return false;
+    if (on_host.size != change.after.size) return true;
+    const std::optional<Content> ours = source.content_of(path, change.after);
+    const Fd theirs = host_tree()->open_file(path);
+    return ours && theirs && !ours->equals({theirs.get(), 0, on_host.size});
+}
+
 void Layer::note_applied(const Changes& changes, ContentSource& source) {
     const Tree& host = *host_tree();
     std::set<std::string> folders{""};
@@ -107,6 +116,11 @@ void Layer::note_applied(const Changes& changes, ContentSource& source) {
         if (originals_) originals_->note_applied(path, change.after, source);
         if (path == index_) index_at_start_ = host.open_file(index_);
         const Entry on_host = host.inspect(path);
+        if (is_overlay() && was_merged(path, change, on_host, source)) {
+            applied_.paths.erase(path);
+            merged_[path_ / path] = change.after.modified;
+            continue;
+        }
         if (!on_host.has_shape_of(change.after)) continue;  // the host has been quicker than we
         applied_.paths[path] = {change.after, on_host};
         // The whiteout goes with the apply, so one that is there later is a new deletion.

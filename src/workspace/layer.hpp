@@ -17,6 +17,7 @@ public:
     void attach(Fd writes) { writes_ = std::move(writes); }
     Differences compare(uint64_t most_changes, const Excluded& skipped) const;
     void note_applied(const Changes& changes, ContentSource& source);
+    std::map<Path, FileTime> take_merged() { return std::exchange(merged_, {}); }
 
     int start_saving_originals(bool listens);
     void save_originals();
@@ -29,6 +30,8 @@ public:
     int host_folder() const { return folder_.get(); }
 
 private:
+    bool was_merged(const std::string& path, const Change& change, const Entry& on_host,
+                    ContentSource& source) const;
     bool is_overlay() const { return layout_ == Comparison::Layout::upper_layer; }
     void settle_index(Changes& changes) const;
     void mark_deleted_on_host(Changes& changes) const;
@@ -42,6 +45,7 @@ private:
     std::optional<Tree> host_;
     std::optional<Snapshot> snapshot_;
     Applied applied_;
+    std::map<Path, FileTime> merged_;
     std::optional<Originals> originals_;
     std::string index_;  ///< the repository's, if it lies here
     Fd index_at_start_;  ///< git replaces that file and never writes to it, so this stays as it was

@@ -47,6 +47,12 @@ void OverlayFollower::note_applied(const InUse& in_use) {
     note_copies_in("", &in_use);
 }
 
+void OverlayFollower::note_merged(const std::string& path, FileTime written) {
+    const Entry ours = overlay_.upper().inspect(path);
+    if (ours.is_file() && ours.modified == written && !overlay_.is_covered(path))
+        copies_[path] = {ours, {}, digest_of(overlay_.upper(), path, ours)};
+}
+
 void OverlayFollower::note_copies_in(const std::string& folder, const InUse* after_apply) {
     const Tree upper = overlay_.upper();
     const auto is_new = [&](const Entry& entry) {

@@ -24,6 +24,9 @@ public:
     void note_copies();
     /// The same for all entries. Deletions that the host has by now are dropped.
     void note_applied(const InUse& in_use);
+    /// The host's file holds the version that was `written` then, and more. Ours goes unless it is a later
+    /// one.
+    void note_merged(const std::string& path, FileTime written);
     /// The kernel's unused names must be dropped before this, and after. Gives the folders that cannot follow
     /// while they are in use.
     std::vector<std::string> catch_up(const InUse& in_use);

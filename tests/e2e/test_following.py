@@ -176,3 +176,17 @@ def test_a_write_through_a_mapping_is_not_taken_for_a_mere_copy(box):
         assert box.agentbox("exec", "mapped", "cat", "db").stdout == "WORK"
     finally:
         box.agentbox("stop", "mapped")
+
+
+@pytest.mark.parametrize("hosts", ["HOST", "H"], ids=["longer", "same size"])
+def test_after_an_apply_that_merges_the_sandbox_has_the_merged_file(service, hosts):
+    service.box.host("seq 20 > a")
+    start(service)
+    service.out("sed -i 's/^20$/XX/' a")
+    service.box.host(f"sleep 0.05; sed -i 's/^1$/{hosts}/' a")
+    applied = service.ok("changes", "apply", "a")
+    assert "merged" in applied.stdout + applied.stderr
+    assert service.out("sed -n '1p;$p' a") == f"{hosts}\nXX\n" and changes(service) == []
+    service.out("sed -i 's/^10$/again/' a")
+    service.ok("stop", "a", "--apply")
+    assert service.box.host("sed -n '1p;10p;$p' a") == f"{hosts}\nagain\nXX\n"

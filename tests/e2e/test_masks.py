@@ -296,3 +296,18 @@ def test_git_stores_no_mask_that_came_during_the_run(repo, profile):
             assert done.stdout == "f\n", done.stderr
     finally:
         repo.agentbox("stop", "n")
+
+
+@pytest.mark.parametrize("name", [".env~", "#.env#", "..env.swp", ".prod.env.swp", "prod.env.bak", "app.tfvars.orig"])
+def test_a_backup_of_a_secret_file_is_masked(user_box, name):
+    user_box.write(name, "KEY=SECRET\n")
+    user_box.write("notes.txt~", "KEY=SECRET\n")
+    assert user_box.sh("grep -rl SECRET .").stdout == "./notes.txt~\n"
+    assert user_box.sh(f"cat './{name}'", "--ro", f"./{name}").stdout == "KEY=SECRET\n"
+
+
+@pytest.mark.parametrize("line", ["rm api/.env", "rm -r api", "mv api lib"])
+def test_a_masked_file_that_the_command_removes_stays_and_is_named(box, line):
+    real = box.write("api/.env", REAL)
+    assert box.sh("touch api/new", "--apply").stderr == ""
+    assert "the masked api/.env stays on the host" in box.sh(line, "--apply").stderr and real.read_text() == REAL

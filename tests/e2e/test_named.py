@@ -97,6 +97,13 @@ def test_start_passes_on_notices_and_holds_none_of_the_callers_pipes(user_servic
     os.close(read)
 
 
+def test_a_command_that_the_lifetime_cuts_short_does_not_pass_for_a_success(user_service):
+    user_service.ok("start", "--name", "a", "--lifetime", "3s")
+    result = user_service.result("trap 'exit 0' TERM; sleep 30 & wait")
+    assert (result["reason"], result["exit_code"], result["limits_reached"]) == ("timeout", 124, ["timeout"])
+    assert "--lifetime" in result["error"]
+
+
 def test_a_sandbox_ends_at_its_lifetime_even_when_busy(user_service):
     user_service.ok("start", "--name", "a", "--lifetime", "1s")
     done = user_service.sh("exec sleep 100")
