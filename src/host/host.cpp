@@ -63,7 +63,17 @@ public:
     }
 
     std::optional<std::string> read_large(const Path& path) const override {
-        return read_within(path, size_t{256} << 20);
+        constexpr size_t largest = size_t{256} << 20;
+        const Fd file = open_regular(path);
+        struct stat status {};
+        if (!file || fstat(file.get(), &status) < 0 || std::cmp_greater(status.st_size, largest))
+            return read_within(path, largest);
+        // In one piece, since growing a string to the size of a large index takes far longer.
+        std::string content(status.st_size + 1, '\0');
+        if (::read(file.get(), content.data(), content.size()) != status.st_size)
+            return read_within(path, largest);
+        content.pop_back();
+        return content;
     }
 
     std::optional<std::string> read_start(const Path& path) const override {
