@@ -13,12 +13,12 @@ the command.)";
 }  // namespace
 
 int exec_main(Arguments arguments) {
-    const Syntax syntax{
-        .usage = usage,
-        .flags = result_flags(),
-        .takes_policy = true,
-        .ends_at_operand = true,
-        .shown_keys = {"limits.timeout", "limits.output", "limits.memory", "limits.cpu_time", "limits.pids", "workspace.chdir", "environment.pass"}};
+    const Syntax syntax{.usage = usage,
+                        .flags = result_flags(),
+                        .takes_policy = true,
+                        .ends_at_operand = true,
+                        .shown_keys = {"limits.timeout", "limits.output", "limits.memory", "limits.cpu_time",
+                                       "limits.pids", "workspace.chdir", "environment.pass"}};
     ParsedArguments parsed = parse_arguments(syntax, arguments);
     std::string name;
     if (!parsed.help_shown && !parsed.operands.empty()) {

@@ -57,7 +57,8 @@ std::optional<std::string_view> read_index(std::string_view bytes, size_t id_len
         path.resize(path.size() - *dropped);
         path += rest.substr(0, length);
         const uint32_t type = big_endian(bytes.substr(mode_at, 4)) & S_IFMT;
-        if (!visit({path, bytes.substr(stat_size, id_length / 2), type == submodule_mode, type == S_IFLNK})) return std::string_view();
+        if (!visit({path, bytes.substr(stat_size, id_length / 2), type == submodule_mode, type == S_IFLNK}))
+            return std::string_view();
         // Before version 4, NULs pad each entry to a multiple of eight bytes.
         const size_t size =
             version == 4 ? bytes.size() - rest.size() + length + 1 : (fixed_size + length + 8) & ~size_t{7};

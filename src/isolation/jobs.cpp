@@ -105,7 +105,9 @@ void Jobs::keep(Channel& init, Channel::Received& request) {
     socket_requests_.reset();
     broker_ = InitBroker(Fd());
     const Spawn& spawn = std::get<Spawn>(request.message);
-    const auto lowered = spawn.own_limits ? std::optional(with_own_limits(plan_, *spawn.own_limits, keepers_.siblings())) : std::nullopt;
+    const auto lowered = spawn.own_limits
+                             ? std::optional(with_own_limits(plan_, *spawn.own_limits, keepers_.siblings()))
+                             : std::nullopt;
     Jobs kept(lowered ? *lowered : plan_, filters_, init, Fd());
     kept.meter_.emplace(getpid());
     kept.start(spawn, request.descriptors);
@@ -116,7 +118,8 @@ void Jobs::keep(Channel& init, Channel::Received& request) {
 
 void Jobs::deliver(const Signal& signal) {
     // A dying process no longer shows its memory.
-    if (meter_ && (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGHUP)) meter_->look();
+    if (meter_ && (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGHUP))
+        meter_->look();
     if (signal.audience == Audience::everyone) {
         is_paused_ = signal.number == SIGSTOP;
         signal_everyone(signal.number);

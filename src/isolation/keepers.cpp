@@ -73,7 +73,8 @@ void Keepers::start(Channel::Received spawn) {
 
 Keepers::Keeper Keepers::fork_keeper(std::optional<Channel::Received> spawn) {
     auto [ours, theirs] = make_socket_pair();
-    // A child inherits the score. At a cgroup's limit the kernel must pick a command, however small, and not us.
+    // A child inherits the score. At a cgroup's limit the kernel must pick a command, however small, and not
+    // us.
     if (oom_score_) try_write_all(oom_score_.get(), "1000");
     const pid_t pid = check(fork(), "start the command");
     if (pid == 0) {
@@ -165,8 +166,8 @@ void Keepers::note_change(pid_t child, const Waited& waited) {
     if (keeper.is_killed) last.cpu_microseconds += keeper.meter.live_microseconds();
     add_polled(keeper.meter, last);
     if (!keeper.has_reported_end) {
-        supervisor_.send(
-            Waited{W_EXITCODE(0, SIGKILL), job, last.cpu_microseconds, last.largest_process_bytes, last.polled});
+        supervisor_.send(Waited{W_EXITCODE(0, SIGKILL), job, last.cpu_microseconds,
+                                last.largest_process_bytes, last.polled});
     }
     // A keeper exits with success only when it has no children.
     if (status == 0) {

@@ -160,7 +160,9 @@ struct Emptied {
     uint64_t processes_killed = 0;
     JobId job = sole_job;
     Polled polled;
-    void fields(auto& visit) { visit(cpu_microseconds, largest_process_bytes, processes_killed, job, polled); }
+    void fields(auto& visit) {
+        visit(cpu_microseconds, largest_process_bytes, processes_killed, job, polled);
+    }
 };
 
 using Message = std::variant<Build, Proceed, Spawn, Signal, Ready, Listening, TerminalOpened, SetupFailed,

@@ -100,7 +100,9 @@ CgroupParent::~CgroupParent() {
 bool CgroupParent::open_if_ours(const Path& path) {
     path_ = path;
     folder_ = open_at(AT_FDCWD, path.str(), O_RDONLY | O_DIRECTORY);
-    const auto is_writable = [&](const char* name) { return faccessat(folder(), name, W_OK, AT_EACCESS) == 0; };
+    const auto is_writable = [&](const char* name) {
+        return faccessat(folder(), name, W_OK, AT_EACCESS) == 0;
+    };
     return folder_ && is_writable(".") && is_writable("cgroup.procs") &&
            lists(folder(), "cgroup.controllers", "memory") && lists(folder(), "cgroup.controllers", "pids");
 }
@@ -146,8 +148,10 @@ bool CgroupParent::step_aside(pid_t occupant, const std::string& id) {
 
 bool CgroupParent::enable_from_above(std::string_view controller) const {
     std::vector<Path> downwards;
-    for (Path path = path_; top_.contains(path); path = path.parent()) downwards.insert(downwards.begin(), path);
-    for (const Path& path : downwards) enable_below(open_at(AT_FDCWD, path.str(), O_RDONLY | O_DIRECTORY).get(), controller);
+    for (Path path = path_; top_.contains(path); path = path.parent())
+        downwards.insert(downwards.begin(), path);
+    for (const Path& path : downwards)
+        enable_below(open_at(AT_FDCWD, path.str(), O_RDONLY | O_DIRECTORY).get(), controller);
     return is_enabled_below(folder(), controller);
 }
 

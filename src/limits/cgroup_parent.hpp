@@ -12,8 +12,8 @@ constexpr mode_t cgroup_mode = 0755;
 /// A cgroup v2 under which we may create others that have the memory and pids controllers.
 class CgroupParent {
 public:
-    /// Tries the delegated cgroups above ours, then our own, then a transient scope from systemd. Null if each
-    /// would take the sandbox out of a limit of ours.
+    /// Tries the delegated cgroups above ours, then our own, then a transient scope from systemd. Null if
+    /// each would take the sandbox out of a limit of ours.
     static std::unique_ptr<CgroupParent> find(const std::string& id);
 
     CgroupParent() = default;
@@ -34,7 +34,7 @@ private:
     Path top_;  ///< of the delegated subtree
     Fd folder_;
     pid_t placeholder_ = 0;  ///< a child that keeps a scope in being, so that we can stay where we are
-    std::string own_leaf_;  ///< where we moved ourselves, if we have to move back
+    std::string own_leaf_;   ///< where we moved ourselves, if we have to move back
     Fd own_leaf_lock_;
 };
 

@@ -29,7 +29,8 @@ bool is_delegated(const Path& unit) {
     if (getxattr(unit.c_str(), "user.delegate", &mark, 1) == 1 && mark == '1') return true;
     struct stat own {};
     struct stat above {};
-    return stat(unit.c_str(), &own) == 0 && stat(unit.parent().c_str(), &above) == 0 && own.st_uid != above.st_uid;
+    return stat(unit.c_str(), &own) == 0 && stat(unit.parent().c_str(), &above) == 0 &&
+           own.st_uid != above.st_uid;
 }
 
 /// systemd gives every unit 15% of the machine's tasks, and a new scope too. Much less is somebody's choice.
@@ -44,7 +45,8 @@ bool has_a_limit(const Path& cgroup) {
     const auto text_of = [&](const char* file) {
         return std::string(trim(read_file(AT_FDCWD, (cgroup / file).str()).value_or("")));
     };
-    for (const char* file : {"memory.max", "memory.high", "memory.swap.max", "cpu.max", "io.max", "cpuset.cpus"}) {
+    for (const char* file :
+         {"memory.max", "memory.high", "memory.swap.max", "cpu.max", "io.max", "cpuset.cpus"}) {
         if (const std::string text = text_of(file); !text.empty() && !text.starts_with("max")) return true;
     }
     const auto tasks = parse_unsigned(text_of("pids.max"));
@@ -54,7 +56,8 @@ bool has_a_limit(const Path& cgroup) {
 }  // namespace
 
 std::optional<Path> cgroup_of(pid_t pid) {
-    const std::string table = pid == 0 ? read_file(AT_FDCWD, "/proc/self/cgroup").value_or("") : read_process_file(pid, "cgroup");
+    const std::string table =
+        pid == 0 ? read_file(AT_FDCWD, "/proc/self/cgroup").value_or("") : read_process_file(pid, "cgroup");
     for (const std::string_view line : split(table, '\n')) {
         if (line.starts_with("0::/") && !line.starts_with("0::/.."))
             return Path(cgroup_hierarchy) / line.substr(4);
@@ -68,7 +71,8 @@ std::optional<Path> delegated_top(const Path& own) {
     std::optional<Path> top = is_managed ? std::nullopt : std::optional(Path(cgroup_hierarchy));
     for (const Path& step : steps_to(own)) {
         const std::string name(step.name());
-        const bool is_unit = matches_any(std::array{"*.service", "*.scope", "*.socket", "*.mount", "*.swap"}, name);
+        const bool is_unit =
+            matches_any(std::array{"*.service", "*.scope", "*.socket", "*.mount", "*.swap"}, name);
         if (is_slice(name) || name_matches("user@*.service", name)) {
             is_managed = true;
             top.reset();
@@ -80,12 +84,14 @@ std::optional<Path> delegated_top(const Path& own) {
 }
 
 bool would_escape_a_limit(const Path& own, const Path& destination) {
-    return any_of(steps_to(own), [&](const Path& step) { return !step.contains(destination) && has_a_limit(step); });
+    return any_of(steps_to(own),
+                  [&](const Path& step) { return !step.contains(destination) && has_a_limit(step); });
 }
 
 ScopePlace scope_place_for(const Path& own, uid_t user) {
     const Path top(cgroup_hierarchy);
-    const Path manager = user == 0 ? top : top / fmt::format("user.slice/user-{0}.slice/user@{0}.service", user);
+    const Path manager =
+        user == 0 ? top : top / fmt::format("user.slice/user-{0}.slice/user@{0}.service", user);
     if (!manager.contains(own)) return {manager / "app.slice", "app.slice", false};
     ScopePlace place{manager, "-.slice"};
     for (const Path& step : steps_to(own)) {

@@ -70,7 +70,8 @@ RoughResident resident_upper_bound(const std::vector<ProcessEntry>& tree) {
     for (const ProcessEntry& process : tree) {
         const LiveThread thread = find_live_thread(process);
         rough.total += resident(thread);
-        rough.most_mapped_files = std::max(rough.most_mapped_files, sum_of_kilobytes(thread.status, {"RssFile:"}));
+        rough.most_mapped_files =
+            std::max(rough.most_mapped_files, sum_of_kilobytes(thread.status, {"RssFile:"}));
     }
     return rough;
 }

@@ -267,7 +267,8 @@ void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint6
     }
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
     if (!has_several_jobs_) {  // or else each has had its own verdict
-        const uint64_t peak = settle_peak({largest_process, seen_.peak_memory, most_mapped_files_}, limits_.memory);
+        const uint64_t peak =
+            settle_peak({largest_process, seen_.peak_memory, most_mapped_files_}, limits_.memory);
         seen_.peak_memory = std::max(seen_.peak_memory, peak);
         if (limits_.memory && peak > limits_.memory->count) seen_.broke_memory = true;
     }

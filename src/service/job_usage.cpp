@@ -36,7 +36,8 @@ void JobUsage::hear(const protocol::Waited& waited) {
     add(waited.cpu_microseconds, waited.largest_process_bytes, waited.polled);
     // The kernel does not say whose process it killed, but it picks the largest.
     const auto& shared = supervisor_.plan().limits.wanted.memory;
-    if (has_seen_oom_kill() && (was_killed(waited.status) || (shared && largest_process() > shared->count / 2)))
+    if (has_seen_oom_kill() &&
+        (was_killed(waited.status) || (shared && largest_process() > shared->count / 2)))
         blame(Breach::shared_memory, supervisor_.consumption().memory_at_breach);
     if (memory_limit_ && largest_process() > memory_limit_->count)
         blame(own_memory_ ? Breach::own_memory : Breach::shared_memory, 0);
@@ -52,7 +53,8 @@ void JobUsage::add(uint64_t cpu_microseconds, uint64_t largest_process, const pr
     memory_.polled = std::max(memory_.polled, polled.memory_bytes);
     memory_.mapped_files = std::max(memory_.mapped_files, polled.file_bytes);
     reached_own_pids_ |= polled.reached_pids;
-    if (polled.breach == Breach::shared_memory) blame(polled.breach, supervisor_.consumption().memory_at_breach);
+    if (polled.breach == Breach::shared_memory)
+        blame(polled.breach, supervisor_.consumption().memory_at_breach);
     if (polled.breach == Breach::own_memory) blame(polled.breach, polled.memory_bytes);
     if (polled.breach == Breach::own_cpu_time) blame(polled.breach, 0);
 }

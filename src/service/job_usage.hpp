@@ -19,7 +19,9 @@ public:
 
     std::chrono::microseconds cpu_time() const { return cpu_time_; }
     /// What the whole sandbox has used since the job began.
-    std::chrono::microseconds sandbox_cpu_time() const { return supervisor_.consumption().cpu_time - at_start_.cpu_time; }
+    std::chrono::microseconds sandbox_cpu_time() const {
+        return supervisor_.consumption().cpu_time - at_start_.cpu_time;
+    }
     uint64_t peak_memory() const;
     std::optional<Reason> limit() const;
     bool broke_own_limit() const;

@@ -39,8 +39,9 @@ Look look_at(const std::string& path, bool with_entries) {
 }
 
 // They decide which cached packages are private, and which configuration git reads.
-constexpr std::string_view tool_settings[] = {"GO*",  "[nN][pP][mM]_*", "PIP_*",   "UV_*",  "YARN_*",
-                                                 "POETRY_*", "MAVEN_*", "ORG_GRADLE_*", "DENO_*", "GIT_CONFIG_*"};
+constexpr std::string_view tool_settings[] = {"GO*",    "[nN][pP][mM]_*", "PIP_*",   "UV_*",
+                                              "YARN_*", "POETRY_*",       "MAVEN_*", "ORG_GRADLE_*",
+                                              "DENO_*", "GIT_CONFIG_*"};
 
 /// Besides the terminal and the locale, these are all the variables that planning heeds.
 std::map<std::string, std::string> paths_in_environment(const Host& host) {

@@ -54,7 +54,8 @@ bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms, Oversi
     const Limits own = terms.own_limits.value_or(Limits());
     if (job != sole_job) usage_.emplace(supervisor, own.memory);
     if (own.memory || own.cpu_time)
-        result_.degraded.emplace_back("limits: this command's own limit is polled, and it can overshoot that");
+        result_.degraded.emplace_back(
+            "limits: this command's own limit is polled, and it can overshoot that");
     started_at_ = Clock::now();
     client_.post(control::Started{limits_.timeout, limits_.output});
     return true;

@@ -9,9 +9,9 @@ namespace agentbox::service {
 namespace {
 
 constexpr std::string_view keys_of_requests[] = {
-    "limits.memory", "limits.cpu_time", "limits.pids", "limits.open_files", "limits.file_size",
-    "limits.timeout", "limits.output", "workspace.chdir", "environment.pass", "environment.set",
-    "workspace.on_exit", "workspace.export"};
+    "limits.memory",    "limits.cpu_time", "limits.pids",       "limits.open_files",
+    "limits.file_size", "limits.timeout",  "limits.output",     "workspace.chdir",
+    "environment.pass", "environment.set", "workspace.on_exit", "workspace.export"};
 constexpr auto keys_of_a_command = std::span(keys_of_requests).first(10);
 constexpr auto keys_of_a_run = std::span(keys_of_requests).last(7);
 constexpr auto keys_of_an_end = std::span(keys_of_requests).last(2);
@@ -37,12 +37,20 @@ void require_same_profile(const std::vector<std::string>& profiles, const Policy
     }
 }
 
-uint64_t amount(uint64_t count) { return count; }
-uint64_t amount(Bytes size) { return size.count; }
-uint64_t amount(Duration time) { return time.count(); }
+uint64_t amount(uint64_t count) {
+    return count;
+}
+uint64_t amount(Bytes size) {
+    return size.count;
+}
+uint64_t amount(Duration time) {
+    return time.count();
+}
 
 template <typename Unit>
-uint64_t amount(const Limit<Unit>& limit) { return limit ? amount(*limit) : UINT64_MAX; }
+uint64_t amount(const Limit<Unit>& limit) {
+    return limit ? amount(*limit) : UINT64_MAX;
+}
 
 template <typename Unit>
 void require_within(const Limit<Unit>& wanted, const Limit<Unit>& most, std::string_view flag, Kind kind) {
@@ -107,7 +115,10 @@ Terms terms_of_exec(const control::Exec& request, const std::string& id, const P
     apply_settings(wanted, request.settings, keys_of_a_command, Kind::sandbox);
 
     std::map<std::string, std::string> variables = variables_of(plan.environment);
-    Terms terms{wanted.limits, {}, folder_for(wanted.workspace.chdir, plan, variables["HOME"]), own_limits_of(wanted.limits, policy, plan)};
+    Terms terms{wanted.limits,
+                {},
+                folder_for(wanted.workspace.chdir, plan, variables["HOME"]),
+                own_limits_of(wanted.limits, policy, plan)};
     if (is_interactive_shell(request.spawn)) terms.limits = limits_for_shell(terms.limits, wanted);
     std::map<std::string, std::string> given = wanted.environment.set;
     for (const std::string& name : wanted.environment.pass) {

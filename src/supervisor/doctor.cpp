@@ -60,7 +60,8 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
                                : needs_namespaces),
         checked("cgroup2", high.layers.cgroup || low.layers.cgroup, "for exact limits",
                 "the supervisor holds the limits instead; boot with systemd.unified_cgroup_hierarchy=1, and "
-                "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes; a unit with limits of its own needs that, and its processes in a cgroup below it"),
+                "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes; a "
+                "unit with limits of its own needs that, and its processes in a cgroup below it"),
     };
     if (host.caller.uid == 0) {
         const bool lends_root =

@@ -105,7 +105,8 @@ void give_verdict(const Ending& ending, const Consumption& consumption, const Pl
     }
     if (consumption.reached_disk) {
         note_limit("disk", result);
-        const bool follows_memory = limits.memory && limits.disk && limits.disk->count == scratch_share_of(*limits.memory).count;
+        const bool follows_memory =
+            limits.memory && limits.disk && limits.disk->count == scratch_share_of(*limits.memory).count;
         name_limit("disk limit", limits.disk, follows_memory ? "--memory and --disk" : "--disk");
     } else if (result.exit_code != 0 && !ending.limit && !ending.exec_failure) {
         report_likely_disk_limit(limits, consumption.peak_disk);

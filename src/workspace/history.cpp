@@ -88,14 +88,14 @@ private:
             return content ? content->read(largest) : "";
         };
         std::set<std::tuple<std::string, std::string, bool>> known;
-        git::read_index(bytes_of(change.before), id_length_,
-                        [&](const git::IndexEntry& entry) {
-                            known.emplace(entry.path, entry.raw_id, entry.is_symlink);
-                            return true;
-                        });
+        git::read_index(bytes_of(change.before), id_length_, [&](const git::IndexEntry& entry) {
+            known.emplace(entry.path, entry.raw_id, entry.is_symlink);
+            return true;
+        });
         const auto add = [&](const git::IndexEntry& entry) {
             if (!known.contains({std::string(entry.path), std::string(entry.raw_id), entry.is_symlink}))
-                files.push_back({std::string(entry.path), git::id_from_bytes(entry.raw_id), entry.is_symlink});
+                files.push_back(
+                    {std::string(entry.path), git::id_from_bytes(entry.raw_id), entry.is_symlink});
             return true;
         };
         const std::string bytes = bytes_of(change.after);

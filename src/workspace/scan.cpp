@@ -98,7 +98,8 @@ std::optional<Concern> kind_of_program(std::string_view name, const ScannedFile&
 Matches find_replace_refs(std::string_view packed_refs) {
     Matches matches;
     for (const std::string_view line : split(packed_refs, '\n')) {
-        if (line.find("refs/replace/") != std::string_view::npos) matches.insert(std::hash<std::string_view>()(line));
+        if (line.find("refs/replace/") != std::string_view::npos)
+            matches.insert(std::hash<std::string_view>()(line));
     }
     return matches;
 }
@@ -130,7 +131,8 @@ std::set<Concern> scan(std::string_view name, const ScannedFile& before, const S
     };
     if (has_placeholder(after) && !has_placeholder(before)) concerns.insert(Concern::masked);
     const bool is_read_whole = after.bytes.size() == after.node.size;
-    if (name == "packed-refs" && (!is_read_whole || has_new_match(find_replace_refs, before.bytes, after.bytes)))
+    if (name == "packed-refs" &&
+        (!is_read_whole || has_new_match(find_replace_refs, before.bytes, after.bytes)))
         concerns.insert(Concern::host_executed);
     if (has_new_match(find_secrets, before.bytes, after.bytes)) concerns.insert(Concern::secret);
     if (has_new_match(find_encoded, before.bytes, after.bytes)) concerns.insert(Concern::encoded);
