@@ -38,6 +38,7 @@ def test_the_prompt_is_marked_once_behind_a_start_up_file(shell, box):
     enter(shell, box, "run -- bash --rcfile rc")
     shell.expect("own> ")
     assert shell.ask("", "own> ").count(PROMPT) == 1
+    shell.ask("exit")
 
 
 def test_a_shell_in_a_pool_keeps_its_edits(shell, service):
