@@ -50,7 +50,13 @@ public:
     OpenFolder(OpenFolder&&) = default;
 
     ~OpenFolder() {
-        if (!log_ || flock(log_.get(), LOCK_EX | LOCK_NB) < 0) return;
+        if (!log_) return;
+        if (flock(log_.get(), LOCK_EX | LOCK_NB) == 0) note_closed();
+        flock(log_.get(), LOCK_UN);  // closing would not do, while a watchdog has a copy of the descriptor
+    }
+
+private:
+    void note_closed() const {
         // A long log becomes one stretch of time, from its first line on.
         constexpr off_t longest = off_t{1} << 20;
         const auto first_end =
@@ -59,7 +65,6 @@ public:
         try_write_all(log_.get(), write_log::line(false, std::chrono::system_clock::now()));
     }
 
-private:
     Fd log_;
 };
 

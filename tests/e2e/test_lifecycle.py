@@ -73,7 +73,7 @@ def test_a_launch_from_a_thread_outlives_the_thread(box, profile):
 def test_daemons_end_when_init_is_killed(box, profile, mark):
     with box.start("-p", profile, "sh", "-c", f"{daemons(mark)}; sleep {mark}") as process:
         process.stdout.readline()
-        (init,) = children(process.pid)
+        (init,) = [child for child in children(process.pid) if children(child)]  # not one that only holds a scope
         os.kill(init, signal.SIGKILL)
         assert process.wait(60) == 137
     assert_nothing_left(box, mark)
