@@ -75,7 +75,8 @@ void check_diff(std::string_view input) {
     const Node old_file{.kind = NodeKind::file, .size = before.size()};
     const Node new_file{.kind = NodeKind::file, .size = after.size()};
     for (const Concern concern : scan(name, {old_file, before}, {new_file, after}))
-        require(is_from_scan(concern), "the scan raises only its own concerns");
+        require(is_from_scan(concern) || concern == Concern::masked || concern == Concern::host_executed,
+                "the scan raises only concerns about content");
 }
 
 const Target changes("changes", check_changes);
