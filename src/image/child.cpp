@@ -6,19 +6,12 @@
 #include <csignal>
 
 #include "plan/resolve.hpp"
+#include "sys/argv.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {
 namespace {
-
-std::vector<char*> to_pointers(const std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-    pointers.push_back(nullptr);
-    return pointers;
-}
 
 [[noreturn]] void become(const Child::Launch& launch, pid_t parent) try {
     const std::string& program = launch.words.front();

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "host/enclosure.hpp"
+#include "sys/argv.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
 
@@ -34,14 +35,6 @@ int open_terminal(const protocol::Spawn& request, const Channel& supervisor) {
     check(dup2(terminal, STDIN_FILENO), step);  // where Jobs asks who is in the foreground
     if (!supervisor.send(protocol::TerminalOpened{request.job}, {master.get()})) throw_if_crowded();
     return terminal;  // open for as long as we live, so that the master never sees a hang-up early
-}
-
-std::vector<char*> to_pointers(const std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-    pointers.push_back(nullptr);
-    return pointers;
 }
 
 /// execvp says EACCES if any folder on PATH is closed to us, even when the program is in none.

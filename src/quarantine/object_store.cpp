@@ -35,7 +35,7 @@ void ObjectStore::start() {
     arguments.insert(arguments.end(), {"--", "git", "--git-dir=" + git_folder_.str(), "--no-replace-objects",
                                        "cat-file", "--batch"});
     auto [ours, theirs] = make_socket_pair();
-    const pid_t child = start_own_run(std::move(arguments), host_, theirs.get(), theirs.get());
+    const pid_t child = start_own_run(arguments, host_, theirs.get(), theirs.get());
     if (child < 0) return;
     sandbox_ = child;
     stream_ = std::move(ours);

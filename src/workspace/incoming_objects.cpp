@@ -60,10 +60,10 @@ private:
 };
 
 /// What another run of agentbox prints, if it succeeds. Its own limits bound its time and output.
-std::optional<std::string> output_of(std::vector<std::string> arguments, const Host& host) {
+std::optional<std::string> output_of(const std::vector<std::string>& arguments, const Host& host) {
     Pipe output = make_pipe();
-    const pid_t child = check(start_own_run(std::move(arguments), host, std::nullopt, output.write.get()),
-                              "start a sandbox for git");
+    const pid_t child =
+        check(start_own_run(arguments, host, std::nullopt, output.write.get()), "start a sandbox for git");
     output.write.reset();
     std::optional<std::string> text = read_all(output.read.get(), size_t{64} << 20);
     output.read.reset();

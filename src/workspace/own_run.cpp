@@ -4,22 +4,12 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include "sys/argv.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
-namespace {
 
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (std::string& text : strings) pointers.push_back(text.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
-}  // namespace
-
-pid_t start_own_run(std::vector<std::string> arguments, const Host& host, std::optional<int> input,
+pid_t start_own_run(const std::vector<std::string>& arguments, const Host& host, std::optional<int> input,
                     int output) {
     std::vector<std::string> variables;
     variables.reserve(host.environment.size());
@@ -34,8 +24,8 @@ pid_t start_own_run(std::vector<std::string> arguments, const Host& host, std::o
     }
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     pid_t child = -1;
-    const int error = posix_spawn(&child, "/proc/self/exe", &actions, nullptr, pointers_to(arguments).data(),
-                                  pointers_to(variables).data());
+    const int error = posix_spawn(&child, "/proc/self/exe", &actions, nullptr, to_pointers(arguments).data(),
+                                  to_pointers(variables).data());
     posix_spawn_file_actions_destroy(&actions);
     errno = error;
     return error == 0 ? child : -1;
