@@ -4,15 +4,10 @@
 
 #include "sys/error.hpp"
 #include "sys/text.hpp"
+#include "workspace/compare.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox::quarantine {
-
-FileTime coarse_now() {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return FileTime(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-}
 
 Quarantine::Quarantine(const Policy& policy, const Host& host, const Plan& plan)
     : policy_(policy),

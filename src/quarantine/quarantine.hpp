@@ -51,7 +51,4 @@ private:
     std::map<Path, ino_t> covered_;
 };
 
-/// The clock of file times, which lags the exact one by up to a tick.
-FileTime coarse_now();
-
 }  // namespace agentbox::quarantine

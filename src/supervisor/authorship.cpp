@@ -1,15 +1,15 @@
 #include "supervisor/authorship.hpp"
 
-#include "quarantine/quarantine.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
+#include "workspace/compare.hpp"
 
 namespace agentbox {
 
 /// A process's count includes the children that it has waited for. Init and the keepers do not show theirs.
 Authorship::Sample Authorship::count() {
     // By the clock of file times, so that a file of the same tick does not seem older.
-    Sample sample{quarantine::coarse_now()};
+    Sample sample{coarse_now()};
     std::set<pid_t> ours{getpid()};
     uint64_t bytes = 0;
     for (const ProcessEntry& process : descendants_of(getpid())) {

@@ -7,6 +7,7 @@
 #include "sys/error.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
+#include "workspace/compare.hpp"
 
 namespace agentbox {
 namespace {
@@ -45,7 +46,7 @@ public:
         // A review on its own thread can outlast the supervisor's plan and descriptors, after an error.
         plan_ = plan;
         quarantine_.emplace(policy_, host_, plan_);
-        began_ = quarantine::coarse_now();
+        began_ = coarse_now();
     }
 
     void attach(Handles& handles, Controls& /*controls*/) override {
@@ -65,7 +66,7 @@ public:
         has_run_ = true;
         ++commands_;
         is_at_rest_ = false;
-        began_ = quarantine::coarse_now();
+        began_ = coarse_now();
         next_review_ = Clock::now() + shortest_interval;
     }
 

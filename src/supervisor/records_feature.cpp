@@ -2,7 +2,6 @@
 
 #include "audit/folder.hpp"
 #include "plan/write_log.hpp"
-#include "quarantine/quarantine.hpp"
 #include "supervisor/project_features.hpp"
 #include "sys/error.hpp"
 #include "sys/text.hpp"
@@ -10,8 +9,6 @@
 
 namespace agentbox {
 namespace {
-
-using quarantine::coarse_now;
 
 Fd create(const Path& file, int flags) {
     const auto open = [&] {

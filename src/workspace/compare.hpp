@@ -20,6 +20,9 @@ bool is_open_to(Owner reader, const Entry& entry);
 /// `copier` is given where that is not the caller, but a root caller's stand-in.
 Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier);
 
+/// The clock of file times, which lags the exact one by up to a tick.
+FileTime coarse_now();
+
 /// The present, such that every later change to a file is stamped later. Waits up to a clock tick.
 FileTime mark_start_of_run();
 

@@ -30,13 +30,13 @@ Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional
     return snapshot;
 }
 
+FileTime coarse_now() {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return FileTime(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
+
 FileTime mark_start_of_run() {
-    // Files are stamped from the coarse clock, which lags the exact one by up to a tick.
-    const auto coarse_now = [] {
-        timespec now{};
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        return FileTime(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-    };
     const FileTime start = std::chrono::system_clock::now();
     constexpr int most_naps = 100;  // in case the clock is set back meanwhile
     for (int naps = 0; naps < most_naps && coarse_now() < start; ++naps)
