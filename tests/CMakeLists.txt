@@ -1,6 +1,4 @@
-foreach(module policy plan isolation limits gate workspace audit image supervisor explain service)
-  list(APPEND tested_modules $<TARGET_NAME_IF_EXISTS:${module}>)
-endforeach()
+set(tested_modules explain mcp)
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   include(sanitized.cmake)
 endif()

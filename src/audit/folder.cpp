@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/event_loop.hpp"
 #include "sys/text.hpp"
 

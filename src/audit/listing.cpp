@@ -3,8 +3,9 @@
 #include <boost/json.hpp>
 
 #include "audit/words.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/json_text.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::audit {

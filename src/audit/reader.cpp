@@ -1,6 +1,6 @@
 #include "audit/reader.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::audit {
 namespace {

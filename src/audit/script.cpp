@@ -66,9 +66,9 @@ Fd locate(const Path& path, bool is_program, const Plan& plan, const FileView& h
           const std::optional<LiveFolders>& live) {
     const InsideFiles inside(plan, host);
     const Place place = inside.place_of(path);
-    if (plan.has_namespaces() && (place.mount == nullptr || (is_program && place.mount->is_system)))
+    if (plan.abilities.has_namespaces && (place.mount == nullptr || (is_program && place.mount->is_system)))
         return {};
-    if (!plan.has_namespaces() && is_program && !plan.workspace.host_path.contains(path)) return {};
+    if (!plan.abilities.has_namespaces && is_program && !plan.workspace.host_path.contains(path)) return {};
 
     Top top = top_of(place.mount, plan, live);
     const auto real = top.descriptor ? without_symlinks(top, place.path) : std::nullopt;

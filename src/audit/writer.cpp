@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::audit {
 namespace {

@@ -6,7 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "audit/listing.hpp"
 #include "cli/commands.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

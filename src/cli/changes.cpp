@@ -1,8 +1,9 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "service/client.hpp"
-#include "service/live_files.hpp"
+#include "service/control/client.hpp"
+#include "service/named/live_files.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 #include "workspace/listing.hpp"
 #include "workspace/patch.hpp"
@@ -133,23 +134,23 @@ int discard(Request& request) {
     return 0;
 }
 
-struct Action {
+struct Subcommand {
     std::string_view name;
     int (*run)(Request&);
     bool needs_id;
     bool takes_paths;
     bool takes_json;
 };
-constexpr Action actions[] = {
+constexpr Subcommand actions[] = {
     {.name = "list", .run = list, .takes_json = true},
     {.name = "diff", .run = diff, .needs_id = true, .takes_paths = true},
     {.name = "apply", .run = apply, .needs_id = true, .takes_paths = true, .takes_json = true},
     {.name = "discard", .run = discard, .needs_id = true},
 };
 
-const Action& find_action(const std::vector<std::string>& operands) {
+const Subcommand& find_action(const std::vector<std::string>& operands) {
     std::vector<std::string_view> names;
-    for (const Action& action : actions) {
+    for (const Subcommand& action : actions) {
         if (!operands.empty() && action.name == operands.front()) return action;
         names.push_back(action.name);
     }
@@ -206,7 +207,7 @@ int changes_main(Arguments arguments) {
     if (parsed.help_shown) return 0;
     parsed.throw_if_wrong();
     const std::vector<std::string>& operands = parsed.operands;
-    const Action& action = find_action(operands);
+    const Subcommand& action = find_action(operands);
     if (parsed.has("--all") && (action.name != "discard" || operands.size() > 1))
         fail("--all goes with no id, and only with discard; write `agentbox changes discard --all`");
     if (parsed.has("--stat") && action.name != "diff")

@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/suggestions.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
-#include "service/inside_files.hpp"
-#include "service/live_files.hpp"
+#include "service/named/inside_files.hpp"
+#include "service/named/live_files.hpp"
 
 namespace agentbox {
 namespace {

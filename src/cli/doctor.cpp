@@ -1,9 +1,9 @@
-#include "supervisor/doctor.hpp"
+#include "explain/doctor.hpp"
 
 #include <boost/json.hpp>
 
 #include "cli/commands.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

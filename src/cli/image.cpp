@@ -1,11 +1,12 @@
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
+#include "image/downloader_sandbox.hpp"
 #include "image/listing.hpp"
 #include "image/skopeo.hpp"
 #include "image/store.hpp"
 #include "image/sweeper.hpp"
 #include "policy/image_name.hpp"
-#include "supervisor/downloader_sandbox.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -89,22 +90,22 @@ void remove_action(const ParsedArguments& parsed, const Host& host) {
     Store(host).remove(parsed.operands[1]);
 }
 
-struct Action {
+struct Subcommand {
     std::string_view name;
     std::string_view operands;
     std::string_view flags;
     void (*run)(const ParsedArguments&, const Host&);
 };
-constexpr Action actions[] = {
+constexpr Subcommand actions[] = {
     {"import", "NAME SOURCE", "--json --ref --platform --max-size --max-entries", import_action},
     {"pull", "REF", "--json --name --platform --max-size --max-entries --insecure", pull_action},
     {"list", "", "--json", list_action},
     {"rm", "NAME", "", remove_action},
 };
 
-const Action& find_action(const std::vector<std::string>& operands) {
+const Subcommand& find_action(const std::vector<std::string>& operands) {
     std::vector<std::string_view> names;
-    for (const Action& action : actions) {
+    for (const Subcommand& action : actions) {
         if (!operands.empty() && action.name == operands.front()) return action;
         names.push_back(action.name);
     }
@@ -118,7 +119,7 @@ int image_main(Arguments arguments) {
     const ParsedArguments parsed = parse_arguments(syntax(), arguments);
     if (parsed.help_shown) return 0;
     parsed.throw_if_wrong();
-    const Action& action = find_action(parsed.operands);
+    const Subcommand& action = find_action(parsed.operands);
     if (parsed.operands.size() != 1 + split(action.operands, ' ').size()) {
         fail("image {} takes {}; see `agentbox image --help`", action.name,
              action.operands.empty() ? "no operand" : action.operands);

@@ -1,8 +1,9 @@
 #include <boost/json.hpp>
 
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
 #include "image/kernel_prepare.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,10 +1,11 @@
 #include <cstdlib>
 
+#include "backends/backends.hpp"
 #include "cli/commands.hpp"
-#include "isolation/guest/entry.hpp"
-#include "supervisor/result.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
+#include "lifecycle/result.hpp"
 #include "sys/files.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -51,11 +52,11 @@ int dispatch(Arguments arguments) {
 }  // namespace agentbox
 
 int main(int argc, char** argv) try {
-    agentbox::guest::run_if_init(argc, argv);
+    const std::vector<std::string> words(argv, argv + argc);
+    agentbox::run_if_init(words);
     agentbox::fill_closed_streams();
-    const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
     // Nothing is buffered, and the caller would wait while static objects are taken apart.
-    std::_Exit(agentbox::dispatch(arguments));
+    std::_Exit(agentbox::dispatch(std::span(words).subspan(std::min(argc, 1))));
 } catch (const std::exception& error) {
     agentbox::notice(error.what());
     return agentbox::exit_code::refused;

@@ -1,8 +1,7 @@
-#include "service/mcp.hpp"
-
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
 #include "host/profile_store.hpp"
-#include "sys/error.hpp"
+#include "mcp/server.hpp"
 
 namespace agentbox {
 namespace {

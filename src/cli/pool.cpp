@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
 #include "host/profile_store.hpp"
-#include "service/client.hpp"
-#include "service/start.hpp"
-#include "sys/error.hpp"
+#include "service/control/client.hpp"
+#include "service/control/start.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

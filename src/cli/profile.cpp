@@ -1,11 +1,12 @@
 #include <boost/json.hpp>
 
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
 #include "explain/learn.hpp"
 #include "host/profile_store.hpp"
-#include "isolation/seccomp/filters.hpp"
-#include "supervisor/result.hpp"
-#include "sys/error.hpp"
+#include "lifecycle/result.hpp"
+#include "seccomp/filters.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -72,7 +73,7 @@ int show(const DiskProfiles& store, const ParsedArguments& parsed) {
     std::vector<std::string> profiles = parsed.profiles;
     profiles.insert(profiles.end(), parsed.operands.begin(), parsed.operands.end());
     const Policy policy = build_policy(store, profiles, parsed.settings);
-    check_syscall_names(policy.syscalls);
+    seccomp::make_filters({policy.syscalls});
     if (!parsed.has("--json")) {
         print(to_toml(policy));
         return 0;
@@ -94,9 +95,9 @@ int check_files(const DiskProfiles& store, const ParsedArguments& parsed) {
     for (const std::string& file : parsed.operands) {
         try {
             const bool is_bare_file = file.find('/') == std::string::npos && access(file.c_str(), F_OK) == 0;
-            check_syscall_names(
-                build_policy(store, {is_bare_file && !file.ends_with(".toml") ? "./" + file : file}, {})
-                    .syscalls);
+            seccomp::make_filters(
+                {build_policy(store, {is_bare_file && !file.ends_with(".toml") ? "./" + file : file}, {})
+                     .syscalls});
             if (!parsed.has("--json")) print(printable(file) + ": ok\n");
         } catch (const Error& error) {
             notice(error.what());

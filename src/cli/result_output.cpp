@@ -1,9 +1,10 @@
 #include "cli/result_output.hpp"
 
 #include "plan/resolve.hpp"
-#include "service/client.hpp"
+#include "service/control/client.hpp"
 #include "supervisor/launch.hpp"
 #include "supervisor/run.hpp"
+#include "sys/notice.hpp"
 
 namespace agentbox {
 

@@ -4,8 +4,8 @@
 
 #include "cli/arguments.hpp"
 #include "host/host.hpp"
-#include "service/description.hpp"
-#include "supervisor/result.hpp"
+#include "lifecycle/result.hpp"
+#include "service/control/description.hpp"
 
 namespace agentbox {
 

@@ -2,11 +2,11 @@
 
 #include <malloc.h>
 
+#include "audit/trail.hpp"
 #include "cli/commands.hpp"
 #include "cli/result_output.hpp"
+#include "core/base/error.hpp"
 #include "host/profile_store.hpp"
-#include "supervisor/oversight.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -36,11 +36,11 @@ Policy read_policy(const ParsedArguments& parsed, const Host& host, ResultOutput
 }
 
 /// A guess, before any profile is read. A wrong one costs only time.
-bool is_likely_in_namespaces(const ParsedArguments& parsed) {
+bool can_use_head_start(const ParsedArguments& parsed) {
     return !parsed.error && !any_of(parsed.profiles, [](const std::string& name) {
         return name != "high" && name != "medium";
     }) && !any_of(parsed.settings, [](const PlacedSetting& given) {
-        return given.setting.key == "isolation";
+        return given.setting.key == "isolation" || given.setting.key == "credentials";
     });
 }
 
@@ -65,10 +65,10 @@ int run_main(Arguments arguments) {
     std::optional<Host> host;
     std::optional<Policy> policy;
     try {
-        HeadStart head_start = is_likely_in_namespaces(parsed) ? make_head_start(result.id) : HeadStart();
+        HeadStart head_start = can_use_head_start(parsed) ? make_head_start(result.id) : HeadStart();
         policy = read_policy(parsed, host.emplace(probe_host()), output);
-        run_sandboxed(*policy, std::move(*host), parsed.operands, {.capture = parsed.has("--json")}, result,
-                      std::move(head_start));
+        run_sandboxed(std::move(*policy), std::move(*host), parsed.operands,
+                      {.capture = parsed.has("--json")}, result, std::move(head_start));
     } catch (const std::exception& error) {
         output.refuse(error);
         if (host && !policy) record_without_policy(*host, parsed.settings, parsed.operands, result);

@@ -2,7 +2,7 @@
 
 #include "host/profile_store.hpp"
 #include "plan/stored_image.hpp"
-#include "service/registry.hpp"
+#include "service/control/registry.hpp"
 
 namespace agentbox {
 namespace {

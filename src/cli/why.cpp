@@ -3,8 +3,8 @@
 #include <boost/json.hpp>
 
 #include "cli/commands.hpp"
+#include "core/base/error.hpp"
 #include "host/profile_store.hpp"
-#include "sys/error.hpp"
 #include "sys/json_text.hpp"
 #include "sys/text.hpp"
 

@@ -2,11 +2,12 @@
 
 #include <set>
 
+#include "approval/approver.hpp"
+#include "core/base/error.hpp"
 #include "explain/trial.hpp"
 #include "plan/resolve.hpp"
-#include "supervisor/approver.hpp"
 #include "supervisor/run.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,5 +1,5 @@
+#include "broker/observed_call.hpp"
 #include "explain/learn.hpp"
-#include "isolation/observed_call.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,8 +1,8 @@
 #include "explain/proposals.hpp"
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
 #include "policy/net_rule.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "lifecycle/result.hpp"
 #include "plan/sensitive.hpp"
 #include "policy/flag_text.hpp"
-#include "supervisor/kept_keys.hpp"
-#include "supervisor/result.hpp"
+#include "trace/kept_keys.hpp"
 
 namespace agentbox {
 

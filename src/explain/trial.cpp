@@ -6,8 +6,8 @@
 #include <boost/json.hpp>
 #include <csignal>
 
+#include "core/base/error.hpp"
 #include "supervisor/run.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "host/host.hpp"
+#include "lifecycle/result.hpp"
 #include "policy/policy.hpp"
-#include "supervisor/result.hpp"
 
 namespace agentbox {
 

@@ -24,6 +24,6 @@ Explanation why_path(const Policy& policy, const Host& host, const std::string& 
 Explanation why_url(const Policy& policy, const std::string& method, const std::string& written);
 
 /// What the network feature adds to a plan, without the listeners that it would open on the host.
-Provisions rehearse_provisions(const Policy& policy, const Host& host);
+PlanAdditions rehearse_additions(const Policy& policy, const Host& host);
 
 }  // namespace agentbox

@@ -1,9 +1,10 @@
+#include "backends/backends.hpp"
 #include "explain/why.hpp"
+#include "gate/network.hpp"
 #include "plan/resolve.hpp"
-#include "supervisor/advisor.hpp"
-#include "supervisor/feature.hpp"
-#include "supervisor/file_reach.hpp"
 #include "sys/text.hpp"
+#include "trace/advisor.hpp"
+#include "trace/file_reach.hpp"
 
 namespace agentbox {
 namespace {
@@ -13,8 +14,8 @@ public:
     PathQuestion(const Policy& policy, const Host& host, const std::string& written)
         : policy_(policy),
           host_(host),
-          provisions_(rehearse_provisions(policy, host)),
-          plan_(make_plan(policy, host, "why", provisions_)),
+          additions_(rehearse_additions(policy, host)),
+          plan_(make_plan(policy, host, "why", additions_)),
           files_(plan_, *host.files) {
         const Path here = host.current_folder.value_or(Path());
         named_ = host.expand(written, here);
@@ -133,7 +134,7 @@ private:
             answer_.reason = "the workspace is empty";
             cite("workspace.mode", "empty");
         } else {
-            deny(best == Reach::walled_off && plan_.has_namespaces()
+            deny(best == Reach::walled_off && plan_.abilities.has_namespaces
                      ? "devices work only where they are granted"
                      : "no rule shows it",
                  "only what is granted is shown");
@@ -142,9 +143,9 @@ private:
     }
 
     void add_advice(Reach best) {
-        const Advisor advisor(policy_, host_, provisions_);
+        const Advisor advisor(policy_, host_, additions_);
         Advice advice = advisor.for_file(named_, named_, Use::read);
-        if (!advice.remedy.starts_with("--") && advice.caution.empty() && plan_.has_namespaces()) {
+        if (!advice.remedy.starts_with("--") && advice.caution.empty() && plan_.abilities.has_namespaces) {
             Advice elsewhere = advisor.for_file(file_.path, Path("/mnt") / file_.path.name(), Use::read);
             if (elsewhere.remedy.starts_with("--")) advice = std::move(elsewhere);
         }
@@ -161,7 +162,7 @@ private:
 
     const Policy& policy_;
     const Host& host_;
-    const Provisions provisions_;
+    const PlanAdditions additions_;
     const Plan plan_;
     const InsideFiles files_;
     Path named_;
@@ -171,12 +172,13 @@ private:
 
 }  // namespace
 
-Provisions rehearse_provisions(const Policy& policy, const Host& host) {
+PlanAdditions rehearse_additions(const Policy& policy, const Host& host) {
     Policy unpublished = policy;
     unpublished.network.published.clear();
-    Provisions provisions;
-    if (const auto network = make_network_feature(unpublished, host)) network->provide(provisions);
-    return provisions;
+    PlanAdditions additions;
+    if (needs_gate(unpublished, backend_for(unpublished).abilities()))
+        gate::Gate(unpublished, host, false).provide(additions);
+    return additions;
 }
 
 Explanation why_path(const Policy& policy, const Host& host, const std::string& written) {

@@ -1,8 +1,9 @@
+#include "backends/backends.hpp"
+#include "core/base/error.hpp"
 #include "explain/why.hpp"
 #include "gate/socket_address.hpp"
 #include "policy/flag_text.hpp"
 #include "policy/net_decision.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -83,7 +84,7 @@ void cite_refusal(const Policy& policy, const WebRequest& request, const Refusal
 }
 
 void explain_no_network(const Policy& policy, const WebRequest& request, Explanation& answer) {
-    const bool has_no_gate = policy.isolation == Isolation::process;
+    const bool has_no_gate = !backend_for(policy).abilities().has_namespaces;
     answer.reason = has_no_gate ? "process isolation has no network" : "the sandbox has no network";
     answer.rule = has_no_gate ? "isolation = process" : "network.mode = none";
     answer.layer = origin_of(policy, has_no_gate ? "isolation" : "network.mode");
@@ -107,7 +108,7 @@ Explanation why_url(const Policy& policy, const std::string& method, const std::
 
     Explanation answer{
         .target = fmt::format("{} {}://{}{}", method, name_of(url->scheme), target.str(), url->resource)};
-    if (policy.isolation == Isolation::process || policy.network.mode == NetworkMode::none) {
+    if (!backend_for(policy).abilities().has_namespaces || policy.network.mode == NetworkMode::none) {
         explain_no_network(policy, request, answer);
     } else if (const Objection refusal = judge(policy.network, request)) {
         answer.reason = refusal->reason;

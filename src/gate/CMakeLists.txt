@@ -1,4 +1,4 @@
-agentbox_module(gate plan policy host libssl.a libcrypto.a libcares.a libz.a)
+agentbox_module(gate approval libssl.a libcrypto.a libcares.a libz.a)
 
 # See no_dynamic_loading.cpp.
 foreach(symbol dlopen getaddrinfo gethostbyname getservbyname getservbyname_r getservbyport_r)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gate/failure.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

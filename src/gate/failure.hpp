@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::gate {
 

@@ -3,7 +3,7 @@
 // The doors that lead to one fixed place, and look at nothing that passes.
 
 #include "gate/context.hpp"
-#include "sys/socket_source.hpp"
+#include "gate/socket_source.hpp"
 
 namespace agentbox::gate {
 

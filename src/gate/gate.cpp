@@ -15,11 +15,11 @@ constexpr uint16_t dns_port = 53;
 constexpr const char* proxy_address = "127.0.0.1";
 constexpr const char* resolver_address = "127.0.0.53";
 
-void announce_proxy(const EnvironmentPolicy& environment, Provisions& provisions) {
+void announce_proxy(const EnvironmentPolicy& environment, PlanAdditions& additions) {
     // Forced, so that -e HTTPS_PROXY cannot bring in the caller's proxy and its password.
     const auto announce = [&](const std::string& name, const std::string& value) {
         for (const std::string& spelling : {name, lower_case(name)}) {
-            if (!environment.set.contains(spelling)) provisions.forced_environment[spelling] = value;
+            if (!environment.set.contains(spelling)) additions.forced_environment[spelling] = value;
         }
     };
     // ALL_PROXY does not name SOCKS5, because httpx then fails unless an extra package is there.
@@ -27,8 +27,7 @@ void announce_proxy(const EnvironmentPolicy& environment, Provisions& provisions
         announce(name, fmt::format("http://{}:{}", proxy_address, proxy_port));
     // The sandbox's own names and addresses, its host name among them.
     announce("NO_PROXY", "localhost,.localhost,agentbox,127.0.0.1,127.0.0.0/8,0.0.0.0,::1");
-    provisions.environment["AGENTBOX_SOCKS_PROXY"] =
-        fmt::format("socks5h://{}:{}", proxy_address, proxy_port);
+    additions.environment["AGENTBOX_SOCKS_PROXY"] = fmt::format("socks5h://{}:{}", proxy_address, proxy_port);
 }
 
 std::string chosen_value(const std::string& name, const EnvironmentPolicy& environment, const Host& host) {
@@ -53,8 +52,8 @@ void refuse_writable_words(const std::string& line, const Plan& plan, const Host
         fail("the sandbox could change {} before a credential's command uses it on the host; move it", *path);
 }
 
-bool listens_at(const Provisions& provisions, const std::string& address, uint16_t port) {
-    return any_of(provisions.listeners, [&](const Listener& each) {
+bool listens_at(const PlanAdditions& additions, const std::string& address, uint16_t port) {
+    return any_of(additions.listeners, [&](const Listener& each) {
         return each.kind == Listener::Kind::tcp && each.address == address && each.port == port;
     });
 }
@@ -85,15 +84,15 @@ Path Gate::locate(const std::string& written) const {
     return *real;
 }
 
-void Gate::provide(Provisions& provisions) {
-    announce_proxy(policy_.environment, provisions);
-    provisions.files[Path("/etc/resolv.conf")] = fmt::format("nameserver {}\n", resolver_address);
-    provide_doors(provisions);
-    provide_sockets(provisions);
-    provide_secrets(provisions);
-    provide_certificates(provisions);
-    publish_ports(provisions);
-    provisions.needs_socket_source |= setup_->judge.allows_anything() || !policy_.network.published.empty();
+void Gate::provide(PlanAdditions& additions) {
+    announce_proxy(policy_.environment, additions);
+    additions.files[Path("/etc/resolv.conf")] = fmt::format("nameserver {}\n", resolver_address);
+    provide_doors(additions);
+    provide_sockets(additions);
+    provide_secrets(additions);
+    provide_certificates(additions);
+    publish_ports(additions);
+    additions.needs_socket_source |= setup_->judge.allows_anything() || !policy_.network.published.empty();
     if (!setup_->judge.allows_anything()) return;
 
     setup_->outer_proxies = OuterProxies(host_);
@@ -102,10 +101,10 @@ void Gate::provide(Provisions& provisions) {
         setup_->secrets.conceal({proxy->basic_token, "agentbox_withheld"});
 }
 
-void Gate::provide_doors(Provisions& provisions) {
-    provisions.listeners.push_back({Listener::Kind::tcp, proxy_address, proxy_port});
+void Gate::provide_doors(PlanAdditions& additions) {
+    additions.listeners.push_back({Listener::Kind::tcp, proxy_address, proxy_port});
     doors_.push_back({Door::Kind::proxy});
-    provisions.listeners.push_back({Listener::Kind::udp, resolver_address, dns_port});
+    additions.listeners.push_back({Listener::Kind::udp, resolver_address, dns_port});
     doors_.push_back({Door::Kind::resolver});
 
     // No client asks a proxy or a resolver about loopback, so such a rule gets a door at that very place.
@@ -114,14 +113,14 @@ void Gate::provide_doors(Provisions& provisions) {
         if (!range || range->bits != AddressRange::single || !range->base.is_loopback()) continue;
         for (const uint16_t port : rule.allowed_ports()) {
             if (port == proxy_port) fail("port {} is the gate's own inside the sandbox; use another", port);
-            if (listens_at(provisions, range->base.str(), port)) continue;
-            provisions.listeners.push_back({Listener::Kind::tcp, range->base.str(), port});
+            if (listens_at(additions, range->base.str(), port)) continue;
+            additions.listeners.push_back({Listener::Kind::tcp, range->base.str(), port});
             doors_.push_back({Door::Kind::direct, {rule.hosts.host, port}});
         }
     }
 }
 
-void Gate::provide_sockets(Provisions& provisions) {
+void Gate::provide_sockets(PlanAdditions& additions) {
     for (const std::string& written : policy_.network.sockets) {
         const Path real = locate(written);
         // The workspace's own symlinks are there inside too, and lead to the real place.
@@ -135,31 +134,31 @@ void Gate::provide_sockets(Provisions& provisions) {
         const auto objection = SensitivePaths(host_).objection(real);
         if (objection && !policy_.filesystem.allow_sensitive)
             fail("{} {}; if you mean that, add --allow-sensitive", named, *objection);
-        if (any_of(provisions.listeners, [&](const Listener& each) { return each.address == named.str(); }))
+        if (any_of(additions.listeners, [&](const Listener& each) { return each.address == named.str(); }))
             continue;
-        provisions.listeners.push_back({Listener::Kind::unix_stream, named.str()});
+        additions.listeners.push_back({Listener::Kind::unix_stream, named.str()});
         doors_.push_back({.kind = Door::Kind::unix_socket, .path = real});
     }
 }
 
-void Gate::provide_secrets(Provisions& provisions) {
+void Gate::provide_secrets(PlanAdditions& additions) {
     for (const Credential& credential : policy_.network.credentials) {
         const SecretSource& source = credential.source;
         const std::string placeholder = setup_->secrets.placeholder_of(credential.name);
-        provisions.forced_environment[credential.name] = placeholder;
+        additions.forced_environment[credential.name] = placeholder;
         if (source.kind == SecretSource::Kind::variable && contains(policy_.environment.pass, source.text))
-            provisions.forced_environment.emplace(source.text, placeholder);
+            additions.forced_environment.emplace(source.text, placeholder);
         if (source.kind != SecretSource::Kind::file) continue;
         // As named, because a secret that is rotated is often a symlink that gets replaced.
         const Path named = host_.expand(source.text, workspace_);
         const Path real = locate(source.text);
         setup_->secrets.locate_file(credential.name, named);
-        provisions.secret_files.push_back(real);
+        additions.secret_files.push_back(real);
         if (source.lifetime) reread_files_.insert(reread_files_.end(), {named, real});
     }
 }
 
-void Gate::provide_certificates(Provisions& provisions) {
+void Gate::provide_certificates(PlanAdditions& additions) {
     const bool opens_tls = setup_->judge.may_open_tls();
     if (!opens_tls && policy_.network.ca_files.empty()) return;
     Roots roots = system_roots(host_);
@@ -171,17 +170,17 @@ void Gate::provide_certificates(Provisions& provisions) {
     if (opens_tls) {
         const RunAuthority& authority = setup_->authority.emplace();
         roots.push_back(authority.certificate());
-        provisions.environment["AGENTBOX_CA_SPKI"] = authority.key_hash();
+        additions.environment["AGENTBOX_CA_SPKI"] = authority.key_hash();
     }
-    provide_trust(roots, chosen_value("JAVA_TOOL_OPTIONS", policy_.environment, host_), provisions);
+    provide_trust(roots, chosen_value("JAVA_TOOL_OPTIONS", policy_.environment, host_), additions);
 }
 
-void Gate::publish_ports(const Provisions& provisions) {
+void Gate::publish_ports(const PlanAdditions& additions) {
     std::set<std::pair<uint16_t, uint16_t>> done;
     for (const PublishedPort& port : policy_.network.published) {
         if (!done.emplace(port.on_host, port.inside).second) continue;
         // Otherwise any process of the host could use the gate, and the secrets with it.
-        if (listens_at(provisions, proxy_address, port.inside) || listens_at(provisions, "::1", port.inside))
+        if (listens_at(additions, proxy_address, port.inside) || listens_at(additions, "::1", port.inside))
             fail("cannot publish port {}: inside the sandbox it leads out again; use another", port.inside);
         Fd listener(check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
         if (!listen_at(listener.get(), SocketAddress(loopback_addresses().front(), port.on_host))) {
@@ -244,9 +243,9 @@ void Gate::attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside)
     inside_ = std::move(inside);
 }
 
-void Gate::watch(Wakeups& wakeups) {
+void Gate::watch(Poller& poller) {
     // The first client waits in the listener's queue meanwhile, so there is no race to lose.
-    for (const Fd& listener : listeners_) wakeups.on_readable(listener.get(), [this] { start(); });
+    for (const Fd& listener : listeners_) poller.on_readable(listener.get(), [this] { start(); });
 }
 
 void Gate::start() {
@@ -271,7 +270,7 @@ void Gate::stop() {
 
 void Gate::finish() {
     // A command may have knocked and ended before the supervisor looked.
-    Wakeups last_look;
+    Poller last_look;
     watch(last_look);
     last_look.at(Clock::now(), [] {});
     last_look.wait();

@@ -16,9 +16,9 @@
 
 #include "gate/activity.hpp"
 #include "gate/denials.hpp"
+#include "gate/socket_source.hpp"
 #include "plan/plan.hpp"
 #include "sys/event_loop.hpp"
-#include "sys/socket_source.hpp"
 
 namespace agentbox::gate {
 
@@ -33,12 +33,12 @@ public:
     Gate(const Policy& policy, const Host& host, bool may_ask);
     ~Gate();
 
-    void provide(Provisions& provisions);
+    void provide(PlanAdditions& additions);
     /// Fetches the secrets. May come more than once.
     void prepare(const Plan& plan);
     /// `listeners` are those that `provide` asked for.
     void attach(std::span<Fd> listeners, std::shared_ptr<SocketSource> inside);
-    void watch(Wakeups& wakeups);
+    void watch(Poller& poller);
     /// Stops, and revokes the secrets.
     void finish();
 
@@ -52,11 +52,11 @@ public:
 
 private:
     Path locate(const std::string& written) const;
-    void provide_doors(Provisions& provisions);
-    void provide_sockets(Provisions& provisions);
-    void provide_secrets(Provisions& provisions);
-    void provide_certificates(Provisions& provisions);
-    void publish_ports(const Provisions& provisions);
+    void provide_doors(PlanAdditions& additions);
+    void provide_sockets(PlanAdditions& additions);
+    void provide_secrets(PlanAdditions& additions);
+    void provide_certificates(PlanAdditions& additions);
+    void publish_ports(const PlanAdditions& additions);
     void refuse_secret_in(std::string_view command_line) const;
     void start();
     void stop();

@@ -7,8 +7,8 @@
 #include <functional>
 #include <memory>
 
+#include "core/base/error.hpp"
 #include "gate/socket_address.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::gate {
 namespace {

@@ -12,9 +12,9 @@
 
 #include <memory>
 
+#include "core/base/fd.hpp"
 #include "policy/units.hpp"
 #include "sys/event_loop.hpp"
-#include "sys/fd.hpp"
 
 namespace agentbox::gate {
 

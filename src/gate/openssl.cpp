@@ -4,15 +4,11 @@
 
 #include <array>
 
-#include "sys/error.hpp"
-#include "sys/late_relocation.hpp"
-#include "sys/openssl_cpu.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::gate {
 
 void start_openssl() {
-    relocate_openssl();
-    detect_cpu_for_openssl();
     require_openssl(OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr) == 1,
                     "start OpenSSL");
 }

@@ -1,7 +1,7 @@
 #include "gate/outer_proxy.hpp"
 
+#include "core/base/error.hpp"
 #include "gate/base64.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

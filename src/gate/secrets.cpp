@@ -3,6 +3,7 @@
 #include "gate/base64.hpp"
 #include "gate/failure.hpp"
 #include "gate/http.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

@@ -5,9 +5,9 @@
 #include "gate/activity.hpp"
 #include "gate/denials.hpp"
 #include "gate/head.hpp"
-#include "gate/host_command.hpp"
 #include "gate/loop.hpp"
 #include "gate/scrubber.hpp"
+#include "host/host_command.hpp"
 
 namespace agentbox::gate {
 

@@ -4,7 +4,7 @@
 
 #include "gate/context.hpp"
 #include "gate/dns.hpp"
-#include "sys/socket_source.hpp"
+#include "gate/socket_source.hpp"
 
 namespace agentbox::gate {
 

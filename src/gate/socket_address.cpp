@@ -8,7 +8,7 @@
 #include <cstring>
 #include <memory>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::gate {
 

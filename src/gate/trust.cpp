@@ -3,8 +3,8 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "core/base/error.hpp"
 #include "gate/openssl.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::gate {
 namespace {
@@ -85,18 +85,18 @@ Roots system_roots(const Host& host) {
     return {};
 }
 
-void provide_trust(const Roots& roots, const std::string& java_options, Provisions& provisions) {
+void provide_trust(const Roots& roots, const std::string& java_options, PlanAdditions& additions) {
     const Path bundle = Path(inside::own) / "ca-certificates.pem";
     const Path key_store = Path(inside::own) / "ca-certificates.jks";
-    provisions.files[bundle] = to_pem(roots);
-    provisions.files[key_store] = to_java_key_store(roots);
+    additions.files[bundle] = to_pem(roots);
+    additions.files[key_store] = to_java_key_store(roots);
     for (const char* name :
          {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
           "PIP_CERT", "npm_config_cafile", "HTTPLIB2_CA_CERTS", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO",
           "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
-        provisions.environment[name] = bundle.str();
+        additions.environment[name] = bundle.str();
     }
-    provisions.forced_environment["JAVA_TOOL_OPTIONS"] = fmt::format(
+    additions.forced_environment["JAVA_TOOL_OPTIONS"] = fmt::format(
         "-Djavax.net.ssl.trustStore={}{}{}", key_store, java_options.empty() ? "" : " ", java_options);
 }
 

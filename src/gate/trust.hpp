@@ -13,6 +13,6 @@ Roots read_roots(const Path& file);
 Roots system_roots(const Host& host);
 /// Makes the usual clients inside trust exactly `roots`. `java_options` is the JAVA_TOOL_OPTIONS that
 /// the command would get otherwise.
-void provide_trust(const Roots& roots, const std::string& java_options, Provisions& provisions);
+void provide_trust(const Roots& roots, const std::string& java_options, PlanAdditions& additions);
 
 }  // namespace agentbox::gate

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox {
 
@@ -16,12 +16,7 @@ bool is_proc_read_only();
 /// The sandbox around us has a seccomp listener that hears only renames, links and requests of debuggers. A
 /// listener outranks a tracer, so no other kind leaves our own broker the calls that it must judge.
 bool has_outer_init_the_listener();
-/// How such a sandbox refuses a second listener. The kernel and every other sandbox say EBUSY.
-constexpr int listener_is_inits = EALREADY;
 /// False where an outer filter holds us to our CPUs.
 bool may_choose_cpus();
-
-/// What can be had instead, if `error` comes from the sandbox around us.
-std::optional<std::string> nesting_remedy(const SystemError& error);
 
 }  // namespace agentbox

@@ -9,9 +9,9 @@
 #include <climits>
 #include <cstdio>
 
+#include "core/base/absence.hpp"
+#include "core/base/error.hpp"
 #include "host/enclosure.hpp"
-#include "sys/absence.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -141,7 +141,7 @@ bool is_mapped(const char* map_file, uint64_t id) {
            });
 }
 
-std::optional<Owner> find_stand_in() {
+std::optional<Owner> find_sandbox_user() {
     // The first lies in a range that neither distributions nor systemd hand out.
     // The second, "nobody", serves containers that have only 65536 ids.
     for (const uid_t id : {2'000'000'000U, 65'534U}) {
@@ -204,11 +204,12 @@ Host probe_host() {
     host.own = find_own_folders(host);
     host.cpus = read_cpus();
     if (is_inside_sandbox()) {
-        host.is_nested = has_outer_init_the_listener() || is_proc_read_only();
+        host.outer_init_listens = has_outer_init_the_listener();
+        host.is_nested = host.outer_init_listens || is_proc_read_only();
         host.cpus_are_fixed = !may_choose_cpus();
     }
     host.landlock_abi = find_landlock_abi();
-    if (host.caller.uid == 0) host.stand_in = find_stand_in();
+    if (host.caller.uid == 0) host.sandbox_user = find_sandbox_user();
     return host;
 }
 

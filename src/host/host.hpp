@@ -8,18 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "core/base/path.hpp"
+#include "core/mount.hpp"
 #include "sys/files.hpp"
-#include "sys/path.hpp"
 
 namespace agentbox {
 
 using FileTime = std::chrono::sys_time<std::chrono::nanoseconds>;
-
-struct Owner {
-    uid_t uid = 0;
-    gid_t gid = 0;
-    bool operator==(const Owner&) const = default;
-};
 
 struct FileInfo {
     FileKind kind = FileKind::missing;
@@ -72,15 +67,17 @@ struct Host {
     std::optional<Path> executable;  ///< agentbox's own file
     std::map<std::string, std::string> environment;
     OwnFolders own;
-    std::vector<int> cpus;        ///< those we may run on, the current one first
-    int landlock_abi = 0;         ///< 0: no Landlock
-    bool is_nested = false;       ///< we run inside a sandbox of ours
-    bool cpus_are_fixed = false;  ///< by that sandbox
+    std::vector<int> cpus;            ///< those we may run on, the current one first
+    int landlock_abi = 0;             ///< 0: no Landlock
+    bool is_nested = false;           ///< we run inside a sandbox of ours
+    bool outer_init_listens = false;  ///< and its init has the only seccomp listener
+    bool cpus_are_fixed = false;      ///< by that sandbox
 
     // Some facts show only by trying. The supervisor corrects these and plans again.
-    std::optional<Owner> stand_in;  ///< an unprivileged host id that a root caller's sandbox can run as
+    std::optional<Owner> sandbox_user;  ///< an unprivileged host id that a root caller's sandbox can run as
     bool overlay_works = true;
-    bool has_cgroup = false;  ///< a cgroup with the memory and pids controllers is ready for this run
+    bool listener_is_free = true;  ///< no container around us has taken the only seccomp listener
+    bool has_cgroup = false;       ///< a cgroup with the memory and pids controllers is ready for this run
     bool cgroup_limits_cpu = false;
     bool cgroup_limits_io = false;
 

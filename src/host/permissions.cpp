@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "sys/capabilities.hpp"
+#include "core/base/capabilities.hpp"
 
 namespace agentbox {
 

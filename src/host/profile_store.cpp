@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox {
 namespace {

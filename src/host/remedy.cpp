@@ -1,5 +1,12 @@
 #include "host/remedy.hpp"
 
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include <array>
 #include <cctype>
 
@@ -14,11 +21,56 @@ bool setting_is(const char* file, std::string_view value) {
     return trim(read_file(AT_FDCWD, file).value_or("")) == value;
 }
 
-bool needs_namespace_privilege(std::string_view step) {
-    constexpr std::array<std::string_view, 7> steps{
-        "create the namespaces",   "create a network namespace", "map ids through",      "set the host name",
-        "make the mounts private", "mount a new proc",           "pivot to the new root"};
+bool needs_namespace_privilege(Step step) {
+    constexpr std::array steps{Step::create_namespaces, Step::create_network,      Step::map_ids,
+                               Step::set_host_name,     Step::make_mounts_private, Step::mount_proc,
+                               Step::pivot_root};
     return contains(steps, step);
+}
+
+/// A chain of seccomp filters has one listener at most. Only trying tells, and a filter stays for ever.
+bool is_listener_taken() {
+    const pid_t child = fork();
+    if (child == 0) {
+        sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+        const sock_fprog program{1, &allow};
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        const long listener =
+            syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+        _exit(listener < 0 && errno == EBUSY ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    int status = 0;
+    return child > 0 && retry_on_eintr([&] { return waitpid(child, &status, 0); }) == child && status != 0;
+}
+
+/// What can be had instead, if `error` comes from the sandbox around us.
+std::optional<std::string> nesting_remedy(const SystemError& error) {
+    if (error.step == Step::trace_command && error.code == EPERM) {
+        return "a sandbox inside another needs ptrace: run the command directly, or keep debuggers away from "
+               "agentbox and kernel.yama.ptrace_scope below 2";
+    }
+    const bool lacks_namespaces = error.step == Step::create_namespaces && error.code == EPERM;
+    const bool lacks_listener = error.step == Step::load_filter && error.code == EBUSY;
+    const bool lacks_subreaper = error.step == Step::adopt_orphans && error.code == EINVAL;
+    if (!(lacks_namespaces || lacks_listener || lacks_subreaper) || !is_inside_sandbox()) return std::nullopt;
+    constexpr std::string_view instead =
+        "so it can hold no other: run the command directly, or start the outer one with";
+    if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0) {
+        return fmt::format(
+            "the sandbox around this one has no Landlock, {} --isolation namespace; --profile low then works "
+            "inside",
+            instead);
+    }
+    if (lacks_listener || is_listener_taken()) {
+        return fmt::format(
+            "the sandbox around this one has taken the only seccomp listener, {} --profile medium or high, "
+            "without --trace and --allow-command, and with --pids none if its 'degraded' names root; "
+            "--profile low then works inside",
+            instead);
+    }
+    if (!lacks_namespaces) return std::nullopt;
+    return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if "
+           "the command must write";
 }
 
 /// Such a container must be opened up first, whatever its host restricts besides.
@@ -54,7 +106,7 @@ std::string namespace_remedy(const SystemError& error) {
                "kernel.unprivileged_userns_clone=1'";
     }
     // A masked /proc is never AppArmor's doing.
-    if (apparmor_restricts_namespaces() && !is_confined_by_container() && error.step != "mount a new proc")
+    if (apparmor_restricts_namespaces() && !is_confined_by_container() && error.step != Step::mount_proc)
         return apparmor_remedy();
     return "a container or chroot withholds namespaces or masks /proc: start Docker with --security-opt "
            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
@@ -80,14 +132,14 @@ std::string remedy_for(const SystemError& error) {
     if (needs_namespace_privilege(error.step) && error.code != ENOMEM && error.code != EAGAIN) {
         return namespace_remedy(error) + "; or use --profile low, which needs no namespaces";
     }
-    if (error.step == "copy into the sandbox" && error.code == ENOSPC) {
+    if (error.step == Step::copy_files && error.code == ENOSPC) {
         return "the workspace had to be copied, and does not fit: raise --disk, or use --workspace-mode ro";
     }
-    if (error.step == "start in the folder") return "check --chdir, and that the folder is not hidden";
-    if (error.step == "create the scratch folder") return "set TMPDIR to a folder that you can write to";
-    if (error.step == "change to the AppArmor profile")
+    if (error.step == Step::enter_start_folder) return "check --chdir, and that the folder is not hidden";
+    if (error.step == Step::create_scratch_folder) return "set TMPDIR to a folder that you can write to";
+    if (error.step == Step::change_apparmor_profile)
         return "load it with apparmor_parser, or correct the name";
-    if (error.step == "take the SELinux label") return "name a whole context that the loaded policy defines";
+    if (error.step == Step::take_selinux_label) return "name a whole context that the loaded policy defines";
     if (error.code == ELOOP) return "a symlink is in the way, and set-up follows none";
     return {};
 }

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox {
 

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <thread>
 
+#include "core/base/error.hpp"
 #include "host/permissions.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -68,11 +68,11 @@ std::optional<KvmObstacle> find_kvm_obstacle(const Host& host) {
     if (access(kvm_device, R_OK | W_OK) < 0) {
         return KvmObstacle{"/dev/kvm is closed to you", "run 'sudo usermod -aG kvm $USER' and log in again"};
     }
-    if (host.stand_in && !file_permits(Path(kvm_device), R_OK | W_OK, host.stand_in)) {
+    if (host.sandbox_user && !file_permits(Path(kvm_device), R_OK | W_OK, host.sandbox_user)) {
         return KvmObstacle{
             "/dev/kvm is closed to the unprivileged user that stands in for root",
             fmt::format("run 'setfacl -m u:{}:rw /dev/kvm', or work as a user in the group kvm",
-                        host.stand_in->uid)};
+                        host.sandbox_user->uid)};
     }
     return std::nullopt;
 }

@@ -5,9 +5,9 @@
 
 #include <csignal>
 
+#include "core/base/argv.hpp"
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
-#include "sys/argv.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

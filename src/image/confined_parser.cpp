@@ -12,7 +12,7 @@
 #include <cstring>
 #include <memory>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox::image {

@@ -7,8 +7,7 @@
 
 #include <array>
 
-#include "sys/error.hpp"
-#include "sys/openssl_cpu.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::image {
 namespace {
@@ -18,7 +17,6 @@ constexpr std::string_view prefix = "sha256:";
 }  // namespace
 
 Digester::Digester() : state_(std::make_unique<SHA256_CTX>()) {
-    detect_cpu_for_openssl();
     SHA256_Init(state_.get());
 }
 

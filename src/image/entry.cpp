@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::image {
 

@@ -2,8 +2,9 @@
 
 #include <map>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
+#include "sys/notice.hpp"
 
 namespace agentbox::image {
 namespace {

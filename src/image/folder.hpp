@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/base/path.hpp"
 #include "image/entry.hpp"
-#include "sys/path.hpp"
 
 namespace agentbox::image {
 

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "core/base/error.hpp"
 #include "image/digest.hpp"
 #include "image/folder.hpp"
 #include "image/skopeo.hpp"
@@ -11,7 +12,6 @@
 #include "plan/resolve.hpp"
 #include "plan/sensitive.hpp"
 #include "policy/image_name.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -2,8 +2,9 @@
 
 #include <cctype>
 
+#include "core/base/error.hpp"
 #include "image/child.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::kernel {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/base/error.hpp"
 #include "image/tar.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::kernel {
 namespace {

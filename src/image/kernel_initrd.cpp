@@ -11,10 +11,9 @@
 #include <memory>
 #include <span>
 
+#include "core/base/error.hpp"
 #include "plan/guest.hpp"
-#include "plan/microvm.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::kernel {
 namespace {
@@ -87,7 +86,7 @@ void write_initrd(const Path& path, const Prepared& kernel) {
     check(file ? fchmod(file.get(), 0644) : -1, "write", path.str());
     CpioWriter disk(file.get(), path);
     const Path init(guest_init_path);
-    const Path modules(microvm::modules_folder);
+    const Path modules(kernel::modules_folder);
     for (const Path& folder : {Path("/dev"), init.parent(), modules}) disk.add(folder, S_IFDIR | 0755);
     disk.add(Path("/dev/console"), S_IFCHR | 0600, {}, makedev(5, 1));
     disk.add(init, S_IFREG | 0755, std::string_view(content_of(Path(own_binary))).substr(0, loaded_size()));

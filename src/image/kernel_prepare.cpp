@@ -1,9 +1,10 @@
 #include "image/kernel_prepare.hpp"
 
+#include "core/base/error.hpp"
 #include "image/kernel_apt.hpp"
 #include "image/kernel_refresh.hpp"
 #include "image/kernel_source.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 
 namespace agentbox::kernel {
 namespace {

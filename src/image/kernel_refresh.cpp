@@ -4,9 +4,10 @@
 
 #include <cstring>
 
+#include "core/base/error.hpp"
 #include "image/kernel_apt.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::kernel {

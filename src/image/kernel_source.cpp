@@ -3,9 +3,10 @@
 #include <functional>
 #include <set>
 
+#include "core/base/error.hpp"
 #include "image/kernel_image.hpp"
 #include "image/tar.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::kernel {

@@ -4,8 +4,9 @@
 
 #include <cstdio>
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::kernel {

@@ -3,9 +3,9 @@
 #include <boost/json/parse.hpp>
 #include <set>
 
+#include "core/base/error.hpp"
 #include "image/digest.hpp"
 #include "image/look_up.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -5,8 +5,8 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "core/base/error.hpp"
 #include "image/meter.hpp"
-#include "sys/error.hpp"
 #include "sys/json_text.hpp"
 #include "sys/text.hpp"
 

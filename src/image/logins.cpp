@@ -5,8 +5,8 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "core/base/error.hpp"
 #include "image/child.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -1,6 +1,6 @@
 #include "image/look_up.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::image {
 namespace {

@@ -1,6 +1,7 @@
 #include "image/meter.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
+#include "sys/notice.hpp"
 
 namespace agentbox::image {
 

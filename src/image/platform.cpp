@@ -2,7 +2,7 @@
 
 #include <sys/utsname.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

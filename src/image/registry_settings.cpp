@@ -1,7 +1,7 @@
 #include "image/registry_settings.hpp"
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -5,11 +5,11 @@
 #include <array>
 #include <cctype>
 
+#include "core/base/error.hpp"
 #include "image/child.hpp"
 #include "image/entry.hpp"
 #include "image/logins.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

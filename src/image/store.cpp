@@ -2,8 +2,9 @@
 
 #include <sys/file.h>
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "core/base/error.hpp"
 #include "image/store.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::image {
 namespace {

@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/error.hpp"
 #include "image/confined_parser.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "core/base/error.hpp"
 #include "image/look_up.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {

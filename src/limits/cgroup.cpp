@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -9,8 +9,8 @@
 #include <csignal>
 #include <thread>
 
+#include "core/base/error.hpp"
 #include "limits/systemd_scope.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

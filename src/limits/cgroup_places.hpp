@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "sys/path.hpp"
+#include "core/base/path.hpp"
 
 namespace agentbox {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sys/path.hpp"
+#include "core/base/path.hpp"
 
 namespace agentbox {
 

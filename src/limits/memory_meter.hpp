@@ -3,8 +3,8 @@
 // The memory of a process tree, without a cgroup. Pages that the kernel can drop, those of files on
 // disk, do not count.
 
+#include "core/base/fd.hpp"
 #include "limits/open_files.hpp"
-#include "sys/fd.hpp"
 
 namespace agentbox {
 

@@ -41,30 +41,30 @@ Monitor::Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs,
     if (limits_.pids && cgroup == nullptr) forks_.emplace(init, *limits_.pids);
     struct stat status {};
     if (plan.host_scratch && stat(plan.host_scratch->c_str(), &status) == 0) scratch_device_ = status.st_dev;
-    if (cgroup == nullptr || plan.has_guest()) lowest_machines_shared_ = machines_shared_memory();
+    if (cgroup == nullptr || plan.abilities.has_guest) lowest_machines_shared_ = machines_shared_memory();
     // A short command takes longer in a guest, and a look costs more.
     next_sample_ = Clock::now() + std::min<Clock::duration>(time_to_nearest_limit(),
-                                                            plan.has_guest() ? longest_pause : 10ms);
+                                                            plan.abilities.has_guest ? longest_pause : 10ms);
     next_tmpfs_sample_ = Clock::now();
 }
 
 /// A tmpfs enforces its own size, and keeps no record of having been full. A tool that then deletes its
 /// partial file leaves only a moment to see it, so this look, which is one system call, has a pace of its
 /// own.
-void Monitor::watch_tmpfs(Wakeups& wakeups) {
+void Monitor::watch_tmpfs(Poller& poller) {
     const std::chrono::duration<double> until_full(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
     if (until_full > 2 * longest_pause) return;
     const auto pause = std::max<Clock::duration>(duration_cast<Clock::duration>(until_full / 2), 250us);
-    wakeups.at(next_tmpfs_sample_, [this, pause] {
+    poller.at(next_tmpfs_sample_, [this, pause] {
         const uint64_t before = disk_.bytes;
         sample_disk({});
         next_tmpfs_sample_ = Clock::now() + (disk_.bytes == before ? std::max(pause, shortest_pause) : pause);
     });
 }
 
-void Monitor::watch(Wakeups& wakeups) {
-    if (limits_.disk && tmpfs_ >= 0 && !seen_.reached_disk && !disk_.is_full) watch_tmpfs(wakeups);
-    wakeups.at(next_sample_, [this] {
+void Monitor::watch(Poller& poller) {
+    if (limits_.disk && tmpfs_ >= 0 && !seen_.reached_disk && !disk_.is_full) watch_tmpfs(poller);
+    poller.at(next_sample_, [this] {
         const auto start = Clock::now();
         sample();
         const auto end = Clock::now();
@@ -80,23 +80,23 @@ Clock::duration Monitor::time_to_nearest_limit() const {
     const auto consider = [&](double seconds) {
         nearest = std::min(nearest, std::chrono::duration<double>(seconds / cpus));
     };
-    if (limits_.memory && cgroup_ == nullptr && plan_.isolation != Isolation::microvm)
+    if (limits_.memory && cgroup_ == nullptr && !plan_.abilities.has_fixed_memory)
         consider(room(limits_.memory->count, memory_) / bytes_per_second);
-    if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids && !plan_.has_guest())
+    if (limits_.pids && plan_.limits.pids_by_rlimit && !seen_.reached_pids && !plan_.abilities.has_guest)
         consider(room(*limits_.pids, threads_) / forks_per_second);
     if (limits_.disk && scratch_device_) consider(room(limits_.disk->count, disk_.bytes) / bytes_per_second);
     if (limits_.cpu_time) consider(std::chrono::duration<double>(*limits_.cpu_time - seen_.cpu_time).count());
-    if (limits_.cpu_time && cgroup_ == nullptr && !plan_.has_guest())
+    if (limits_.cpu_time && cgroup_ == nullptr && !plan_.abilities.has_guest)
         nearest = std::min<decltype(nearest)>(nearest, 5ms);  // see CpuMeter
     return std::max(std::chrono::duration_cast<Clock::duration>(nearest), shortest_pause);
 }
 
 void Monitor::sample() {
-    const bool needs_tree = cgroup_ == nullptr || scratch_device_ || plan_.has_guest();
+    const bool needs_tree = cgroup_ == nullptr || scratch_device_ || plan_.abilities.has_guest;
     const Tree tree = needs_tree ? descendants_of(init_) : Tree();
     nameless_ = find_nameless_files(tree, scratch_device_);
     sample_disk(tree);
-    if (plan_.has_guest()) {
+    if (plan_.abilities.has_guest) {
         sample_guest(tree);
     } else if (cgroup_ != nullptr) {
         sample_cgroup();
@@ -116,7 +116,7 @@ void Monitor::sample_cgroup() {
 }
 
 void Monitor::count_oom_kills() {
-    if (plan_.has_guest()) return note_oom_kills(read_guest().out_of_memory_kills);
+    if (plan_.abilities.has_guest) return note_oom_kills(read_guest().out_of_memory_kills);
     if (cgroup_ != nullptr && limits_.memory) note_oom_kills(cgroup_->oom_kills());
 }
 
@@ -143,7 +143,7 @@ void Monitor::note_memory(uint64_t total, uint64_t held_by_processes) {
 /// A guest is measured from outside, as the processes of its monitor. What it says itself can only add.
 void Monitor::sample_guest(const Tree& tree) {
     // A virtual machine cannot outgrow its size. gVisor keeps its guest's pages in a memfd.
-    const bool polls_memory = plan_.isolation == Isolation::gvisor;
+    const bool polls_memory = !plan_.abilities.has_fixed_memory;
     const microseconds cpu_time = cgroup_ != nullptr ? cgroup_->cpu_time() : cpu_.measure(tree);
     // Not at the start, which it would slow. The command has had at most 50 ms by now.
     if (!cpu_time_at_boot_) {
@@ -168,7 +168,7 @@ void Monitor::hear_guest() {
     seen_.peak_processes = std::max(seen_.peak_processes, usage.processes);
     note_refused_forks(usage.refused_forks);
     note_oom_kills(usage.out_of_memory_kills);
-    if (plan_.isolation == Isolation::microvm || memory > memory_) note_memory(memory, usage.memory_bytes);
+    if (plan_.abilities.has_fixed_memory || memory > memory_) note_memory(memory, usage.memory_bytes);
     if (limits_.memory && cgroup_ != nullptr && cgroup_->oom_kills() > 0) seen_.broke_memory = true;
 }
 
@@ -190,10 +190,10 @@ void Monitor::sample_memory(const Tree& tree) {
     const auto since_boot = [&](uint64_t bytes) { return bytes - std::min(bytes, memory_at_boot_); };
     const RoughResident rough = resident_upper_bound(tree);
     memory_ = files + since_boot(rough.total) + unexplained;
-    seen_.mapped_files_now = plan_.has_guest() ? 0 : rough.most_mapped_files;
+    seen_.mapped_files_now = plan_.abilities.has_guest ? 0 : rough.most_mapped_files;
     most_mapped_files_ = std::max(most_mapped_files_, seen_.mapped_files_now);
     // gVisor keeps the pages of its guest's processes in a file.
-    const uint64_t beside_processes = plan_.has_guest() ? disk_.bytes : files;
+    const uint64_t beside_processes = plan_.abilities.has_guest ? disk_.bytes : files;
 
     const auto is_over = [&] { return limits_.memory && memory_ > limits_.memory->count; };
     const bool could_be_peak =
@@ -248,7 +248,7 @@ void Monitor::note_command_ended() {
     sample_disk({});
     if (limits_.disk && disk_.is_full) seen_.reached_disk = true;
     seen_.peak_disk = std::exchange(rising_peak_disk_, 0);
-    if (plan_.has_guest()) return hear_guest();
+    if (plan_.abilities.has_guest) return hear_guest();
     // What lies in tmpfs and SysV objects outlives the processes, so even a short run shows it.
     if (cgroup_ != nullptr || tmpfs_ < 0) return;
     const uint64_t files = disk_.bytes + ipc_memory(ipc_tables_);
@@ -258,7 +258,7 @@ void Monitor::note_command_ended() {
 
 void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint64_t processes_killed) {
     seen_.peak_processes = std::max(seen_.peak_processes, processes_killed);
-    if (plan_.has_guest()) {
+    if (plan_.abilities.has_guest) {
         hear_guest();
         // A guest counts its waits for the host's CPU as work, so its word covers only what we did not see.
         cpu_time = std::min(cpu_time, seen_.cpu_time + duration_cast<microseconds>(2 * longest_pause));

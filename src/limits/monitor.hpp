@@ -42,7 +42,7 @@ public:
     Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs, const std::vector<Fd>& ipc_tables,
             int guest_usage = -1);
 
-    void watch(Wakeups& wakeups);
+    void watch(Poller& poller);
     /// While the scratch space still exists.
     void note_command_ended();
     /// What init learnt by reaping.
@@ -74,7 +74,7 @@ private:
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
     void sample_disk(const Tree& tree);
-    void watch_tmpfs(Wakeups& wakeups);
+    void watch_tmpfs(Poller& poller);
     void set_file_size_limit(const Tree& tree) const;
     Clock::duration time_to_nearest_limit() const;
 

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox {

@@ -6,10 +6,6 @@
 
 namespace agentbox {
 
-/// Whether commands.allow lets a command start with `program`. True also where no entry could help, because
-/// the program is not there or the policy cannot be met; the run then says so.
-bool lists_program(const Policy& policy, const Host& host, const std::string& program);
-
 /// The allowed programs as Landlock knows them: by inode, under whatever name.
 class ProgramFiles {
 public:

@@ -62,7 +62,7 @@ public:
 
         // The tool needs to write beside the parts. And pnpm reinstalls everything if its store has moved.
         const bool needs_scratch = is_shown ? !cache.parts.empty() : !cache.shared_name.empty();
-        const bool has_scratch = needs_scratch && !was_shown && draft_.plan.has_namespaces();
+        const bool has_scratch = needs_scratch && !was_shown && draft_.plan.abilities.has_namespaces;
         if (has_scratch) add_scratch(draft_, folder.path);
         if (has_scratch || (is_shown && cache.parts.empty())) {
             draft_.link(*known_as, folder.path);
@@ -145,7 +145,7 @@ private:
 
     void link_into_home(const Path& place, const Path& real) {
         if (draft_.policy.filesystem.home.empty()) return draft_.link(place, real);
-        if (!draft_.plan.has_namespaces()) return;
+        if (!draft_.plan.abilities.has_namespaces) return;
         draft_.link(place, stand_in_for(draft_, place));
         draft_.link(stand_in_for(draft_, place), real);
     }
@@ -153,13 +153,13 @@ private:
     bool can_hide(const PrivatePackages& packages) const {
         // Landlock cannot keep a name from being listed.
         return packages.hidden.size() + packages.neighbours.size() <= most_private_entries &&
-               (packages.unlisted.empty() || draft_.plan.has_namespaces());
+               (packages.unlisted.empty() || draft_.plan.abilities.has_namespaces);
     }
 
     void hide(const PrivatePackages& packages) {
         for (const Path& path : packages.hidden) {
             draft_.hidden.push_back(path);
-            if (!draft_.plan.has_namespaces()) continue;
+            if (!draft_.plan.abilities.has_namespaces) continue;
             // What takes its place is writable, so that the tool can fetch or build the package anew.
             const FileKind kind = draft_.files.info(path).kind;
             if (kind == FileKind::directory) add_scratch(draft_, path);
@@ -199,12 +199,13 @@ void back_leftover_links(Draft& draft, Project& project) {
         for (const Cache& cache : project.ecosystem(file).caches) {
             for (const std::string& part : parts_of(cache)) {
                 const Path place = draft.home_inside / usual_place(cache) / part;
-                const Path stand_in = stand_in_for(draft, place);
+                const Path sandbox_user = stand_in_for(draft, place);
                 const Path link = place.rebased(draft.home_inside, home);
                 if (draft.files.info(link).kind != FileKind::symlink ||
-                    draft.files.link_target(link) != stand_in.str())
+                    draft.files.link_target(link) != sandbox_user.str())
                     continue;
-                if (mount_holding(draft.plan.mounts, stand_in) == nullptr) add_scratch(draft, stand_in);
+                if (mount_holding(draft.plan.mounts, sandbox_user) == nullptr)
+                    add_scratch(draft, sandbox_user);
             }
         }
     }
@@ -221,7 +222,7 @@ void plan_caches(Draft& draft, Project& project) {
         UserSettings settings(draft, project, ecosystem);
         for (const Cache& cache : ecosystem.caches) caches.add(cache, settings);
     }
-    if (!draft.policy.filesystem.home.empty() && draft.plan.has_namespaces())
+    if (!draft.policy.filesystem.home.empty() && draft.plan.abilities.has_namespaces)
         back_leftover_links(draft, project);
 }
 

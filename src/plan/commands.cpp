@@ -7,10 +7,10 @@
 
 #include <set>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
 #include "plan/inside_files.hpp"
 #include "plan/programs.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -60,7 +60,7 @@ private:
     void note_gaps() {
         if (any_of(loaders_, [&](const Path& loader) { return programs_.contains(loader); }))
             plan_.degraded.emplace_back("commands: the dynamic loader is allowed, and it runs any program");
-        if (!plan_.has_namespaces()) {
+        if (!plan_.abilities.has_namespaces) {
             plan_.degraded.emplace_back(
                 "commands: without mounts, an allowed program can load a library that the command wrote, as "
                 "through LD_PRELOAD");
@@ -151,8 +151,8 @@ private:
             fail("{}: {} is not an executable file; check the path and its mode", rule.origin, found.path);
         if (can_be_written(place.path, *place.host_path)) {
             fail("{0}: the sandbox could overwrite {1} and so run anything; {2}", rule.origin, place.path,
-                 plan_.has_namespaces() ? fmt::format("add --ro {}", *place.host_path)
-                                        : std::string("move it out of the writable folders"));
+                 plan_.abilities.has_namespaces ? fmt::format("add --ro {}", *place.host_path)
+                                                : std::string("move it out of the writable folders"));
         }
         if (!inside_.allows(place.path, Use::execute))
             fail("{}: {} lies where nothing can be executed; remove --noexec", rule.origin, place.path);
@@ -208,7 +208,7 @@ void plan_commands(Draft& draft) {
     CommandPlan& commands = draft.plan.commands;
     commands.is_traced = policy.audit.trace;
     commands.is_restricted = !policy.commands.allow.empty();
-    if (!commands.is_restricted || draft.plan.has_guest()) return;  // plan_guest refuses both
+    if (!commands.is_restricted || draft.plan.abilities.has_guest) return;  // plan_guest refuses both
     AllowedPrograms programs(draft);
     for (const WrittenRule& rule : policy.commands.allow) programs.add(rule);
     programs.apply();

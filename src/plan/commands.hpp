@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sys/path.hpp"
+#include "core/base/path.hpp"
 
 namespace agentbox {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -125,9 +125,9 @@ void add_device(Draft& draft, const Grant& grant) {
 void plan_devices(Draft& draft) {
     const FilesystemPolicy& filesystem = draft.policy.filesystem;
     if (filesystem.devices.empty() && !filesystem.gpu) return;
-    if (draft.plan.isolation != Isolation::namespaces) {
+    if (!draft.plan.abilities.shows_devices) {
         fail("{} is not supported under {} isolation; drop it, or use --isolation namespace",
-             filesystem.gpu ? "--gpu" : "--device", name_of(draft.plan.isolation));
+             filesystem.gpu ? "--gpu" : "--device", draft.plan.isolation);
     }
     if (filesystem.gpu) plan_gpu(draft);
     for (const Grant& grant : filesystem.devices) add_device(draft, grant);

@@ -92,7 +92,7 @@ bool Draft::is_redirected(const Resolved& resolved) const {
 }
 
 std::optional<Owner> Draft::acting_owner(const FileInfo& source) const {
-    if (!plan.identity.is_stand_in) return std::nullopt;
+    if (!plan.identity.is_other_user) return std::nullopt;
     // Root in another user's folder (sudo, a container's volume) works as that user.
     return source.owner.uid == host.caller.uid ? host.caller : source.owner;
 }

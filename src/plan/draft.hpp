@@ -1,6 +1,6 @@
 #pragma once
 
-// What the steps of make_plan share. Not for use outside this folder.
+// What the steps of make_plan share. For this folder and the backends.
 
 #include "plan/plan.hpp"
 #include "plan/project_record.hpp"
@@ -42,7 +42,7 @@ struct Draft {
     Path expand(std::string_view text) const { return host.expand(text, plan.workspace.host_path); }
     /// A workspace whose own path lies under /workspace cannot be in both places.
     bool has_workspace_alias() const {
-        return plan.has_namespaces() && !Path(inside::workspace).contains(plan.workspace.inside_path);
+        return plan.abilities.has_namespaces && !Path(inside::workspace).contains(plan.workspace.inside_path);
     }
     Access writable_access() const { return {true, policy.workspace.exec}; }
 
@@ -114,8 +114,7 @@ void plan_hard_links(Draft& draft);
 void plan_landlock(Draft& draft);
 void plan_limits(Draft& draft);
 void plan_seccomp(Draft& draft);
-void plan_environment(Draft& draft, const Provisions& provisions);
+void plan_environment(Draft& draft, const PlanAdditions& additions);
 void plan_commands(Draft& draft);
-void plan_guest(Draft& draft);
 
 }  // namespace agentbox

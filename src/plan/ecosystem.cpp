@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/error.hpp"
 #include "policy/data_table.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::ecosystems {
 namespace {

@@ -92,7 +92,7 @@ void plan_etc(Draft& draft) {
         show_host_entries(draft);
         pass_system_variables(draft);
     }
-    if (draft.plan.has_namespaces()) {
+    if (draft.plan.abilities.has_namespaces) {
         make_up_names(draft);
     } else {
         for (const std::string_view name : account_files) show_entry(draft, name);

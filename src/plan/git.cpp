@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "core/base/error.hpp"
 #include "git/objects.hpp"
 #include "plan/resolve.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -66,7 +66,7 @@ public:
         if (!global.empty()) draft_.add_file(place, git::format(global)).access.write = true;
 
         if (const auto attributes = read(Path("/etc/gitattributes"));
-            attributes && draft_.plan.has_namespaces())
+            attributes && draft_.plan.abilities.has_namespaces)
             draft_.add_file(Path("/etc/gitattributes"), *attributes);
         if (const auto& repository = draft_.plan.workspace.repository) add_files_named_by(*repository);
     }
@@ -74,7 +74,7 @@ public:
 private:
     /// To git, a masked file looks like the user's own, changed or new.
     void find_masks() {
-        if (!draft_.project || !draft_.plan.has_namespaces()) return;
+        if (!draft_.project || !draft_.plan.abilities.has_namespaces) return;
         for (const Path& path : draft_.hidden) {
             const auto repository = repository_holding(host_, path, *draft_.project);
             if (!repository || repository->common.contains(path)) continue;

@@ -3,8 +3,8 @@
 
 #include <sys/sysmacros.h>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

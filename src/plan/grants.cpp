@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -42,7 +42,7 @@ void vet(const Draft& draft, const Grant& grant, const Resolved& source) {
 
 Path destination_of(const Draft& draft, const Grant& grant, const Resolved& source) {
     if (grant.destination.empty()) return source.path;
-    if (!draft.plan.has_namespaces()) {
+    if (!draft.plan.abilities.has_namespaces) {
         fail("{}: process isolation has no mounts, so {} cannot appear at {}; drop the destination",
              grant.origin, grant.path, grant.destination);
     }

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/path.hpp"
 #include "policy/units.hpp"
-#include "sys/path.hpp"
 
 namespace agentbox {
 
@@ -39,24 +39,28 @@ struct GuestMount {
 };
 
 struct GuestPlan {
-    std::vector<std::string> launcher;  ///< the monitor's command line
+    std::vector<std::string> launcher;     ///< the monitor's command line
+    std::vector<std::string> environment;  ///< the monitor's
     std::vector<MonitorFile> files;
     std::vector<std::string> monitor_calls;  ///< system calls that it needs beyond the allowlist
     bool monitor_is_root = false;            ///< of a user namespace of its own, where it raises more walls
     Limit<uint64_t> monitor_threads;
+    bool monitor_is_go = false;  ///< its runtime starts faster after a little tuning
     Limit<Duration> boot_timeout;
+    Duration time_to_kill_a_job{};  ///< after which the whole guest is killed
     std::vector<GuestMount> mounts;
     std::vector<uint16_t> published_ports;
+    bool allows_debugging = false;
     uint32_t file_mode_mask = 0;  ///< the caller's umask, which the bridge adds
 
     void fields(auto& visit) {
-        visit(launcher, files, monitor_calls, monitor_is_root, monitor_threads, boot_timeout, mounts,
-              published_ports, file_mode_mask);
+        visit(launcher, environment, files, monitor_calls, monitor_is_root, monitor_threads, monitor_is_go,
+              boot_timeout, time_to_kill_a_job, mounts, published_ports, allows_debugging, file_mode_mask);
     }
 };
 
 /// What the supervisor found or made for a virtual machine.
-struct MicrovmParts {
+struct GuestBoot {
     Path qemu;
     Path kernel;
     Path initrd;
@@ -73,10 +77,5 @@ struct GuestUsage {
 
     bool operator==(const GuestUsage&) const = default;
 };
-
-struct Policy;
-struct Limits;
-/// The limits for everything on the host's side: the command's, with room for the monitor if there is one.
-Limits limits_with_monitor(const Policy& policy);
 
 }  // namespace agentbox

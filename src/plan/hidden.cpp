@@ -1,8 +1,8 @@
 // Which host paths are masked.
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
 #include "plan/root.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,8 +1,7 @@
 // Who the command is, where its HOME is, and what its environment holds.
 
-#include "plan/callers_settings.hpp"
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -37,11 +36,11 @@ void plan_identity(Draft& draft) {
     const Owner caller = draft.host.caller;
     Plan& plan = draft.plan;
     plan.identity = {caller, caller};
-    if (plan.has_namespaces()) {
+    if (plan.abilities.has_namespaces) {
         draft.home_inside = Path(inside::home);
         if (caller.uid == 0) plan.identity.inside.uid = id_in_place_of_root;
         if (caller.gid == 0) plan.identity.inside.gid = id_in_place_of_root;
-        if (draft.host.stand_in) plan.identity = {plan.identity.inside, *draft.host.stand_in, true};
+        if (draft.host.sandbox_user) plan.identity = {plan.identity.inside, *draft.host.sandbox_user, true};
     } else {
         plan.host_scratch = host_scratch_folder(draft);
         const std::string& name = draft.policy.filesystem.home;
@@ -59,16 +58,16 @@ void plan_identity(Draft& draft) {
     }
 }
 
-void plan_environment(Draft& draft, const Provisions& provisions) {
+void plan_environment(Draft& draft, const PlanAdditions& additions) {
     const Host& host = draft.host;
     Plan& plan = draft.plan;
-    std::map<std::string, std::string> variables = provisions.environment;
+    std::map<std::string, std::string> variables = additions.environment;
     variables["PATH"] = "/usr/local/bin:/usr/bin:/bin";
     variables["HOME"] = draft.home_inside.str();
     variables["USER"] = variables["LOGNAME"] = draft.user_inside;
     variables["PWD"] = plan.start_folder.str();
     // With a new HOME, npm would look for its own update at every run, and earn a denial.
-    if (plan.has_namespaces()) variables["npm_config_update_notifier"] = "false";
+    if (plan.abilities.has_namespaces) variables["npm_config_update_notifier"] = "false";
     if (plan.host_scratch) {
         variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
         variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();
@@ -81,27 +80,10 @@ void plan_environment(Draft& draft, const Provisions& provisions) {
         if (is_kept || contains(draft.policy.environment.pass, name)) variables[name] = value;
     }
     for (const auto& [name, value] : draft.policy.environment.set) variables[name] = value;
-    for (const auto& [name, value] : provisions.forced_environment) variables[name] = value;
+    for (const auto& [name, value] : additions.forced_environment) variables[name] = value;
     variables["PATH"] = with_own_programs(variables["PATH"], plan);
     variables["AGENTBOX_ID"] = plan.id;
     for (const auto& [name, value] : variables) plan.environment.push_back(fmt::format("{}={}", name, value));
-}
-
-bool adopt_callers_settings(Plan& plan, const Policy& policy, const Host& host,
-                            const Provisions& provisions) {
-    if (!policy.environment.pass.empty() || !policy.filesystem.image.empty()) return false;
-    const auto follows_caller = [&](const std::string& name) {
-        return name != "PATH" && contains(kept_variables, name) && !policy.environment.set.contains(name) &&
-               !provisions.forced_environment.contains(name);
-    };
-    std::erase_if(plan.environment,
-                  [&](const std::string& entry) { return follows_caller(entry.substr(0, entry.find('='))); });
-    for (const auto& [name, value] : host.environment) {
-        if (follows_caller(name)) plan.environment.push_back(fmt::format("{}={}", name, value));
-    }
-    const auto name_in = [](std::string_view entry) { return entry.substr(0, entry.find('=')); };
-    std::ranges::sort(plan.environment, {}, name_in);
-    return true;
 }
 
 }  // namespace agentbox

@@ -41,7 +41,7 @@ Place InsideFiles::place_of(const Path& path) const {
         }
     }
     if (place.mount == nullptr) {
-        if (!plan_.has_namespaces()) place.host_path = path;
+        if (!plan_.abilities.has_namespaces) place.host_path = path;
     } else if (place.mount->shows_host_files() || place.mount->kind == MountKind::device) {
         place.host_path = place.path.rebased(place.mount->target, place.mount->source);
     }
@@ -60,8 +60,8 @@ const PathRule* InsideFiles::rule_for(const Path& path, Use use, bool is_folder)
 
 bool InsideFiles::allows(const Path& path, Use use, bool is_folder) const {
     // A guest's files are held by the mounts around it.
-    if (!plan_.has_guest() && rule_for(path, use, is_folder) == nullptr) return false;
-    if (!plan_.has_namespaces()) return true;
+    if (!plan_.abilities.has_guest && rule_for(path, use, is_folder) == nullptr) return false;
+    if (!plan_.abilities.has_namespaces) return true;
     const Place place = place_of(path);
     if (place.is_masked()) return false;
     if (use == Use::read) return true;
@@ -72,7 +72,7 @@ bool InsideFiles::allows(const Path& path, Use use, bool is_folder) const {
 }
 
 std::vector<Path> InsideFiles::places_of(const Path& host_path) const {
-    if (!plan_.has_namespaces()) return {host_path};
+    if (!plan_.abilities.has_namespaces) return {host_path};
     std::vector<Path> places;
     for (const Mount& mount : plan_.mounts) {
         if ((mount.shows_host_files() || mount.kind == MountKind::device) && mount.source.contains(host_path))

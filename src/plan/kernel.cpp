@@ -2,7 +2,6 @@
 
 #include "plan/debugging.hpp"
 #include "plan/draft.hpp"
-#include "plan/named.hpp"
 #include "plan/scratch_share.hpp"
 #include "sys/text.hpp"
 
@@ -12,7 +11,7 @@ namespace {
 /// Inside another sandbox /proc may be read-only, so that the broker cannot make a shell's SIGCHLD handler
 /// restart a fork that waits for it, and pipelines would fail at random. Forks go unasked there.
 bool forks_freely(const Draft& draft) {
-    return draft.host.is_nested && draft.host.caller.uid != 0 && !draft.plan.has_namespaces();
+    return draft.host.is_nested && draft.host.caller.uid != 0 && !draft.plan.abilities.has_namespaces;
 }
 
 }  // namespace
@@ -22,7 +21,7 @@ void plan_limits(Draft& draft) {
     Plan& plan = draft.plan;
     LimitPlan& limits = plan.limits;
     Limits& wanted = limits.wanted = draft.policy.limits;
-    if (is_named(draft.policy) && plan.has_namespaces() && wanted.memory) {
+    if (draft.policy.is_named && plan.abilities.has_namespaces && wanted.memory) {
         const Bytes share = scratch_share_of(*wanted.memory);
         if (!wanted.disk || wanted.disk->count > share.count) wanted.disk = share;
     }
@@ -33,7 +32,7 @@ void plan_limits(Draft& draft) {
         constexpr uint64_t bytes_per_inode = 4096;
         constexpr uint64_t fewest_inodes = 1024;
         limits.inodes = std::max(wanted.disk->count / bytes_per_inode, fewest_inodes);
-        if (!plan.has_namespaces()) {
+        if (!plan.abilities.has_namespaces) {
             plan.degraded.emplace_back(
                 "disk: without mounts the limit is polled, and a write past it fails with EFBIG");
         }
@@ -58,7 +57,7 @@ void plan_limits(Draft& draft) {
     if (limits.by_cgroup) return;
 
     // The kernel counts per user namespace, and exempts host uid 0.
-    limits.pids_by_rlimit = wanted.pids && plan.has_namespaces() && plan.identity.outside.uid != 0;
+    limits.pids_by_rlimit = wanted.pids && plan.abilities.has_namespaces && plan.identity.outside.uid != 0;
     if (wanted.pids && forks_freely(draft)) {
         limits.pids_by_rlimit = true;
         plan.degraded.emplace_back(
@@ -82,7 +81,7 @@ void plan_seccomp(Draft& draft) {
     const auto add_if = [&](bool needed, Guard guard) {
         if (needed) plan.seccomp.guards.push_back(guard);
     };
-    const bool shares_host = !plan.has_namespaces();
+    const bool shares_host = !plan.abilities.has_namespaces;
     const int abi = plan.landlock.abi;
     const LimitPlan& limits = plan.limits;
     const bool restricts_programs = !draft.policy.commands.allow.empty();
@@ -106,12 +105,22 @@ void plan_seccomp(Draft& draft) {
     add_if(restricts_programs, Guard::ask_loader);
     add_if(restricts_programs || draft.policy.audit.trace, Guard::tell_programs);
     add_if(draft.policy.audit.trace, Guard::tell_everything);
-    const bool has_listener = any_of(plan.seccomp.guards, asks_supervisor);
+    const bool has_listener = any_of(plan.seccomp.guards, needs_listener);
     add_if(has_listener, Guard::no_listener);
     add_if(has_listener, Guard::ask_child_handler);
-    const auto is_overlay = [](const Mount& mount) { return mount.kind == MountKind::overlay; };
     // Where init takes the listener, a nested sandbox needs ptrace in its place.
-    add_if(any_of(plan.mounts, is_overlay) && (has_listener || allows_debugging(draft)), Guard::ask_renames);
+    const bool init_listens =
+        !shares_host && !plan.abilities.has_guest && (has_listener || allows_debugging(draft));
+    if (init_listens && !has_listener && !draft.host.listener_is_free) {
+        add_if(true, Guard::no_debugging);  // the command goes without what init would answer
+    } else if (init_listens) {
+        const auto is_overlay = [](const Mount& mount) { return mount.kind == MountKind::overlay; };
+        add_if(any_of(plan.mounts, is_overlay), Guard::ask_renames);
+        add_if(true, Guard::ask_exit_tracers);
+        add_if(!has_listener, Guard::ask_init_only);
+    }
+    plan.seccomp.uses_tracer = shares_host && draft.host.outer_init_listens;
+
     add_if(shares_host, Guard::ask_files);
     add_if(shares_host, Guard::ask_processes);
     add_if(shares_host && abi < 6, Guard::ask_signals);

@@ -1,9 +1,9 @@
 // Landlock's rules: a second wall behind the mounts, or the only one where there are none.
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
 #include "plan/host_sockets.hpp"
 #include "plan/root.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -100,7 +100,7 @@ void replace_mounts(Draft& draft) {
 void plan_landlock(Draft& draft) {
     Plan& plan = draft.plan;
     plan.landlock.abi = draft.host.landlock_abi;
-    if (!plan.has_namespaces()) return replace_mounts(draft);
+    if (!plan.abilities.has_namespaces) return replace_mounts(draft);
 
     repeat_mounts(plan);
     bool shows_host_folder = false;

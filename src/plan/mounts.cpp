@@ -3,8 +3,8 @@
 #include <deque>
 #include <set>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -51,16 +51,6 @@ bool fits(const Draft& draft, Mount& mount, const Mount& holder) {
     }
     mount.make_target = false;
     return true;
-}
-
-/// Whether it is made in one step from what is at hand, and nobody needs a handle to it.
-bool is_simple(const Draft& draft, const Mount& mount) {
-    if (mount.kind == MountKind::bind) {
-        return !mount.act_as && mount.target != draft.plan.workspace.inside_path &&
-               mount.target != draft.home_inside;
-    }
-    return mount.kind == MountKind::device || mount.kind == MountKind::file ||
-           mount.kind == MountKind::symlink;
 }
 
 class Covers {
@@ -126,7 +116,7 @@ public:
         for (const Path& link : found.links) pin(link);
         if (found.closed_folder) return protect(*found.closed_folder);  // or a chmod would open it
         const bool will_exist = found.exists() || contains(plan_.own_folders, found.path);
-        if (will_exist && plan_.has_namespaces()) {
+        if (will_exist && plan_.abilities.has_namespaces) {
             add_where_writable(MountKind::protect, found.path);
         } else if (any_of(plan_.writable,
                           [&](const Path& top) { return top.contains(found.path) && top != found.path; })) {
@@ -246,8 +236,6 @@ void settle_mounts(Draft& draft) {
         const bool is_in_host_scratch =
             draft.plan.host_scratch && draft.plan.host_scratch->contains(mount.target);
         if (holder != nullptr && !is_in_host_scratch && !fits(draft, mount, *holder)) continue;
-        if (holder != nullptr) settled[holder - settled.data()].is_independent = false;
-        mount.is_independent = holder == nullptr && is_simple(draft, mount);
         settled.push_back(std::move(mount));
     }
     if (!draft.root) return;

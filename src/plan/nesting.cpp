@@ -25,15 +25,15 @@ void plan_nesting(Draft& draft) {
 
     const Plan& plan = draft.plan;
     const Path place = (plan.host_scratch ? *plan.host_scratch : Path(inside::own)) / "bin/agentbox";
-    const bool is_closed = plan.identity.is_stand_in && needs_roots_powers(draft, binary);
+    const bool is_closed = plan.identity.is_other_user && needs_roots_powers(draft, binary);
     const bool is_there = !is_closed && !draft.root && draft.is_shown(binary.path);
     if (!is_there) {
         Mount& mount = draft.show(binary, "agentbox itself");
         mount.optional = true;
         if (is_closed) mount.act_as = draft.acting_owner(binary.info);
-        if (plan.has_namespaces()) mount.target = place;
+        if (plan.abilities.has_namespaces) mount.target = place;
     }
-    if (is_there || !plan.has_namespaces()) draft.link(place, binary.path);
+    if (is_there || !plan.abilities.has_namespaces) draft.link(place, binary.path);
 }
 
 }  // namespace agentbox

@@ -49,7 +49,8 @@ bool OverlaySupport::can_idmap(const Path& folder) const {
 
 bool OverlaySupport::can_overlay(const Resolved& folder) const {
     // Inside another sandbox a cache is an overlay already, and the kernel stacks only two.
-    if (!draft_.plan.has_namespaces() || !draft_.host.overlay_works || draft_.host.is_nested) return false;
+    if (!draft_.plan.abilities.has_namespaces || !draft_.host.overlay_works || draft_.host.is_nested)
+        return false;
     const HostMount* mount = mount_of(folder.path);
     if (mount == nullptr || has_submount(folder.path)) return false;
     if (!contains(idmapped_types, mount->type) && !contains(other_lower_types, mount->type)) return false;

@@ -2,9 +2,8 @@
 
 #include <unordered_map>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "plan/monitors.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox {
 namespace {
@@ -46,17 +45,18 @@ void require_boundaries(const Policy& policy, const Host& host) {
     }
 }
 
-void add_provisions(Draft& draft, const Provisions& provisions) {
-    for (const auto& [path, content] : provisions.files) draft.add_file(path, content);
-    for (const Path& path : provisions.secret_files)
+void add_additions(Draft& draft, const PlanAdditions& additions) {
+    for (const auto& [path, content] : additions.files) draft.add_file(path, content);
+    for (const Path& path : additions.secret_files)
         draft.hidden.push_back(resolve(draft.files, path.str()).path);
-    draft.plan.listeners = provisions.listeners;
-    draft.plan.needs_socket_source = provisions.needs_socket_source;
+    draft.plan.listeners = additions.listeners;
+    draft.plan.needs_socket_source = additions.needs_socket_source;
 }
 
 }  // namespace
 
-Plan make_plan(const Policy& policy, const Host& host, const std::string& id, const Provisions& provisions) {
+Plan make_plan(const IsolationPlanner& isolation, const Policy& policy, const Host& host,
+               const std::string& id, const PlanAdditions& additions) {
     require_boundaries(policy, host);
     const RememberedFiles files(*host.files);
     Host remembering = host;
@@ -64,9 +64,10 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     Draft draft{policy, remembering, files, *host.files, SensitivePaths(host, files)};
     draft.plan.mounts.reserve(usual_mounts);
     draft.plan.id = id;
-    draft.plan.isolation = policy.isolation;
+    draft.plan.isolation = name_of(policy.isolation);
+    draft.plan.abilities = isolation.abilities();
     draft.plan.security = policy.security;
-    draft.plan.degraded = provisions.degraded;
+    draft.plan.degraded = additions.degraded;
 
     plan_identity(draft);
     choose_workspace(draft);
@@ -78,7 +79,7 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_toolchains(draft);
     plan_devices(draft);
     plan_nesting(draft);
-    add_provisions(draft, provisions);
+    add_additions(draft, additions);
     plan_workspace(draft);
     plan_repository(draft);
     plan_grants(draft);
@@ -96,9 +97,9 @@ Plan make_plan(const Policy& policy, const Host& host, const std::string& id, co
     plan_landlock(draft);
     plan_limits(draft);
     plan_seccomp(draft);
-    plan_environment(draft, provisions);
+    plan_environment(draft, additions);
     plan_commands(draft);
-    plan_guest(draft, provisions);
+    isolation.finish_plan(draft, additions);
 
     if (policy.strict && !draft.plan.degraded.empty()) {
         fail("--strict refuses a degraded sandbox: {}. See 'agentbox doctor', or drop --strict",

@@ -1,128 +1,18 @@
 #pragma once
 
+#include "core/seccomp/guard.hpp"
 #include "host/host.hpp"
+#include "plan/abilities.hpp"
 #include "plan/commands.hpp"
 #include "plan/guest.hpp"
 #include "policy/policy.hpp"
 
 namespace agentbox {
 
-/// Fixed places inside a sandbox that has mounts.
-namespace inside {
-constexpr const char* workspace = "/workspace";
-constexpr const char* own = "/agentbox";
-constexpr const char* home = "/agentbox/home";
-constexpr const char* git_settings = "/agentbox/git";
-constexpr const char* private_configs = "/agentbox/config";
-}  // namespace inside
-
-struct Access {
-    bool write = false;
-    bool execute = false;
-};
-
-enum class MountKind {
-    bind,     ///< the host's `source`, with its submounts
-    device,   ///< the host's device node `source`
-    overlay,  ///< the host's `source`, with writes going to scratch
-    copy,     ///< a copy of the host's `source` on scratch
-    scratch,  ///< an empty folder on scratch
-    proc,
-    devpts,
-    file,     ///< a file that holds `content`
-    symlink,  ///< to `content`
-    mask,  ///< covers `target`: empty and read-only, or if writable with a private file that holds `content`
-    divert,   ///< covers `target` with a symlink to `content`
-    shadow,   ///< covers the folder `target` with a private copy of itself
-    protect,  ///< makes `target` read-only
-    pin,      ///< keeps `target` from being renamed or removed
-    alias,    ///< shows `source`, a path inside, at `target` too
-};
-
-/// One step of building the sandbox's root. No path in it leads through a symlink.
-struct Mount {
-    MountKind kind;
-    Path target;
-    Path source;
-    std::string content;
-    Access access;
-    bool is_folder = true;
-    bool is_system = false;       ///< `source` lies where no sandbox's files could redirect it
-    bool is_independent = false;  ///< neither in nor around another mount, so any thread may make it
-    bool make_target = true;      ///< false where that would create a file on the host
-    bool optional = false;        ///< skipped where its source is closed, or its target missing or taken
-    bool in_place = false;        ///< a mask that replaces the file in an overlay or copy, with no mount
-    std::optional<Owner> act_as;  ///< for a root caller: whose files under `source` count as the sandbox's
-    std::string reason;           ///< the rule behind it, for messages
-
-    bool is_cover() const { return kind >= MountKind::mask && kind <= MountKind::pin; }
-    bool shows_host_files() const {
-        return kind == MountKind::bind || kind == MountKind::overlay || kind == MountKind::copy;
-    }
-};
-
-/// What Landlock allows at and below one path.
-struct PathRule {
-    enum class Kind { list, files, device, socket };
-    Path path;
-    Kind kind = Kind::files;
-    Access access;
-    bool optional = false;  ///< the path may be missing
-    std::string reason;     ///< the rule behind it, where no mount holds that
-};
-
-struct LandlockPlan {
-    int abi = 0;
-    bool deny_network = false;
-    std::vector<PathRule> rules;
-};
-
-/// Filters that narrow the allowlist. isolation/seccomp/rules.cpp defines each.
-enum class Guard {
-    arguments,
-    no_setuid,
-    no_setgid,
-    no_memfd,
-    no_debugging,
-    fixed_affinity,
-    shared_host,
-    no_unix_sockets,
-    no_truncate,
-    no_signal_owner,
-    no_listener,
-    ask_forks,
-    ask_child_handler,
-    ask_files,
-    ask_processes,
-    ask_signals,
-    ask_loader,
-    ask_renames,
-    tell_programs,
-    tell_everything,
-};
-constexpr size_t guard_count = static_cast<size_t>(Guard::tell_everything) + 1;
-/// These put calls to the supervisor instead of refusing them.
-constexpr bool asks_supervisor(Guard guard) {
-    return guard >= Guard::ask_forks;
-}
-
 struct SeccompPlan {
     SyscallPolicy adjustments;
     std::vector<Guard> guards;
-};
-
-struct Identity {
-    Owner inside;
-    Owner outside;
-    bool is_stand_in = false;  ///< `outside` is not the caller
-};
-
-struct LimitPlan {
-    Limits wanted;
-    bool by_cgroup = false;
-    bool pids_by_rlimit = false;
-    std::vector<int> cpus;  ///< the affinity; empty to leave it
-    std::optional<uint64_t> inodes;
+    bool uses_tracer = false;  ///< in place of the listener, which an outer sandbox has taken
 };
 
 /// The git repository that the workspace is, or lies in.
@@ -142,16 +32,8 @@ struct WorkspacePlan {
     std::vector<std::vector<Path>> hard_links;
 };
 
-/// A socket that listens inside from the start, and is held outside.
-struct Listener {
-    enum class Kind { tcp, udp, unix_stream };
-    Kind kind = Kind::tcp;
-    std::string address;  ///< a numeric IPv4 or IPv6 address, or a path inside
-    uint16_t port = 0;
-};
-
-/// What the supervisor's features want inside the sandbox.
-struct Provisions {
+/// What the gate and the backend want inside the sandbox.
+struct PlanAdditions {
     std::map<std::string, std::string> environment;         ///< the policy's own variables win over these
     std::map<std::string, std::string> forced_environment;  ///< these win over the policy's
     std::map<Path, std::string> files;  ///< read-only; replaces a made-up or host file at that path
@@ -159,13 +41,14 @@ struct Provisions {
     bool needs_socket_source = false;
     std::vector<Path> secret_files;  ///< host files to mask wherever they would show
     std::vector<std::string> degraded;
-    std::optional<MicrovmParts> microvm;
+    std::optional<GuestBoot> boot;
 };
 
-/// Everything that will be enforced, as data. Init carries it out and decides nothing.
+/// Everything that will be enforced and reported, as data. Init gets its part as a Spec.
 struct Plan {
     std::string id;
-    Isolation isolation = Isolation::namespaces;
+    std::string_view isolation;  ///< its name, for messages
+    Abilities abilities;
     Identity identity;
     WorkspacePlan workspace;
     std::vector<Mount> mounts;  ///< in order
@@ -189,19 +72,27 @@ struct Plan {
     bool follows_pointers = false;        ///< something is shown on the word of the workspace's files
     std::vector<std::string> degraded;
     std::vector<std::string> notices;
-
-    bool has_namespaces() const { return isolation != Isolation::process; }
-    /// The command runs on another kernel, which itself runs inside the namespaces.
-    bool has_guest() const { return isolation == Isolation::gvisor || isolation == Isolation::microvm; }
 };
 
-/// Where on the scratch space init keeps what is private of `plan.mounts[index]`.
-inline std::string scratch_name(size_t index) {
-    return "mount-" + std::to_string(index);
-}
+struct Draft;
+
+/// A backend's part in planning.
+class IsolationPlanner {
+public:
+    virtual ~IsolationPlanner() = default;
+    virtual Abilities abilities() const = 0;
+    /// The last step. Throws at what this isolation cannot honour.
+    virtual void finish_plan(Draft& /*draft*/, const PlanAdditions& /*additions*/) const {}
+};
 
 /// Reads the host only through `host`, and changes nothing. Throws where the policy cannot be met.
-Plan make_plan(const Policy& policy, const Host& host, const std::string& id,
-               const Provisions& provisions = {});
+Plan make_plan(const IsolationPlanner& isolation, const Policy& policy, const Host& host,
+               const std::string& id, const PlanAdditions& additions);
+
+/// As the caller would type it: from the workspace, or else in full.
+inline std::string name_in_workspace(const Path& path, const Plan& plan) {
+    const Path& workspace = plan.workspace.host_path;
+    return std::string(workspace.contains(path) && path != workspace ? path.below(workspace) : path.str());
+}
 
 }  // namespace agentbox

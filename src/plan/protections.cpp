@@ -76,7 +76,7 @@ private:
     void divert(const Path& config) {
         const Resolved found = resolve(draft_.files, config.str());
         const auto text = draft_.files.read(found.path);
-        if (!text || !found.links.empty() || !plan_.has_namespaces() ||
+        if (!text || !found.links.empty() || !plan_.abilities.has_namespaces ||
             contains(draft_.granted, found.path) || !draft_.is_writable(found.path)) {
             draft_.unwritable.push_back(config);
             return;
@@ -107,7 +107,7 @@ private:
             return;
         }
         draft_.pinned.insert(draft_.pinned.end(), found.links.begin(), found.links.end());
-        if (!found.is_folder() || !plan_.has_namespaces()) {
+        if (!found.is_folder() || !plan_.abilities.has_namespaces) {
             guard(found.path);
         } else if (is_small(draft_.files, found.path)) {
             draft_.shadowed.push_back(found.path);

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
 #include "plan/stored_image.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -96,7 +96,7 @@ private:
         draft_.plan.mounts.push_back({.kind = MountKind::symlink,
                                       .target = target,
                                       .content = std::move(content),
-                                      .is_independent = true,
+
                                       .optional = true});
     }
 
@@ -128,7 +128,7 @@ void choose_root(Draft& draft) {
     if (filesystem.rootfs.empty() && filesystem.image.empty()) return;
     if (!filesystem.rootfs.empty() && !filesystem.image.empty())
         fail("--rootfs and --image both name the root; keep one, or clear a profile's with --set KEY=");
-    if (!draft.plan.has_namespaces()) {
+    if (!draft.plan.abilities.has_namespaces) {
         fail("{} needs mounts, and process isolation has none; use --isolation namespace",
              filesystem.image.empty() ? "--rootfs" : "--image");
     }
@@ -156,15 +156,6 @@ void fill_from_root(Draft& draft) {
                    return hidden.contains(mount.source) && !hidden.contains(root);
                });
     });
-}
-
-std::optional<Mount> whole_root(const Plan& plan) {
-    const auto part = std::find_if(plan.mounts.begin(), plan.mounts.end(), is_part_of_root);
-    if (part == plan.mounts.end()) return std::nullopt;
-    return Mount{.kind = MountKind::bind,
-                 .source = Path(part->content),
-                 .access = part->access,
-                 .act_as = part->act_as};
 }
 
 }  // namespace agentbox

@@ -28,13 +28,4 @@ private:
     Path root_;
 };
 
-/// Such a bind names the root's folder in `content`. There may be thousands, so init opens that folder once
-/// and cuts them from it.
-inline bool is_part_of_root(const Mount& mount) {
-    return mount.kind == MountKind::bind && !mount.content.empty();
-}
-
-/// The bind that the parts are cut from, if the plan has any. It is not itself shown.
-std::optional<Mount> whole_root(const Plan& plan);
-
 }  // namespace agentbox

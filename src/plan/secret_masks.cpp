@@ -114,14 +114,14 @@ void mask_git_credentials(Draft& draft, const Path& config) {
     const std::string text = draft.files.read_large(found.path).value_or("");
     const std::string shown = git::config_without_credentials(text);
     if (shown == text) return;
-    if (!draft.plan.has_namespaces()) {
+    if (!draft.plan.abilities.has_namespaces) {
         if (!git::holds_credentials(text)) return;
         draft.plan.notices.push_back(
             fmt::format("{0} holds a credential and is closed, so git will fail; use --profile high, or show "
                         "it with --ro {0}",
                         found.path));
     }
-    if (draft.plan.has_namespaces() && draft.is_writable(found.path)) {
+    if (draft.plan.abilities.has_namespaces && draft.is_writable(found.path)) {
         draft.diverted[found.path] = shown;
     } else {
         draft.hidden.push_back(found.path);

@@ -3,9 +3,9 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
 #include "policy/image_name.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

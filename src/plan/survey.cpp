@@ -2,10 +2,10 @@
 
 #include <unordered_map>
 
+#include "core/base/error.hpp"
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
 #include "plan/secret_files.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -62,7 +62,7 @@ void plan_kernel_files(Draft& draft) {
         if (draft.files.info(path).kind == FileKind::other)
             draft.show_device(path, path, "the harmless devices").is_system = true;
     }
-    if (!draft.plan.has_namespaces()) {
+    if (!draft.plan.abilities.has_namespaces) {
         for (const std::string_view name : harmless_proc_entries) {
             draft.plan.landlock.rules.push_back({.path = Path(name), .optional = true});
         }
@@ -115,7 +115,7 @@ void plan_scratch(Draft& draft) {
 
 std::vector<Mount> covers_of_proc(const Draft& draft, const Mount& proc) {
     std::vector<Mount> covers;
-    if (!proc.access.write || draft.plan.has_guest()) return covers;
+    if (!proc.access.write || draft.plan.abilities.has_guest) return covers;
     if (draft.plan.identity.outside.uid != 0 && !draft.policy.filesystem.gpu) {
         for (const std::string_view name : open_proc_folders) {
             if (draft.files.info(Path(name)).kind == FileKind::directory)

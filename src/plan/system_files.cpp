@@ -19,7 +19,7 @@ void show_system_path(Draft& draft, const Path& path) {
     if (!draft.is_shown(entry.path)) {
         Mount& mount = draft.show(entry, reason);
         mount.is_system = entry.path == path || Path("/etc").contains(entry.path);
-        if (draft.plan.has_namespaces()) mount.target = path;
+        if (draft.plan.abilities.has_namespaces) mount.target = path;
         return;
     }
     // The time zone's name is read from the link, and US/Eastern is itself a link to America/New_York.
@@ -46,7 +46,7 @@ void copy_system_file(Draft& draft, const Path& path, const TextFilter& filter) 
     const auto text = read_public_file(draft, file);
     if (!text) return;
     std::string shown = filter ? filter(*text) : *text;
-    if (draft.plan.has_namespaces()) {
+    if (draft.plan.abilities.has_namespaces) {
         draft.add_file(path, std::move(shown));
     } else if (shown == *text && !draft.is_shown(file.path)) {
         draft.show(file, reason);
@@ -60,7 +60,7 @@ void copy_system_files(Draft& draft, const Path& folder, std::initializer_list<s
     for (const DirEntry& entry : draft.files.list(found.path)) {
         if (matches_any(patterns, entry.name)) copy_system_file(draft, folder / entry.name, filter);
     }
-    if (!draft.plan.has_namespaces())
+    if (!draft.plan.abilities.has_namespaces)
         draft.plan.landlock.rules.push_back(
             {.path = found.path, .kind = PathRule::Kind::list, .optional = true});
 }

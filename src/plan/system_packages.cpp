@@ -59,7 +59,7 @@ void show_apt(Draft& draft) {
         if (!matches_any(stock_apt_settings, entry.name))
             copy_system_file(draft, apt / "apt.conf.d" / entry.name, apt_choices);
     }
-    if (!draft.plan.has_namespaces()) return;
+    if (!draft.plan.abilities.has_namespaces) return;
     std::erase_if(draft.plan.mounts, [&](const Mount& mount) {
         return mount.content.empty() && mount.kind == MountKind::file &&
                mount.target.parent() == apt / "apt.conf.d";

@@ -71,7 +71,7 @@ private:
 
 void show_ssh_configuration(Draft& draft) {
     // Without mounts there is no place for a copy, and no network for ssh.
-    if (!draft.plan.has_namespaces()) return;
+    if (!draft.plan.abilities.has_namespaces) return;
     SshCopier(draft).copy(Path(ssh_folder) / "ssh_config");
     copy_system_file(draft, Path(ssh_folder) / "ssh_known_hosts");
 }

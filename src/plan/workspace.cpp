@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "core/base/error.hpp"
 #include "plan/draft.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -65,7 +65,7 @@ bool overlay_can_be_right(const Draft& draft, const Resolved& folder) {
 Path choose_inside_path(const Draft& draft) {
     const Plan& plan = draft.plan;
     const Path& host_path = plan.workspace.host_path;
-    if (!plan.has_namespaces()) return draft.workspace.value_or(*plan.host_scratch / "workspace");
+    if (!plan.abilities.has_namespaces) return draft.workspace.value_or(*plan.host_scratch / "workspace");
     const bool takes_scratch_place = host_path == Path("/tmp") || host_path == Path("/dev/shm");
     if (!draft.workspace || Path(inside::own).contains(host_path) ||
         (takes_scratch_place && plan.workspace.mode != WorkspaceMode::read_write)) {
@@ -103,7 +103,7 @@ void choose_workspace(Draft& draft) {
         draft.workspace_entries = draft.files.list(folder.path);
     }
     const bool needs_mounts = workspace.mode == WorkspaceMode::cow || workspace.mode == WorkspaceMode::copy;
-    if (needs_mounts && !draft.plan.has_namespaces()) {
+    if (needs_mounts && !draft.plan.abilities.has_namespaces) {
         fail(
             "a {} workspace needs mounts, and process isolation has none; use --profile low, or "
             "--workspace-mode ro, "

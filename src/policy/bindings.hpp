@@ -2,8 +2,8 @@
 
 // The usual ways to bind a key to a field. Each takes a function from a Policy to that field.
 
+#include "core/base/error.hpp"
 #include "policy/option.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 #define FIELD(member) ([](auto& policy) -> auto& { return policy.member; })

@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,6 +1,6 @@
 #include "policy/flag_text.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

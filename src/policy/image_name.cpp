@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

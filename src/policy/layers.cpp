@@ -1,6 +1,6 @@
 #include "policy/layers.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

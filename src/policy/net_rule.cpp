@@ -1,6 +1,6 @@
 #include "policy/net_rule.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

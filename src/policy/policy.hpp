@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/spec.hpp"
 #include "policy/changes.hpp"
 #include "policy/guest.hpp"
 #include "policy/network.hpp"
@@ -54,27 +55,9 @@ struct EnvironmentPolicy {
     std::map<std::string, std::string> set;
 };
 
-struct Limits {
-    Limit<Bytes> memory;
-    Limit<uint64_t> pids;
-    Limit<Cpus> cpus;
-    Limit<Duration> cpu_time;
-    Limit<Bytes> disk;
-    Limit<Duration> timeout;
-    Limit<Bytes> output;
-    Limit<uint64_t> open_files;
-    Limit<Bytes> file_size;
-    Limit<Bytes> io_rate;  ///< a second
-};
-
 struct SyscallPolicy {
     std::vector<std::string> allow;
     std::vector<std::string> deny;
-};
-
-struct SecurityModulePolicy {
-    std::string apparmor_profile;
-    std::string selinux_label;
 };
 
 /// Everything that the caller asked for, with all layers merged. It knows nothing of the host.
@@ -98,6 +81,7 @@ struct Policy {
     FindingsPolicy findings;
     MicrovmPolicy microvm;
     ServicePolicy service;
+    bool is_named = false;                       ///< the sandbox lives on while the host's files change
     std::map<std::string, std::string> origins;  ///< where each key was last set
 };
 

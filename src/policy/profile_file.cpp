@@ -18,9 +18,9 @@
 
 #include <toml++/toml.h>
 
+#include "core/base/error.hpp"
 #include "policy/data_table.hpp"
 #include "policy/profile_text.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,27 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/limits.hpp"
+
 namespace agentbox {
-
-struct Bytes {
-    uint64_t count = 0;
-    bool operator==(const Bytes&) const = default;
-};
-using Duration = std::chrono::milliseconds;
-struct Cpus {
-    uint64_t thousandths = 0;
-    uint64_t rounded_up() const { return (thousandths + 999) / 1000; }
-    bool operator==(const Cpus&) const = default;
-};
-
-/// Empty means no limit.
-template <typename Unit>
-using Limit = std::optional<Unit>;
 
 // The parsers throw an Error that shows valid forms. The formatters write what the parsers read.
 Bytes parse_size(std::string_view text);

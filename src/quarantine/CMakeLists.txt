@@ -1,1 +1,1 @@
-agentbox_module(quarantine workspace)
+agentbox_module(quarantine workspace lifecycle)

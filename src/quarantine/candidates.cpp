@@ -2,13 +2,13 @@
 
 #include <deque>
 
+#include "core/base/error.hpp"
 #include "plan/git.hpp"
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
 #include "plan/sensitive.hpp"
 #include "plan/survey.hpp"
 #include "plan/tracked.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::quarantine {
@@ -156,7 +156,7 @@ void Candidates::add_local_remotes(const Path& git_folder) {
 /// it.
 void Candidates::add_hooks_of_worktrees() {
     const std::optional<Repository>& repository = plan_.workspace.repository;
-    if (!repository || !plan_.has_namespaces()) return;
+    if (!repository || !plan_.abilities.has_namespaces) return;
     const git::Config config = read_git_config(host_, repository->common / "config");
     const git::Setting* hooks = config.find("core.hookspath");
     for (const Path& folder : hooks != nullptr ? git_folders : std::set<Path>()) {

@@ -1,7 +1,7 @@
 #include "quarantine/config_merge.hpp"
 
+#include "core/base/error.hpp"
 #include "git/keys.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::quarantine {

@@ -1,9 +1,9 @@
 #include "quarantine/guard.hpp"
 
+#include "core/base/error.hpp"
 #include "plan/git.hpp"
 #include "plan/resolve.hpp"
 #include "quarantine/config_merge.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::quarantine {

@@ -1,7 +1,7 @@
 #include "quarantine/held_writes.hpp"
 
+#include "core/base/error.hpp"
 #include "plan/tracked.hpp"
-#include "sys/error.hpp"
 #include "workspace/relative_path.hpp"
 #include "workspace/store.hpp"
 

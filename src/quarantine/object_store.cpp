@@ -6,7 +6,7 @@
 #include <array>
 #include <csignal>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/own_run.hpp"
 

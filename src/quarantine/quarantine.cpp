@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/compare.hpp"
 #include "workspace/relative_path.hpp"

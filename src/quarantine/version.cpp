@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "core/base/error.hpp"
 #include "host/acting_owner.hpp"
-#include "sys/error.hpp"
 #include "workspace/apply.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -1,19 +1,20 @@
 #pragma once
 
-#include <memory>
-
-#include "isolation/sandbox.hpp"
+#include "core/sandbox.hpp"
 #include "limits/cgroup.hpp"
-#include "supervisor/signals.hpp"
+#include "stdio/signals.hpp"
+#include "sys/mount_watch.hpp"
 
 namespace agentbox {
 
 /// The parts of a run that need no policy. A network namespace takes as long to make as a plan does, so `run`
-/// starts init before it has read the profile. Whatever is missing here is made in its usual turn.
+/// starts init before it has read the profile or the environment. Whatever is missing here is made in its
+/// usual turn.
 struct HeadStart {
     std::unique_ptr<SignalInbox> signals;
     std::optional<std::unique_ptr<Cgroup>> cgroup;  ///< null where the host gives none
-    std::unique_ptr<Sandbox> sandbox;               ///< with namespaces, and in that cgroup
+    MountWatch mounts;                              ///< init copies the host's as it starts
+    std::unique_ptr<Sandbox> sandbox;               ///< of the default isolation, and in that cgroup
 };
 
 /// Blocks all signals for as long as the result's inbox lives.

@@ -1,6 +1,7 @@
 #include "supervisor/interactive.hpp"
 
 #include "policy/layers.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -84,7 +85,7 @@ void keep_shells_changes(const Supervisor& supervisor, const Policy& policy) {
     ChangesPolicy wanted = policy.changes;
     wanted.on_exit = OnExit::keep;
     try {
-        for (const auto& feature : supervisor.features()) feature->revise(wanted);
+        supervisor.services().changes().revise(wanted);
     } catch (const Error& error) {
         notice(fmt::format("this shell's edits will be discarded: {}", error.what()));
     }

@@ -2,7 +2,7 @@
 
 // A shell that a person types into is no batch job.
 
-#include "isolation/protocol.hpp"
+#include "core/protocol.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace agentbox {

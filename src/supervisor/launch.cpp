@@ -1,10 +1,13 @@
 #include "supervisor/launch.hpp"
 
+#include <sys/statvfs.h>
+
 #include <csignal>
 
+#include "backends/backends.hpp"
 #include "host/remedy.hpp"
-#include "supervisor/project_features.hpp"
-#include "supervisor/watchdog_features.hpp"
+#include "supervisor/background_close.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -23,29 +26,35 @@ void require_security_module(const SecurityModulePolicy& security) {
     }
 }
 
-Features make_features(const Policy& policy, const Host& host, Oversight& oversight,
-                       const std::vector<std::string>& label, const Watchdog::Context& watchdogs) {
-    Features features = oversight.make_features();
-    std::vector<Feature*> gate_features;
-    for (const auto& feature : features) gate_features.push_back(feature.get());
-    features.push_back(make_revocation_watchdog(policy, std::move(gate_features), watchdogs));
-    features.insert(features.begin(), make_microvm_feature(policy, host));
-    features.push_back(make_trace_feature(policy, host));
-    features.push_back(make_records_feature(policy, host));
-    features.push_back(make_covers_feature(policy, host));
-    features.push_back(make_masks_feature());
-    features.push_back(make_quarantine_feature(policy, host, watchdogs));
-    features.push_back(make_changes_feature(policy, host, label));
-    features.push_back(make_changes_watchdog(policy, host, *features.back(), watchdogs));
-    std::erase(features, nullptr);
-    return features;
-}
-
 void put_to_use(const Cgroup& cgroup, const Policy& policy, Host& host) {
-    cgroup.set_limits(limits_with_monitor(policy));
+    cgroup.set_limits(backend_for(policy).host_limits(policy));
     host.has_cgroup = true;
     host.cgroup_limits_cpu = cgroup.offers("cpu");
     host.cgroup_limits_io = cgroup.offers("io");
+}
+
+bool is_nearly_empty(const Fd& scratch) {
+    constexpr uint64_t little = uint64_t{1} << 20;
+    struct statvfs status {};
+    return fstatvfs(scratch.get(), &status) == 0 && status.f_blocks > 0 &&
+           (status.f_blocks - status.f_bfree) * status.f_frsize < little;
+}
+
+/// Some facts about the host show only by trying. Turns off the one that `error` disproves, if it is still
+/// on.
+bool correct(Host& host, const Plan& plan, const SystemError& error) {
+    if (error.step == Step::mount_overlay) return std::exchange(host.overlay_works, false);
+    const bool lacks_listener = error.step == Step::load_filter && error.code == EBUSY;
+    return lacks_listener && contains(plan.seccomp.guards, Guard::ask_init_only) &&
+           std::exchange(host.listener_is_free, false);
+}
+
+void destroy(std::unique_ptr<Sandbox>& sandbox) {
+    Handles& handles = sandbox->handles();
+    // Memory that is worth having back is freed before we return.
+    const BackgroundClose mounts(is_nearly_empty(handles.scratch) ? std::move(handles.mount_namespace)
+                                                                  : Fd());
+    sandbox.reset();
 }
 
 std::string with_remedy(const std::exception& error) {
@@ -56,58 +65,66 @@ std::string with_remedy(const std::exception& error) {
 
 }  // namespace
 
-void launch(const Policy& policy, Host& host, Oversight& oversight, const std::vector<std::string>& label,
-            Tenant& tenant, Result& result, HeadStart head_start, int late_notices) {
+void launch(const Policy& policy, Host& host, AuditTrail& audit, const std::vector<std::string>& label,
+            Workload& workload, Result& result, HeadStart head_start, int late_notices) {
     result.profile = policy.name;
     result.isolation = name_of(policy.isolation);
     require_security_module(policy.security);
 
-    if (policy.isolation == Isolation::process) head_start.sandbox.reset();
+    const Backend& backend = backend_for(policy);
+    // That init is a copy of this process, and so began with the caller's variables.
+    if (&backend != &backend_for(Policy()) || !policy.network.credentials.empty()) head_start.sandbox.reset();
     if (!head_start.cgroup) head_start.cgroup = Cgroup::create(result.id);
     const Cgroup* const cgroup = head_start.cgroup->get();
     if (cgroup != nullptr) put_to_use(*cgroup, policy, host);
-    Watchdog::Context watchdogs{.notices = late_notices};
-    Features features;  // first, so that a credential is revoked only after the sandbox is gone
+    std::optional<Services>
+        services;  // first, so that a credential is revoked only after the sandbox is gone
     std::unique_ptr<Sandbox> sandbox = std::move(head_start.sandbox);
     const auto start_init = [&] {
         sandbox.reset();
-        sandbox = std::make_unique<Sandbox>(policy.isolation, cgroup != nullptr ? cgroup->descriptor() : -1);
+        const InitKind kind = backend.init_kind();
+        sandbox = std::make_unique<Sandbox>(spawn_init(kind, cgroup != nullptr ? cgroup->descriptor() : -1),
+                                            kind.has_namespaces);
     };
-    Provisions provisions;
     try {
         if (!sandbox) start_init();
-        features = make_features(policy, host, oversight, label, watchdogs);
-        for (const auto& feature : features) feature->provide(provisions);
-
+        services.emplace(policy, host, audit, label, late_notices);
         bool is_first_init = true;
         // Each fallback turns one fact about the host off, so this ends, and what runs is always what was
         // planned.
         for (std::vector<std::string> noticed;; start_init()) {
-            const Plan plan = make_plan(policy, host, result.id, provisions);
-            // Only a first init can have waited long, as for an approval. A busy host must not hold us up.
-            if (std::exchange(is_first_init, false) && sandbox->has_outdated_mounts()) continue;
-            watchdogs.init = sandbox->init_pid();
+            const Plan plan = make_plan(policy, host, result.id, services->additions());
+            // A plan that was made from newer mounts than init's could leave a file uncovered. Only a first
+            // init can have waited long, as for an approval, and a busy host must not hold us up.
+            if (std::exchange(is_first_init, false) && plan.abilities.has_namespaces &&
+                head_start.mounts.has_seen_change())
+                continue;
+            services->set_init(sandbox->init_pid());
             result.degraded = plan.degraded;
             result.workspace_mode = name_of(plan.workspace.mode);
             for (const std::string& line : plan.notices) {
                 if (!contains(noticed, line)) notice(noticed.emplace_back(line));
             }
-            if (tenant.is_early()) {
-                tenant.preview(plan);
+            if (workload.is_early()) {
+                workload.preview(plan);
             } else {
-                for (const auto& feature : features) feature->prepare(plan);
+                for (Observer* observer : services->observers()) observer->prepare(plan);
             }
             try {
-                sandbox->build(plan);
-                Supervisor supervisor({*sandbox, plan, provisions, cgroup, features}, tenant);
-                return tenant.occupy(supervisor);
+                for (const Path& folder : plan.own_folders) make_private_directories(folder);
+                backend.build(*sandbox, plan);
+                {
+                    Supervisor supervisor({*sandbox, plan, cgroup, *services}, workload);
+                    workload.run(supervisor);
+                }
+                return destroy(sandbox);
             } catch (const StartOver&) {
                 sandbox.reset();
                 if (cgroup != nullptr) put_to_use(*cgroup, policy, host);  // a limit may have been lowered
-            } catch (const NoStandIn&) {
-                host.stand_in.reset();
+            } catch (const IdMappingUnavailable&) {
+                host.sandbox_user.reset();
             } catch (const SystemError& error) {
-                if (error.step != "mount a new overlay" || !std::exchange(host.overlay_works, false)) throw;
+                if (!correct(host, plan, error)) throw;
             }
         }
     } catch (const SystemError& error) {

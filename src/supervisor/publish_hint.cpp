@@ -1,6 +1,6 @@
 #include "supervisor/publish_hint.hpp"
 
-#include "plan/named.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -18,7 +18,7 @@ Clock::duration patience_with(uint16_t port) {
 
 ListeningPorts ports_in(Supervisor& supervisor) {
     Sandbox& sandbox = supervisor.sandbox();
-    if (!supervisor.plan().has_guest())
+    if (!supervisor.plan().abilities.has_guest)
         return find_listening_ports(fmt::format("/proc/{}/net", sandbox.init_pid()));
     ListeningPorts ports{};
     std::ignore = pread(sandbox.handles().guest_usage.get(), &ports, sizeof ports, guests_ports_offset);
@@ -27,12 +27,12 @@ ListeningPorts ports_in(Supervisor& supervisor) {
 
 }  // namespace
 
-void PublishHint::watch(Wakeups& wakeups, Supervisor& supervisor) {
-    if (!supervisor.plan().has_namespaces() || !supervisor.is_ready() || supervisor.is_ending() ||
-        supervisor.holds_streams() || hints_ >= (is_named(policy_) ? most_hints_when_named : 1))
+void PublishHint::watch(Poller& poller, Supervisor& supervisor) {
+    if (!supervisor.plan().abilities.has_namespaces || !supervisor.is_ready() || supervisor.is_ending() ||
+        supervisor.holds_streams() || hints_ >= (policy_.is_named ? most_hints_when_named : 1))
         return;
     if (!next_look_) next_look_ = Clock::now() + pause_between_port_looks;
-    wakeups.at(*next_look_, [this, &supervisor] { look(supervisor); });
+    poller.at(*next_look_, [this, &supervisor] { look(supervisor); });
 }
 
 void PublishHint::look(Supervisor& supervisor) {
@@ -49,7 +49,7 @@ void PublishHint::look(Supervisor& supervisor) {
         return notice(fmt::format(
             "port {0} is open inside the sandbox only; to reach it from the host, add {1}--publish {0}{2}",
             port, policy_.network.mode == NetworkMode::none ? "--net allowlist " : "",
-            is_named(policy_) ? " to `agentbox start`" : ""));
+            policy_.is_named ? " to `agentbox start`" : ""));
     }
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "isolation/guest/listening_ports.hpp"
+#include "backends/guest/listening_ports.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace agentbox {
@@ -15,7 +15,7 @@ public:
     explicit PublishHint(const Policy& policy) : policy_(policy) {}
 
     /// Each turn of the event loop, while the sandbox has processes.
-    void watch(Wakeups& wakeups, Supervisor& supervisor);
+    void watch(Poller& poller, Supervisor& supervisor);
 
 private:
     void look(Supervisor& supervisor);

@@ -1,49 +1,46 @@
 #include "supervisor/run.hpp"
 
-#include "supervisor/attendant.hpp"
+#include "stdio/command_io.hpp"
 #include "supervisor/interactive.hpp"
 #include "supervisor/launch.hpp"
 #include "supervisor/publish_hint.hpp"
+#include "sys/cpus.hpp"
+#include "sys/notice.hpp"
 
 namespace agentbox {
 namespace {
 
 using namespace protocol;
 
-/// One command in a sandbox of its own, with its attendant in this process.
-class Run final : public Tenant, private Attendant::Line {
+/// One command in a sandbox of its own, with its CommandIo in this process.
+class Run final : public Workload, private CommandIo::Control {
 public:
     Run(const Policy& policy, const std::vector<std::string>& command, StreamChoice streams,
-        const SignalInbox& signals, Oversight& oversight, Result& result)
-        : policy_(policy),
-          command_(command),
-          streams_(streams),
-          signals_(signals),
-          oversight_(oversight),
-          result_(result) {}
+        const SignalInbox& signals, Result& result)
+        : policy_(policy), command_(command), streams_(streams), signals_(signals), result_(result) {}
 
-    void occupy(Supervisor& supervisor) override {
+    void run(Supervisor& supervisor) override {
         supervisor_ = &supervisor;
         const Plan& plan = supervisor.plan();
-        attendant_.reset();
-        if (!oversight_.begin(plan, command_, plan.start_folder, result_)) return;
-        Attendant& attendant = attendant_.emplace(static_cast<Line&>(*this), &signals_, streams_, result_);
+        io_.reset();
+        if (!supervisor.admit(command_, plan.start_folder, result_)) return;
+        CommandIo& io = io_.emplace(static_cast<Control&>(*this), &signals_, streams_, result_);
         Spawn spawn{command_, plan.environment, plan.start_folder.str()};
-        const std::vector<int> descriptors = attendant.streams().describe(spawn);
+        const std::vector<int> descriptors = io.streams().describe(spawn);
         limits_ = plan.limits.wanted;
         if (is_interactive_shell(spawn)) {
             limits_ = limits_for_shell(limits_, policy_);
-            attendant.warn_of_limits();
+            io.warn_of_limits();
             mark_prompt(spawn, plan);
             keep_shells_changes(supervisor, policy_);
         }
-        if (!plan.has_guest()) attendant.start_clock(limits_.timeout);
+        if (!plan.abilities.has_guest) io.start_clock(limits_.timeout);
         supervisor.spawn(std::move(spawn), descriptors);
         try {
-            see_through(supervisor, attendant);
+            see_through(supervisor, io);
         } catch (const std::exception& error) {
             if (!supervisor.abandon()) throw;
-            attendant.release_terminal();
+            io.release_terminal();
             notice(set_abandoned(result_, error));
         }
     }
@@ -51,37 +48,37 @@ public:
     void hear(Channel::Received received) override {
         if (job_of(received.message) != sole_job) fail("the sandbox's init sent a message out of turn");
         if (std::holds_alternative<TerminalOpened>(received.message)) {
-            attendant_->hear_of_terminal(std::move(received.descriptors));
+            io_->hear_of_terminal(std::move(received.descriptors));
         } else if (!supervisor_->holds_streams()) {
-            attendant_->hear_of_stop();
+            io_->hear_of_stop();
         }
     }
 
     void hear_of_ready() override {
         const Plan& plan = supervisor_->plan();
-        if (plan.has_guest()) attendant_->start_clock(limits_.timeout);  // a boot has its own limit
-        attendant_->start_streams(limits_.output);
+        if (plan.abilities.has_guest) io_->start_clock(limits_.timeout);  // a boot has its own limit
+        io_->start_streams(limits_.output);
     }
 
     void release_terminal() override {
-        if (attendant_) attendant_->release_terminal();
+        if (io_) io_->release_terminal();
     }
 
 private:
-    void see_through(Supervisor& supervisor, Attendant& attendant) {
-        attendant.streams().close_inner_ends();
-        for (Wakeups wakeups; !supervisor.is_over(); attendant.check_output()) {
-            if (!supervisor.holds_streams()) attendant.watch_streams(wakeups);
-            supervisor.watch(wakeups);
-            publish_hint_.watch(wakeups, supervisor);
-            if (!supervisor.is_ending()) attendant.watch_signals_and_clock(wakeups);
-            wakeups.wait();
+    void see_through(Supervisor& supervisor, CommandIo& io) {
+        io.streams().close_inner_ends();
+        for (Poller poller; !supervisor.is_over(); io.check_output()) {
+            if (!supervisor.holds_streams()) io.watch_streams(poller);
+            supervisor.watch(poller);
+            publish_hint_.watch(poller, supervisor);
+            if (!supervisor.is_ending()) io.watch_signals_and_clock(poller);
+            poller.wait();
         }
 
         supervisor.conclude();
-        supervisor.leave_to_exit();
+        move_to_another_cpu(supervisor.sandbox().init_pid());  // it takes the sandbox apart meanwhile
         supervisor.record_usage(result_);
-        supervisor.judge(supervisor.ending(), attendant.finish(), limits_, command_.front(), result_);
+        supervisor.judge(supervisor.ending(), io.finish(), limits_, command_.front(), result_);
         supervisor.finish(result_);
     }
 
@@ -93,11 +90,10 @@ private:
     const std::vector<std::string>& command_;
     StreamChoice streams_;
     const SignalInbox& signals_;
-    Oversight& oversight_;
     Result& result_;
     Supervisor* supervisor_ = nullptr;
     Limits limits_;
-    std::optional<Attendant> attendant_;
+    std::optional<CommandIo> io_;
     PublishHint publish_hint_{policy_};
 };
 
@@ -124,21 +120,22 @@ Result new_result() {
     return result;
 }
 
-void run_sandboxed(const Policy& policy, Host host, const std::vector<std::string>& command,
-                   StreamChoice streams, Result& result, HeadStart head_start) {
+void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command, StreamChoice streams,
+                   Result& result, HeadStart head_start) {
     const auto signals = head_start.signals ? std::move(head_start.signals) : std::make_unique<SignalInbox>();
-    Oversight oversight(policy, host);
+    AuditTrail audit(policy, host);
     try {
         object_to_service_limits(policy);
-        Run run(policy, command, streams, *signals, oversight, result);
-        launch(oversight.admit_program(command, result.id), host, oversight, command, run, result,
-               std::move(head_start));
+        audit.open();
+        ask_about_program(policy, host, command, result);
+        Run run(policy, command, streams, *signals, result);
+        launch(policy, host, audit, command, run, result, std::move(head_start));
     } catch (const std::exception& error) {
         set_refused(result, error);
-        oversight.end(command, result);
+        audit.record_end(command, result);
         throw;
     }
-    oversight.end(command, result);
+    audit.record_end(command, result);
 }
 
 }  // namespace agentbox

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "plan/plan.hpp"
+#include "stdio/streams.hpp"
 #include "supervisor/head_start.hpp"
-#include "supervisor/streams.hpp"
 
 namespace agentbox {
 
@@ -10,7 +10,7 @@ namespace agentbox {
 Result new_result();
 
 /// Runs one command in a fresh sandbox, and fills `result`. Throws if the command never ran.
-void run_sandboxed(const Policy& policy, Host host, const std::vector<std::string>& command,
-                   StreamChoice streams, Result& result, HeadStart head_start = {});
+void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command, StreamChoice streams,
+                   Result& result, HeadStart head_start = {});
 
 }  // namespace agentbox

@@ -19,29 +19,23 @@ constexpr size_t most_messages_at_once = 64;
 
 }  // namespace
 
-void throw_failure(const SetupFailed& failure) {
-    if (failure.error == 0) throw Error(failure.step);
-    throw SystemError(failure.step, failure.error, failure.path);
-}
-
-Supervisor::Supervisor(const Parts& parts, Tenant& tenant)
+Supervisor::Supervisor(const Parts& parts, Workload& workload)
     : sandbox_(parts.sandbox),
       plan_(parts.plan),
-      provisions_(parts.provisions),
       cgroup_(parts.cgroup),
-      features_(parts.features),
-      tenant_(tenant),
-      is_early_(tenant.is_early()) {}
+      services_(parts.services),
+      workload_(workload),
+      is_early_(workload.is_early()) {}
 
 bool Supervisor::is_over() const {
     return totals_ || sandbox_.channel().has_ended() || (give_up_at_ && Clock::now() >= *give_up_at_);
 }
 
-void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
+void Supervisor::watch(Poller& poller, bool expects_processes) {
     check_limits();
     Channel& init = sandbox_.channel();
-    init.watch_backlog(wakeups);
-    wakeups.on_readable(init.has_ended() ? -1 : init.descriptor(), [this, &init] {
+    init.watch_backlog(poller);
+    poller.on_readable(init.has_ended() ? -1 : init.descriptor(), [this, &init] {
         // Bounded, so that a flood cannot keep us from the limits and the clock.
         for (size_t heard = 0; heard < most_messages_at_once; ++heard) {
             auto received = init.receive();
@@ -49,19 +43,19 @@ void Supervisor::watch(Wakeups& wakeups, bool expects_processes) {
             hear(std::move(*received));
         }
     });
-    if (give_up_at_) wakeups.at(*give_up_at_, [] {});
+    if (give_up_at_) poller.at(*give_up_at_, [] {});
     if (!monitor_) return;
 
     brokers_.remove_if([](const Broker& broker) { return broker.has_ended(); });
-    for (Broker& broker : brokers_) broker.watch(wakeups);
+    for (Broker& broker : brokers_) broker.watch(poller);
     // A guest may take its time over ending, but not more than its limits.
-    if (give_up_at_ && plan_.has_guest()) monitor_->watch(wakeups);
+    if (give_up_at_ && plan_.abilities.has_guest) monitor_->watch(poller);
     if (give_up_at_) return;
-    watch_limits(wakeups, expects_processes);
-    for (const auto& feature : features_) feature->watch(wakeups);
+    watch_limits(poller, expects_processes);
+    for (Observer* observer : services_.observers()) observer->watch(poller);
 }
 
-void Supervisor::watch_limits(Wakeups& wakeups, bool expects_processes) {
+void Supervisor::watch_limits(Poller& poller, bool expects_processes) {
     const auto now = Clock::now();
     const bool is_resting = watches_until_ && now >= *watches_until_;
     if (expects_processes) {
@@ -72,20 +66,21 @@ void Supervisor::watch_limits(Wakeups& wakeups, bool expects_processes) {
         return;
     } else if (!watches_until_) {
         if (!next_census_) next_census_ = now + time_to_answer;
-        wakeups.at(*next_census_, [this] { take_census(); });
+        poller.at(*next_census_, [this] { take_census(); });
     }
-    if (now < watches_from_) return wakeups.at(watches_from_, [] {});
-    monitor_->watch(wakeups);
+    if (now < watches_from_) return poller.at(watches_from_, [] {});
+    monitor_->watch(poller);
 }
 
 /// That no process is left is init's word, so we look before we stop watching the limits.
 void Supervisor::take_census() {
     const pid_t init = sandbox_.init_pid();
     next_census_ = Clock::now() + census_interval;
-    if (plan_.has_guest() || read_file(AT_FDCWD, fmt::format("/proc/{0}/task/{0}/children", init)) != "")
+    if (plan_.abilities.has_guest ||
+        read_file(AT_FDCWD, fmt::format("/proc/{0}/task/{0}/children", init)) != "")
         return;
     watches_until_ = std::exchange(next_census_, std::nullopt);  // what they used is still to be measured
-    sandbox_.channel().post(Lull{});
+    sandbox_.channel().post(Prefork{});
 }
 
 void Supervisor::hear(Channel::Received received) {
@@ -94,13 +89,14 @@ void Supervisor::hear(Channel::Received received) {
     if (job_of(message) != sole_job || std::holds_alternative<TerminalOpened>(message) ||
         (waited != nullptr && WIFSTOPPED(waited->status))) {
         if (job_of(message) != sole_job) note_job_report(message);
-        tenant_.hear(std::move(received));
+        workload_.hear(std::move(received));
     } else if (const auto* ready = std::get_if<Ready>(&message); ready != nullptr && !is_ready_) {
         is_ready_ = true;
         sandbox_.accept(*ready, std::move(received.descriptors));
         if (!is_early_) attach();
-        tenant_.hear_of_ready();
-    } else if (std::holds_alternative<Listening>(message) && (brokers_.empty() || !plan_.has_namespaces())) {
+        workload_.hear_of_ready();
+    } else if (std::holds_alternative<Listening>(message) &&
+               (brokers_.empty() || !plan_.abilities.has_namespaces)) {
         add_broker(std::move(received.descriptors));
     } else if (auto* failure = std::get_if<SetupFailed>(&message)) {
         setup_failure_ = std::move(*failure);
@@ -119,14 +115,14 @@ void Supervisor::hear(Channel::Received received) {
 }
 
 void Supervisor::add_broker(std::vector<Fd> descriptors) {
-    if (descriptors.size() != (plan_.has_namespaces() ? 2 : 1))
+    if (descriptors.size() != (plan_.abilities.has_namespaces ? 2 : 1))
         fail("cannot receive a descriptor from the sandbox; raise 'ulimit -n'");
     const Broker::Quotas quotas{[this](pid_t thread) { return !give_up_at_ && monitor_->may_fork(thread); },
                                 [this] { return monitor_->may_create_file(); }};
     descriptors.resize(2);
     brokers_.emplace_back(std::move(descriptors[0]), std::move(descriptors[1]), plan_, sandbox_.init_pid(),
                           quotas, [this](const ObservedCall& call) {
-                              for (const auto& feature : features_) feature->observe(call);
+                              if (Trace* trace = services_.trace()) trace->observe(call);
                           });
 }
 
@@ -134,22 +130,30 @@ void Supervisor::attach() {
     Handles& handles = sandbox_.handles();
     monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables,
                      handles.guest_usage.get());
-    for (const auto& feature : features_) feature->attach(handles, *this);
+    for (Observer* observer : services_.observers()) observer->attach(handles, *this);
 }
 
 void Supervisor::wake() {
     if (std::exchange(is_early_, false) && is_ready_) attach();
 }
 
+bool Supervisor::admit(const std::vector<std::string>& command, const Path& folder, Result& result,
+                       const std::function<void(Poller&)>& meanwhile) {
+    // A later command's script is found as that command will see it.
+    const Handles& handles = sandbox_.handles();
+    const audit::LiveFolders live{handles.workspace.get(), handles.tmp.get(), handles.home.get()};
+    return services_.admit(plan_, command, folder, monitor_ ? std::optional(live) : std::nullopt, result,
+                           meanwhile);
+}
+
 void Supervisor::spawn(Spawn request, const std::vector<int>& streams) {
     if (request.job == sole_job) start_ = Clock::now();
     // /dev/stdout and its like open the pipe anew, which only its owner may.
-    if (const Identity& identity = plan_.identity; identity.is_stand_in) {
+    if (const Identity& identity = plan_.identity; identity.is_other_user) {
         for (const int stream : streams)
             check(fchown(stream, identity.outside.uid, identity.outside.gid), "hand over a pipe");
     }
-    for (const auto& feature : features_)
-        feature->begin(request.arguments, request.environment, request.folder);
+    for (Observer* observer : services_.observers()) observer->begin(request);
     sandbox_.drop_unused_names();
     if (request.job != sole_job) note_job_started();
     // A host folder must be measured before init removes it.
@@ -174,7 +178,7 @@ void Supervisor::pause(bool is_wanted) {
 
 void Supervisor::hold_streams(std::function<void()> on_end) {
     on_end_while_held_ = std::move(on_end);
-    tenant_.release_terminal();
+    workload_.release_terminal();
 }
 
 void Supervisor::end_hold() {
@@ -195,11 +199,12 @@ void Supervisor::check_limits() {
 void Supervisor::end(const Delivery& cause) {
     if (!ending_.limit) ending_.limit = cause.limit;
     if (!ending_.aborted_by) ending_.aborted_by = cause.aborted_by;
-    if (give_up_at_ && ending_.limit && plan_.has_guest())
+    if (give_up_at_ && ending_.limit && plan_.abilities.has_guest)
         give_up_at_ = std::min(*give_up_at_, Clock::now() + patience_past_a_limit);
     if (give_up_at_) return;
-    auto patience = plan_.has_guest() ? patience_with_guest : patience_with_init;
-    if (ending_.limit && plan_.has_namespaces()) patience = patience_past_a_limit;  // killing init kills all
+    auto patience = plan_.abilities.has_guest ? patience_with_guest : patience_with_init;
+    if (ending_.limit && plan_.abilities.has_namespaces)
+        patience = patience_past_a_limit;  // killing init kills all
     // A set-up that is under way would start the command before it saw the hang-up.
     give_up_at_ = Clock::now() + (is_ready_ ? patience : 0ms);
     // Before the hang-up, a host folder still exists to be measured.
@@ -212,8 +217,8 @@ void Supervisor::conclude() {
     end_hold();
     brokers_.clear();  // from here on, every call that they would have answered fails
     if (!totals_) sandbox_.kill_and_wait();
-    // That the command never ran is then only a guest's word, and the features must still have their look.
-    if (setup_failure_ && !(plan_.has_guest() && monitor_)) throw_failure(*setup_failure_);
+    // That the command never ran is then only a guest's word, and the services must still have their look.
+    if (setup_failure_ && !(plan_.abilities.has_guest && monitor_)) setup_failure_->rethrow();
     if (!is_ready_ && !ending_.aborted_by && !ending_.limit) {
         fail("the sandbox was killed while it was being set up; if the workspace is copied, raise --memory");
     }

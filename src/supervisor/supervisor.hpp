@@ -2,53 +2,49 @@
 
 #include <list>
 
-#include "isolation/broker.hpp"
-#include "isolation/sandbox.hpp"
-#include "supervisor/delivery.hpp"
-#include "supervisor/feature.hpp"
+#include "broker/broker.hpp"
+#include "core/sandbox.hpp"
+#include "lifecycle/delivery.hpp"
+#include "supervisor/services.hpp"
 #include "supervisor/verdict.hpp"
 
 namespace agentbox {
 
-using Features = std::vector<std::unique_ptr<Feature>>;
-
 class Supervisor;
 
 /// What a sandbox is for: one run, a named sandbox's many commands, or a pool's wait for one.
-class Tenant {
+class Workload {
 public:
-    virtual ~Tenant() = default;
+    virtual ~Workload() = default;
 
     /// Init is setting up. Keeps the event loop going until the sandbox is over. Comes again, with a new
     /// sandbox, if it throws an error that set-up can fall back from.
-    virtual void occupy(Supervisor& supervisor) = 0;
+    virtual void run(Supervisor& supervisor) = 0;
     /// A message about a command. The sole job's end is the supervisor's business, and does not come here.
     virtual void hear(Channel::Received received) = 0;
     virtual void hear_of_ready() {}
-    /// The sandbox is being built ahead of its use, and the features must wait for `Supervisor::wake`.
+    /// The sandbox is being built ahead of its use, and the services must wait for `Supervisor::wake`.
     virtual bool is_early() const { return false; }
     /// An early sandbox is about to be built from `plan`.
     virtual void preview(const Plan& /*plan*/) {}
     virtual void release_terminal() {}
 };
 
-/// One sandbox's life, from outside: set-up, the features, the limits that its commands share, the end.
+/// One sandbox's life, from outside: set-up, the services, the limits that its commands share, the end.
 class Supervisor final : public Controls {
 public:
     struct Parts {
         Sandbox& sandbox;  ///< has been given `plan`
         const Plan& plan;
-        const Provisions& provisions;
         const Cgroup* cgroup;  ///< may be null
-        const Features& features;
+        Services& services;
     };
 
-    Supervisor(const Parts& parts, Tenant& tenant);
+    Supervisor(const Parts& parts, Workload& workload);
 
     Sandbox& sandbox() { return sandbox_; }
     const Plan& plan() const { return plan_; }
-    const Provisions& provisions() const { return provisions_; }
-    const Features& features() const { return features_; }
+    Services& services() const { return services_; }
     /// Every wall stands, and any guest has booted.
     bool is_ready() const { return is_ready_; }
     bool is_ending() const { return give_up_at_.has_value(); }
@@ -60,9 +56,12 @@ public:
     bool has_cgroup() const { return cgroup_ != nullptr; }
 
     /// One turn of the event loop. An empty sandbox needs no watch on its limits.
-    void watch(Wakeups& wakeups, bool expects_processes = true);
-    /// An early sandbox's features, prepared by now, get attached.
+    void watch(Poller& poller, bool expects_processes = true);
+    /// An early sandbox's services, prepared by now, get attached.
     void wake();
+    /// As `Services::admit`. `folder` is where the command starts inside.
+    [[nodiscard]] bool admit(const std::vector<std::string>& command, const Path& folder, Result& result,
+                             const std::function<void(Poller&)>& meanwhile = {});
     /// Init reads it only once every wall stands. `streams` become the sandbox's user's. A sole job
     /// starts the clock of `record_usage` anew.
     void spawn(protocol::Spawn request, const std::vector<int>& streams);
@@ -75,17 +74,15 @@ public:
     void conclude();
     /// After a failure of our own: kills everything, and says whether the command may have run.
     bool abandon();
-    /// Lets init take the sandbox apart on another CPU, while we give the result.
-    void leave_to_exit() { sandbox_.leave_to_exit(); }
     /// How the sole job ended, and the limit that ended the sandbox.
     const Ending& ending() const { return ending_; }
-    /// Gives a command its verdict and the features' reports. `limits` are those that it ran under.
+    /// Gives a command its verdict and the services' reports. `limits` are those that it ran under.
     void judge(Ending ending, const Delivery& delivery, const Limits& limits, const std::string& program,
                Result& result);
     /// What the whole sandbox has used.
     void record_usage(Result& result) const;
     void report(Result& result) const;
-    /// After `conclude`: the features' last step.
+    /// After `conclude`: the services' last step.
     void finish(Result& result) const;
 
     const Consumption& consumption() const override;
@@ -99,7 +96,7 @@ private:
     void add_broker(std::vector<Fd> descriptors);
     void attach();
     void check_limits();
-    void watch_limits(Wakeups& wakeups, bool expects_processes);
+    void watch_limits(Poller& poller, bool expects_processes);
     void take_census();
     void end_hold();
     Consumption take_new_refusals();
@@ -110,13 +107,12 @@ private:
 
     Sandbox& sandbox_;
     const Plan& plan_;
-    const Provisions& provisions_;
     const Cgroup* cgroup_;
-    const Features& features_;
-    Tenant& tenant_;
+    Services& services_;
+    Workload& workload_;
     Clock::time_point start_ = Clock::now();
 
-    std::optional<Monitor> monitor_;  ///< there once the features are attached
+    std::optional<Monitor> monitor_;  ///< there once the services are attached
     std::list<Broker> brokers_;
     Ending ending_;
     Consumption told_;  ///< to any command so far
@@ -137,8 +133,5 @@ private:
     std::optional<Clock::time_point> over_memory_since_;
     Clock::time_point next_request_to_free_;
 };
-
-/// The error that a failed set-up stands for.
-[[noreturn]] void throw_failure(const protocol::SetupFailed& failure);
 
 }  // namespace agentbox

@@ -19,7 +19,7 @@ void Supervisor::note_job_started() {
     if (std::exchange(has_several_jobs_, true)) return;
     if (monitor_) monitor_->serve_several_jobs();
     // A guest's processes are not the cgroup's, and its monitor cannot lose any of its own.
-    if (cgroup_ != nullptr && !plan_.has_guest()) cgroup_->let_kernel_kill_singly();
+    if (cgroup_ != nullptr && !plan_.abilities.has_guest) cgroup_->let_kernel_kill_singly();
 }
 
 void Supervisor::note_job_report(const Message& message) {
@@ -31,7 +31,7 @@ void Supervisor::note_job_report(const Message& message) {
     if (emptied->polled.breach != Breach::shared_memory) return;
     ++jobs_killed_for_memory_;
     over_memory_since_.reset();
-    next_request_to_free_ = Clock::now() + (plan_.has_guest() ? time_for_guest_to_free : 0ms);
+    next_request_to_free_ = Clock::now() + (plan_.abilities.has_guest ? time_for_guest_to_free : 0ms);
     monitor_->take_memory_reading();  // it is from before
 }
 

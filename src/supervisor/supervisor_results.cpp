@@ -2,8 +2,9 @@
 
 #include <cstring>
 
-#include "supervisor/read_only_hint.hpp"
+#include "stdio/read_only_hint.hpp"
 #include "supervisor/supervisor.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -48,7 +49,7 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
     if (setup_failure_) {  // see conclude
         result.reason = Reason::setup_error;
         result.exit_code = exit_code::refused;
-        notice(result.error.emplace(setup_failure_->step));
+        notice(result.error.emplace(setup_failure_->action));
         return report(result);
     }
     const Consumption seen = take_new_refusals();
@@ -76,21 +77,21 @@ void Supervisor::judge(Ending ending, const Delivery& delivery, const Limits& li
     }
     if (delivery.write_error != 0 && result.exit_code == 0) result.exit_code = exit_code::undelivered;
     const bool has_failed = result.reason == Reason::exited && result.exit_code != 0;
-    if (has_failed && delivery.mentions_read_only && plan_.has_namespaces() && !is_traced(plan_))
+    if (has_failed && delivery.mentions_read_only && plan_.abilities.has_namespaces && !is_traced(plan_))
         notice(read_only_hint(plan_));
     report(result);
-    if (monitor_) monitor_->forget_refusals();  // last, since the features judge by them too
+    if (monitor_) monitor_->forget_refusals();  // last, since the services judge by them too
 }
 
 void Supervisor::report(Result& result) const {
     if (!monitor_) return;
-    result.layers = {plan_.has_namespaces(), plan_.landlock.abi, true, cgroup_ != nullptr};
-    for (const auto& feature : features_) feature->report(result);
+    result.layers = {plan_.abilities.has_namespaces, plan_.landlock.abi, true, cgroup_ != nullptr};
+    for (Observer* observer : services_.observers()) observer->report(result);
 }
 
 void Supervisor::finish(Result& result) const {
     if (!monitor_) return;
-    for (const auto& feature : features_) feature->finish(result);
+    for (Observer* observer : services_.observers()) observer->finish(result);
 }
 
 }  // namespace agentbox

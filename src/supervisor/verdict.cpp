@@ -4,9 +4,10 @@
 
 #include <cstring>
 
+#include "core/base/error.hpp"
 #include "plan/root.hpp"
 #include "plan/scratch_share.hpp"
-#include "sys/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -50,7 +51,7 @@ void report_limit(Reason reason, const Limits& limits, const Consumption& consum
 }
 
 std::string explain(const protocol::ExecFailed& failure, const std::string& program, const Plan& plan) {
-    if (!failure.program_exists && whole_root(plan))
+    if (!failure.program_exists && whole_root(plan.mounts))
         return fmt::format("{}: command not found in the root that --image or --rootfs gives", program);
     if (!failure.program_exists) {
         return fmt::format(

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "isolation/protocol.hpp"
+#include "core/protocol.hpp"
+#include "lifecycle/result.hpp"
 #include "limits/monitor.hpp"
-#include "supervisor/result.hpp"
 
 namespace agentbox {
 

@@ -1,2 +1,1 @@
-agentbox_module(sys)
-target_include_directories(sys PUBLIC ${PROJECT_SOURCE_DIR}/src)
+agentbox_module(sys core)

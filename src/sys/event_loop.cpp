@@ -3,21 +3,21 @@
 #include <algorithm>
 #include <utility>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox {
 
-void Wakeups::on_events(int descriptor, short events, Handler handler) {
+void Poller::on_events(int descriptor, short events, Handler handler) {
     if (descriptor < 0) return;
     descriptors_.push_back({descriptor, events, 0});
     handlers_.push_back(std::move(handler));
 }
 
-void Wakeups::at(Clock::time_point time, Handler handler) {
+void Poller::at(Clock::time_point time, Handler handler) {
     timers_.emplace_back(time, std::move(handler));
 }
 
-void Wakeups::wait() {
+void Poller::wait() {
     auto descriptors = std::exchange(descriptors_, {});
     const auto handlers = std::exchange(handlers_, {});
     const auto timers = std::exchange(timers_, {});

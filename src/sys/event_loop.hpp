@@ -13,7 +13,7 @@ using Clock = std::chrono::steady_clock;
 /// One turn of a poll loop. Each part says anew what it waits for, so there is no registration to keep
 /// in step with its state. Handlers run in the order given, and must expect that an earlier one has
 /// changed their state.
-class Wakeups {
+class Poller {
 public:
     using Handler = std::function<void()>;
 

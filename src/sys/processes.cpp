@@ -59,4 +59,16 @@ std::optional<ProcessStat> stat_of(pid_t pid) {
     return ProcessStat{fields[0][0], to_pid(fields[1]), to_pid(fields[2]), ticks(2) + ticks(3)};
 }
 
+uint64_t count_other_threads() {
+    const Fd processes = open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY);
+    uint64_t threads = 1;  // an init, which does not show
+    if (!processes) return threads;
+    for (const DirEntry& entry : list_directory(processes.get())) {
+        const auto pid = static_cast<pid_t>(parse_unsigned(entry.name).value_or(0));
+        if (pid != 0 && pid != getpid())
+            threads += keyed_number(read_process_file(pid, "status"), "Threads:").value_or(0);
+    }
+    return threads;
+}
+
 }  // namespace agentbox

@@ -32,4 +32,7 @@ struct ProcessStat {
 };
 std::optional<ProcessStat> stat_of(pid_t pid);
 
+/// The threads in this pid namespace, other than our own.
+uint64_t count_other_threads();
+
 }  // namespace agentbox

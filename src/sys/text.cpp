@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 
 #include <boost/locale/utf.hpp>
-#include <charconv>
 #include <numeric>
 
 namespace agentbox {
@@ -45,16 +44,6 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-    std::vector<std::string_view> pieces;
-    while (!text.empty()) {
-        const std::string_view piece = text.substr(0, text.find(separator));
-        if (!piece.empty()) pieces.push_back(piece);
-        text.remove_prefix(std::min(piece.size() + 1, text.size()));
-    }
-    return pieces;
-}
-
 std::string lower_case(std::string_view text) {
     std::string lower(text);
     for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -74,13 +63,6 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
          text.remove_prefix(at + from.size()))
         result.append(text.substr(0, at)).append(to);
     return result.append(text);
-}
-
-std::optional<uint64_t> parse_unsigned(std::string_view text, int base) {
-    uint64_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
 }
 
 std::optional<uint64_t> keyed_number(std::string_view lines, std::string_view key) {

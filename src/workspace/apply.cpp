@@ -1,6 +1,6 @@
 #include "workspace/apply.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "workspace/attributes.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -3,7 +3,7 @@
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sys/fd.hpp"
+#include "core/base/fd.hpp"
 
 namespace agentbox {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "workspace/tree.hpp"
 
 namespace agentbox {

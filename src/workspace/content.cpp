@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "sys/fd.hpp"
+#include "core/base/fd.hpp"
 
 namespace agentbox {
 

@@ -153,7 +153,7 @@ void require_fit_for_folder(const Path& folder, const Policy& policy, const Host
 PlannedExport plan_export(const Export& wanted, const Plan& plan, const Policy& policy, const Host& host) {
     PlannedExport planned{"--export " + wanted.path + ":" + wanted.destination};
     try {
-        if (!plan.has_namespaces())
+        if (!plan.abilities.has_namespaces)
             fail("{} isolation has no files of its own; use --rw, or --isolation namespace",
                  name_of(policy.isolation));
         plan_source(planned, wanted.path, plan, Path(inside::home));

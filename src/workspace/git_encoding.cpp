@@ -9,9 +9,8 @@
 #include <array>
 #include <memory>
 
+#include "core/base/error.hpp"
 #include "git/objects.hpp"
-#include "sys/error.hpp"
-#include "sys/openssl_cpu.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -59,7 +58,6 @@ std::string git_quoted(std::string_view name) {
 }
 
 std::string git_blob_id(const Content& content, size_t id_length) {
-    detect_cpu_for_openssl();
     std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
     const auto hash = [&](auto state, auto start, auto add, auto finish) {
         start(&state);

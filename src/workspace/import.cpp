@@ -1,8 +1,8 @@
 #include "workspace/import.hpp"
 
+#include "core/base/error.hpp"
 #include "plan/resolve.hpp"
 #include "plan/sensitive.hpp"
-#include "sys/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/content.hpp"
 #include "workspace/places.hpp"

@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/own_run.hpp"
 #include "workspace/relative_path.hpp"

@@ -1,6 +1,7 @@
 #include "workspace/journal.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
+#include "sys/notice.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -134,7 +134,7 @@ private:
 LiveReply copy_out(const LivingWorkspace& live, const LiveRequest& request) {
     const PlannedExport planned =
         plan_copy_out(request.inside, request.on_host, live.plan, live.policy, live.host);
-    const bool has_mounts = live.plan.has_namespaces();
+    const bool has_mounts = live.plan.abilities.has_namespaces;
     const Fd on_host = has_mounts ? Fd() : open_without_symlinks(AT_FDCWD, planned.top.str(), O_PATH);
     const int top = has_mounts ? live.tops.at(static_cast<size_t>(planned.area)).get() : on_host.get();
     if (top < 0)

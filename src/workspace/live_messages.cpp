@@ -5,7 +5,7 @@
 #include <array>
 #include <boost/json.hpp>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox {
 namespace {

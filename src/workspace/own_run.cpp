@@ -4,7 +4,7 @@
 #include <spawn.h>
 #include <unistd.h>
 
-#include "sys/argv.hpp"
+#include "core/base/argv.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {

@@ -1,6 +1,6 @@
 #include "workspace/patch.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/git_encoding.hpp"
 #include "workspace/line_diff.hpp"

@@ -1,6 +1,6 @@
 #include "workspace/reconcile.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/history.hpp"
 #include "workspace/line_diff.hpp"

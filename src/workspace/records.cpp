@@ -4,7 +4,7 @@
 
 #include <boost/json.hpp>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -2,8 +2,8 @@
 
 // The stored format: files of JSON objects, one a line. Names keep their bytes, UTF-8 or not.
 
+#include "core/base/path.hpp"
 #include "git/objects.hpp"
-#include "sys/path.hpp"
 #include "workspace/change.hpp"
 
 namespace agentbox {

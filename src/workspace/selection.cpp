@@ -1,6 +1,6 @@
 #include "workspace/selection.hpp"
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <sys/xattr.h>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 #include "workspace/import.hpp"
 #include "workspace/records.hpp"
 

@@ -87,19 +87,19 @@ def user_service(user_box):
     yield from serve(user_box)
 
 
-def keepers(sandbox):
+def reapers(sandbox):
     """Those that wait, those that serve a command, and those that are leaving."""
-    return [pid for pid in family(sandbox["pid"]) if status_of(pid).get("Name") == "agentbox-keeper"]
+    return [pid for pid in family(sandbox["pid"]) if status_of(pid).get("Name") == "agentbox-reaper"]
 
 
 def watchdogs(supervisor):
     return [pid for pid in children(supervisor) if status_of(pid).get("Name") == "agentbox-watch"]
 
 
-def is_waiting(keeper):
-    """A keeper leads a session from the moment that it has a command."""
-    status = status_of(keeper)
-    return is_asleep(status) and status["NSsid"].split()[0] != str(keeper)
+def is_waiting(reaper):
+    """A reaper leads a session from the moment that it has a command."""
+    status = status_of(reaper)
+    return is_asleep(status) and status["NSsid"].split()[0] != str(reaper)
 
 
 def assert_no_leak(run_many, measure, spare_descriptors, spare_kilobytes):

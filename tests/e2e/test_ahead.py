@@ -10,51 +10,51 @@ import pytest
 from audit_support import records, sha256
 from harness import require, wait_until
 from processes import family, is_alive, status_of
-from service_support import is_waiting, keepers, require_inspection, service, user_service  # noqa: F401
+from service_support import is_waiting, reapers, require_inspection, service, user_service  # noqa: F401
 
 both_isolations = pytest.mark.parametrize("profile", ["high", "low"])
 
 
-def waiting_keeper(sandbox):
-    (keeper,) = wait_until(lambda: list(filter(is_waiting, keepers(sandbox))))
-    return keeper
+def waiting_reaper(sandbox):
+    (reaper,) = wait_until(lambda: list(filter(is_waiting, reapers(sandbox))))
+    return reaper
 
 
 @both_isolations
-def test_a_keeper_waits_for_the_next_command_and_serves_only_that(service, profile):
+def test_a_reaper_waits_for_the_next_command_and_serves_only_that(service, profile):
     sandbox = service.start("-p", profile)
-    keeper = waiting_keeper(sandbox)
-    inner_id = status_of(keeper)["NSpid"].split()[-1]
+    reaper = waiting_reaper(sandbox)
+    inner_id = status_of(reaper)["NSpid"].split()[-1]
     assert service.out("echo $PPID") == inner_id + "\n"
     assert service.out("echo $PPID") != inner_id + "\n"
-    wait_until(lambda: not is_alive(keeper))
+    wait_until(lambda: not is_alive(reaper))
 
 
 @both_isolations
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_waiting_keeper_that_is_killed_or_stopped_costs_no_command(user_service, profile, number):
-    os.kill(waiting_keeper(user_service.start("-p", profile)), number)
+def test_a_waiting_reaper_that_is_killed_or_stopped_costs_no_command(user_service, profile, number):
+    os.kill(waiting_reaper(user_service.start("-p", profile)), number)
     longer_than_a_socket_buffer = ["x" * 100_000] * 10
     done = user_service.exec("--", "sh", "-c", "echo $#; exit 3", "sh", *longer_than_a_socket_buffer)
     assert (done.stdout, done.returncode) == ("10\n", 3)
 
 
-def test_no_keeper_waits_within_reach_of_a_command(user_service):
+def test_no_reaper_waits_within_reach_of_a_command(user_service):
     sandbox = user_service.start()
     user_service.out(f"sleep {user_service.mark} &")
     wait_until(user_service.sleepers)
     user_service.out("true")
-    wait_until(lambda: len(keepers(sandbox)) == 1)
-    (of_the_sleeper,) = keepers(sandbox)
+    wait_until(lambda: len(reapers(sandbox)) == 1)
+    (of_the_sleeper,) = reapers(sandbox)
     time.sleep(1.5)  # past the next census
-    assert keepers(sandbox) == [of_the_sleeper]
+    assert reapers(sandbox) == [of_the_sleeper]
     os.kill(user_service.sleepers()[0], signal.SIGKILL)
-    wait_until(lambda: keepers(sandbox) not in ([], [of_the_sleeper]))
+    wait_until(lambda: reapers(sandbox) not in ([], [of_the_sleeper]))
 
 
 def test_limits_are_watched_again_after_a_rest(user_service):
     sandbox = user_service.start("--memory", "64M")
-    waiting_keeper(sandbox)
+    waiting_reaper(sandbox)
 
     def sleeps_undisturbed():
         before = status_of(sandbox["pid"])["voluntary_ctxt_switches"]

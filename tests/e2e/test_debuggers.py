@@ -87,7 +87,7 @@ def test_init_and_the_hosts_processes_are_out_of_reach(box, profile):
 
 
 @pytest.mark.guest
-def test_keepers_and_the_supervisor_are_out_of_reach(service):
+def test_reapers_and_the_supervisor_are_out_of_reach(service):
     supervisor = service.start()["pid"]
     code = f"{WAYS_IN}print(json.dumps([ways_in(pid) for pid in (sleeper(), os.getppid(), 1, {supervisor})]))"
     assert json.loads(service.exec("--", "python3", "-c", code).stdout) == [ALL_WAYS, [], [], []]

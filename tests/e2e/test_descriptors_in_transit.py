@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 from harness import WORKER, Box, wait_until
 from processes import children
-from service_support import is_waiting, keepers, serve
+from service_support import is_waiting, reapers, serve
 from test_terminal import Shell
 
 TIGHT = "prlimit --nofile=100"
@@ -59,7 +59,7 @@ def test_a_command_that_cannot_get_its_descriptors_is_refused_with_the_cause_and
 @pytest.mark.parametrize("carrier", ["supervisor", "init"])
 def test_a_terminal_that_is_lost_on_its_way_ends_only_its_command(box, service, carrier):
     sandbox = service.start()
-    wait_until(lambda: any(map(is_waiting, keepers(sandbox))))
+    wait_until(lambda: any(map(is_waiting, reapers(sandbox))))
     pid = sandbox["pid"] if carrier == "supervisor" else children(sandbox["pid"])[0]
     box.host(f"{TIGHT} --pid {pid}")
     with closing(Shell(box)) as terminal:

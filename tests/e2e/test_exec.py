@@ -170,7 +170,7 @@ def test_a_killed_client_takes_its_command_with_it(service, profile):
     assert service.out("echo alive") == "alive\n"
 
 
-def test_a_command_that_ends_its_keeper_ends_itself(user_service):
+def test_a_command_that_ends_its_reaper_ends_itself(user_service):
     user_service.start()
     assert user_service.sh("kill -STOP $PPID; exit 3").returncode == 3
     assert user_service.sh(f"(setsid sleep {user_service.mark} &); kill -KILL $PPID; sleep 60").returncode == 137
@@ -259,7 +259,7 @@ def test_many_commands_leak_nothing(user_service, profile):
     supervisor = user_service.start("-p", profile)["pid"]
 
     def footprints():
-        """Of the supervisor, init and the keeper that waits for the next command, once only they are left."""
+        """Of the supervisor, init and the reaper that waits for the next command, once only they are left."""
         processes = [pid for pid in family(supervisor) if pid not in watchdogs(supervisor)]
         if len(processes) != 3 or not is_waiting(processes[2]):
             return None

@@ -1,6 +1,6 @@
 // What clients and servers say over the socket of a named sandbox or a pool.
 
-#include "service/control.hpp"
+#include "service/control/protocol.hpp"
 #include "wire_format.hpp"
 
 namespace agentbox::control {

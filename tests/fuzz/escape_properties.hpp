@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "supervisor/escape_filter.hpp"
-#include "supervisor/terminal_reports.hpp"
+#include "stdio/escape_filter.hpp"
+#include "stdio/terminal_reports.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::testing {

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "isolation/guest/host_ports.hpp"
+#include "backends/guest/host_ports.hpp"
 #include "sys/files.hpp"
 #include "target.hpp"
 
@@ -31,18 +31,18 @@ struct HostEnd {
 
     void hear(std::string_view bytes) {
         require(try_write_all(wire.second.get(), bytes), "the input is sent");
-        Wakeups wakeups;
-        link.watch_input(wakeups, [this](const Frame& frame) {
+        Poller poller;
+        link.watch_input(poller, [this](const Frame& frame) {
             if (frame.kind == FrameKind::message || frame.kind == FrameKind::deliver) {
                 link.assemble(frame);
             } else {
                 require_well_formed(streams.handle(frame) || ports.handle(frame));
             }
         });
-        streams.watch(wakeups);
-        link.watch_output(wakeups);
-        wakeups.at(Clock::now(), [] {});
-        wakeups.wait();
+        streams.watch(poller);
+        link.watch_output(poller);
+        poller.at(Clock::now(), [] {});
+        poller.wait();
         said += take_waiting(wire.second);
         delivered += take_waiting(output.second);
     }

@@ -8,7 +8,7 @@
 #include "image/digest.hpp"
 #include "image/layout.hpp"
 #include "image/unpacker.hpp"
-#include "isolation/landlock.hpp"
+#include "core/landlock.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
 

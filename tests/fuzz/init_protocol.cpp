@@ -1,7 +1,8 @@
 // What init says to the supervisor.
 
 #include "../unit/fake_host.hpp"
-#include "isolation/channel.hpp"
+#include "core/channel.hpp"
+#include "seccomp/filters.hpp"
 #include "wire_format.hpp"
 
 namespace agentbox::protocol {
@@ -41,8 +42,10 @@ void check_channel(std::string_view bytes) {
 
 std::vector<std::string> sample_messages() {
     auto samples = blank_messages<Message>(encode);
-    samples.push_back(encode(Build{testing::FakeHost().plan()}));
-    samples.push_back(encode(SetupFailed{.step = "mount", .error = EPERM, .path = "/usr"}));
+    const Plan plan = testing::FakeHost().plan();
+    samples.push_back(encode(Build{
+        {.mounts = plan.mounts, .landlock = plan.landlock, .seccomp = seccomp::make_filters(plan.seccomp)}}));
+    samples.push_back(encode(SetupFailed{.action = "mount", .error = EPERM, .path = "/usr"}));
     samples.push_back(encode(Ready{.roles = {Role::workspace, Role::listener}}));
     return samples;
 }

@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-#include "isolation/guest/frames.hpp"
+#include "backends/guest/frames.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
 

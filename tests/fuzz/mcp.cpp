@@ -1,6 +1,6 @@
 // What an MCP client sends, a message a line. No tool is called.
 
-#include "service/mcp_protocol.hpp"
+#include "mcp/protocol.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
 
 namespace agentbox::fuzz {
 

@@ -1,4 +1,4 @@
-#include "service/control.hpp"
+#include "service/control/protocol.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -48,9 +48,9 @@ TEST_CASE("posting never waits for the reader, and keeps order and descriptors")
     CHECK(sender.backlog() == 2);
 
     std::vector<Link::Received> received;
-    for (Wakeups wakeups; received.size() < 2; wakeups.wait()) {
-        sender.watch_backlog(wakeups);
-        wakeups.on_readable(receiver.descriptor(), [&] {
+    for (Poller poller; received.size() < 2; poller.wait()) {
+        sender.watch_backlog(poller);
+        poller.on_readable(receiver.descriptor(), [&] {
             while (auto next = receiver.receive()) received.push_back(std::move(*next));
         });
     }

@@ -72,7 +72,7 @@ TEST_CASE("a cache that cannot be overlaid is read-only, or left out where the t
 TEST_CASE("a cache that cannot be idmapped does not cost a root caller its stand-in") {
     FakeHost fake;
     fake.host.caller = {0, 0};
-    fake.host.stand_in = {70000, 70000};
+    fake.host.sandbox_user = {70000, 70000};
     CHECK(module_cache(fake, one_disk) == MountKind::overlay);
     CHECK(module_cache(fake, "a / overlay rw 0 0\nb /home/u/project ext4 rw 0 0\n") == MountKind::bind);
     for (const Mount& mount : fake.plan().mounts)

@@ -1,4 +1,4 @@
-#include "supervisor/escape_filter.hpp"
+#include "stdio/escape_filter.hpp"
 
 #include <catch2/catch.hpp>
 #include <random>

@@ -8,7 +8,7 @@
 #include "fake_host.hpp"
 #include "plan/inside_files.hpp"
 #include "plan/programs.hpp"
-#include "supervisor/tally.hpp"
+#include "trace/tally.hpp"
 #include "sys/text.hpp"
 
 using namespace agentbox;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "plan/plan.hpp"
+#include "backends/backends.hpp"
+#include "core/base/error.hpp"
 #include "policy/layers.hpp"
-#include "sys/error.hpp"
 
 namespace agentbox::testing {
 

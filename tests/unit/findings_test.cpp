@@ -1,4 +1,4 @@
-#include "audit/findings.hpp"
+#include "findings/detectors.hpp"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,8 @@
 #include <catch2/catch.hpp>
 
 #include "fake_host.hpp"
-#include "isolation/guest/host_ports.hpp"
-#include "plan/monitors.hpp"
+#include "backends/guest/host_ports.hpp"
+#include "backends/guest/walls.hpp"
 #include "sys/text.hpp"
 
 using namespace agentbox;
@@ -23,11 +23,11 @@ struct Bench {
     std::string settle() {
         std::string sent;
         for (int turn = 0; turn < 32; ++turn) {
-            Wakeups wakeups;
-            streams.watch(wakeups);
-            link.watch_output(wakeups);
-            wakeups.at(Clock::now(), [] {});
-            wakeups.wait();
+            Poller poller;
+            streams.watch(poller);
+            link.watch_output(poller);
+            poller.at(Clock::now(), [] {});
+            poller.wait();
             std::array<char, largest_payload> block;
             const ssize_t count = recv(guest.get(), block.data(), block.size(), MSG_DONTWAIT);
             sent.append(block.data(), std::max<ssize_t>(count, 0));

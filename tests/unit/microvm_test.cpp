@@ -2,7 +2,7 @@
 
 #include "fake_host.hpp"
 #include "host/virtualization.hpp"
-#include "plan/monitors.hpp"
+#include "backends/guest/walls.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::testing {
@@ -11,11 +11,11 @@ namespace {
 Plan machine_plan(const std::vector<std::string>& assignments) {
     FakeHost fake;
     fake.add("/usr/bin/qemu-system-x86_64");
-    Provisions provisions;
-    provisions.microvm = {.kernel = Path("/var/lib/agentbox/kernel/kernel"),
+    PlanAdditions additions;
+    additions.boot = {.kernel = Path("/var/lib/agentbox/kernel/kernel"),
                           .initrd = fake.host.own.data / "initrd/a.cpio",
                           .host_memory_bytes = uint64_t{16} << 30};
-    return make_plan(policy_with(assignments, "critical"), fake.host, "id", provisions);
+    return make_plan(policy_with(assignments, "critical"), fake.host, "id", additions);
 }
 
 std::vector<std::string> values_of(const Plan& plan, std::string_view option) {

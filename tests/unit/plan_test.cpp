@@ -103,13 +103,13 @@ TEST_CASE("an engine's socket is sensitive by any path") {
 TEST_CASE("a root caller acts as root only in what it granted") {
     FakeHost machine;
     machine.host.caller = {0, 0};
-    machine.host.stand_in = {7, 7};
+    machine.host.sandbox_user = {7, 7};
     const Plan plan = machine.plan();
     CHECK((plan.identity.inside.uid != 0 && plan.identity.outside.uid == 7 && plan.limits.pids_by_rlimit));
     for (const Mount& mount : plan.mounts)
         CHECK(mount.act_as.has_value() == (mount.kind == MountKind::overlay));
 
-    machine.host.stand_in.reset();
+    machine.host.sandbox_user.reset();
     CHECK(contains(machine.plan().seccomp.guards, Guard::ask_forks));
     CHECK_THROWS_WITH(machine.plan({"strict=true"}), Contains("root:"));
 }

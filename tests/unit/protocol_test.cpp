@@ -1,6 +1,6 @@
 #include <catch2/catch.hpp>
 
-#include "isolation/channel.hpp"
+#include "core/channel.hpp"
 #include "sys/files.hpp"
 #include "sys/text.hpp"
 
@@ -10,7 +10,7 @@ using namespace agentbox::protocol;
 TEST_CASE("a message survives the trip, and no part or extension of it is accepted") {
     const std::string bytes = encode(SetupFailed{"mount", 5, std::string("a\0b", 3)});
     const auto back = std::get<SetupFailed>(decode(bytes));
-    CHECK((back.step == "mount" && back.error == 5 && back.path.size() == 3));
+    CHECK((back.action == "mount" && back.error == 5 && back.path.size() == 3));
     for (size_t size = 0; size < bytes.size(); ++size) CHECK_THROWS(decode(bytes.substr(0, size)));
     CHECK_THROWS(decode(bytes + 'x'));
     CHECK_THROWS(decode("\xff"));

@@ -7,14 +7,17 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 
 #include <catch2/catch.hpp>
 #include <csignal>
+#include <cstring>
+#include <random>
 
-#include "isolation/seccomp/filters.hpp"
-#include "isolation/seccomp/rules.hpp"
-#include "sys/error.hpp"
+#include "core/base/error.hpp"
+#include "seccomp/filters.hpp"
+#include "seccomp/rulebook.hpp"
 #include "sys/text.hpp"
 
 using namespace agentbox;
@@ -27,19 +30,92 @@ constexpr uint32_t absent = SECCOMP_RET_ERRNO | ENOSYS;
 constexpr uint32_t asked = SECCOMP_RET_USER_NOTIF;
 constexpr uint64_t high_bits = uint64_t{1} << 40;
 
+uint32_t evaluate(const Filter& filter, const seccomp_data& call) {
+    uint32_t accumulator = 0;
+    for (size_t at = 0; at < filter.size(); ++at) {
+        const sock_filter& step = filter[at];
+        const auto jump_if = [&](bool condition) { at += condition ? step.jt : step.jf; };
+        switch (step.code) {
+            case BPF_LD | BPF_W | BPF_ABS:
+                std::memcpy(&accumulator, reinterpret_cast<const char*>(&call) + step.k, sizeof accumulator);
+                break;
+            case BPF_ALU | BPF_AND: accumulator &= step.k; break;
+            case BPF_JMP: at += step.k; break;
+            case BPF_JMP | BPF_JEQ: jump_if(accumulator == step.k); break;
+            case BPF_JMP | BPF_JGT: jump_if(accumulator > step.k); break;
+            case BPF_JMP | BPF_JGE: jump_if(accumulator >= step.k); break;
+            case BPF_RET: return step.k;
+            default: fail("the filter holds the unknown instruction {}", step.code);
+        }
+    }
+    fail("the filter ends without a verdict");
+}
+
+std::vector<Filter> in_order_of_loading(const Filters& filters) {
+    std::vector<Filter> all = filters.walls;
+    if (!filters.questions.empty()) all.insert(all.begin(), filters.questions);
+    return all;
+}
+
+/// As the kernel combines them: the strictest action wins, and among equals the one loaded last.
+uint32_t evaluate(const std::vector<Filter>& stack, const seccomp_data& call) {
+    const auto action = [](uint32_t verdict) {
+        return static_cast<int32_t>(verdict & SECCOMP_RET_ACTION_FULL);
+    };
+    uint32_t result = allowed;
+    for (const Filter& filter : stack) {
+        if (const uint32_t verdict = evaluate(filter, call); action(verdict) <= action(result))
+            result = verdict;
+    }
+    return result;
+}
+
 struct Judge {
-    explicit Judge(std::vector<Guard> guards, SyscallPolicy adjustments = {})
-        : filters({std::move(adjustments), std::move(guards)}) {}
+    explicit Judge(std::vector<Guard> guards, SyscallPolicy adjustments = {}, bool uses_tracer = false)
+        : plan{std::move(adjustments), std::move(guards), uses_tracer},
+          filters(seccomp::make_filters(plan)),
+          stack(in_order_of_loading(filters)) {}
 
     uint32_t operator()(const char* name, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0,
                         uint64_t d = 0) const {
         const int number = seccomp_syscall_resolve_name(name);
         REQUIRE(number >= 0);
-        return evaluate(filters.main, {number, seccomp_arch_native(), 0, {a, b, c, d}});
+        return evaluate(stack, {number, seccomp_arch_native(), 0, {a, b, c, d}});
     }
 
+    SeccompPlan plan;
     Filters filters;
+    std::vector<Filter> stack;
 };
+
+std::vector<Guard> all_guards() {
+    std::vector<Guard> all;
+    for (size_t guard = guard_count; guard-- > 0;) all.push_back(static_cast<Guard>(guard));
+    return all;
+}
+
+/// For each number, calls whose arguments are drawn from the values that the rules compare with.
+std::vector<seccomp_data> sample_calls() {
+    std::map<int, std::vector<uint64_t>> values;
+    const std::vector<Guard> all = all_guards();
+    for (const seccomp::Rule& rule : seccomp::rules_of({all.begin(), all.end()})) {
+        auto& own = values[seccomp::number_of(rule.calls)];
+        own.insert(own.end(), {0, MAP_ANONYMOUS});
+        for (const scmp_arg_cmp& each : rule.when)
+            own.insert(own.end(), {each.datum_a, each.datum_a + 1, each.datum_b});
+    }
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same calls each time
+    std::vector<seccomp_data> calls;
+    for (int number = 0; number < 600; ++number) {
+        const std::vector<uint64_t>& own = values[number];
+        calls.push_back({number, seccomp_arch_native()});
+        for (size_t round = 0; round < 20 * own.size(); ++round) {
+            for (auto& argument : calls.emplace_back(seccomp_data{number, seccomp_arch_native()}).args)
+                argument = own[random() % own.size()] | (random() % 8 == 0 ? high_bits : 0);
+        }
+    }
+    return calls;
+}
 
 }  // namespace
 
@@ -55,26 +131,49 @@ TEST_CASE("dangerous calls are refused, unknown ones are absent, and ordinary on
         CHECK(verdict(name) == allowed);
 }
 
-TEST_CASE("the search over ranges gives each call exactly the verdict of its rule") {
+TEST_CASE("the allowlist gives each call exactly the verdict of its rule") {
     std::map<int, uint32_t> expected;
     for (const seccomp::Rule& rule : seccomp::allowlist_rules()) {
         for (const std::string_view name : split(rule.calls, ' ')) {
             expected[seccomp_syscall_resolve_name(std::string(name).c_str())] = rule.action;
         }
     }
-    const seccomp::Program program = seccomp::compile_allowlist();
+    const Filter program = Judge({}).filters.walls.front();
     for (int number = 0; number < 1024; ++number) {
-        REQUIRE(evaluate(program, {number}) == (expected.contains(number) ? expected[number] : absent));
+        REQUIRE(evaluate(program, {number, seccomp_arch_native()}) ==
+                (expected.contains(number) ? expected[number] : absent));
     }
-    CHECK(evaluate(program, {-1}) == absent);
+    CHECK(evaluate(program, {-1, seccomp_arch_native()}) == absent);
 }
 
-TEST_CASE("a foreign ABI ends the process") {
-    const Judge verdict({Guard::arguments});
-    CHECK(evaluate(verdict.filters.main, {3, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
+TEST_CASE("each filter by itself ends a process that uses a foreign ABI") {
+    std::vector<Guard> untraced = all_guards();
+    std::erase(untraced, Guard::tell_everything);
+    for (const Judge& judge : {Judge(untraced), Judge(all_guards())}) {
+        for (const Filter& filter : judge.stack) {
+            CHECK(filter.size() < BPF_MAXINSNS);
+            CHECK(evaluate(filter, {3, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
 #ifdef __x86_64__
-    CHECK(evaluate(verdict.filters.main, {0x40000000, AUDIT_ARCH_X86_64}) == SECCOMP_RET_KILL_PROCESS);
+            CHECK(evaluate(filter, {0x40000000, AUDIT_ARCH_X86_64}) == SECCOMP_RET_KILL_PROCESS);
 #endif
+        }
+    }
+}
+
+TEST_CASE("the compiled filters give the verdicts of the rules") {
+    std::vector<Guard> all = all_guards();
+    std::erase_if(all, [](Guard guard) { return guard >= Guard::tell_programs; });
+    for (const Judge& judge :
+         {Judge(all), Judge({Guard::ask_renames, Guard::ask_exit_tracers, Guard::ask_init_only}),
+          Judge(all, {{"socket", "bpf"}, {}})}) {
+        const seccomp::Rulebook rules(judge.plan);
+        std::set<std::string> wrong;
+        for (const seccomp_data& call : sample_calls()) {
+            if (evaluate(judge.stack, call) != rules.verdict_on(call))
+                wrong.insert(seccomp::name_of_call(call.nr));
+        }
+        CHECK(wrong == std::set<std::string>());
+    }
 }
 
 TEST_CASE("arguments are judged as the kernel reads them, whatever the high bits hold") {
@@ -114,10 +213,8 @@ TEST_CASE("no call can make a setuid file") {
     CHECK(verdict("fchmod", 0, 02755) == allowed);
 }
 
-TEST_CASE("a refusal comes before a question, and all guards together fit in one filter") {
-    std::vector<Guard> all;
-    for (size_t guard = guard_count; guard-- > 0;) all.push_back(static_cast<Guard>(guard));
-    CHECK(Judge(all).filters.main.size() < BPF_MAXINSNS);
+TEST_CASE("a refusal comes before a question") {
+    std::vector<Guard> all = all_guards();
     std::erase(all, Guard::tell_everything);
     const Judge verdict(all);
     CHECK(verdict("clone", CLONE_NEWUSER) == refused);
@@ -143,14 +240,13 @@ TEST_CASE("syscalls.allow widens the allowlist and no other promise") {
 }
 
 TEST_CASE("init is asked about renames and about stops at exit, and needs no supervisor for that") {
-    Judge verdict({});
-    verdict.filters = Filters({{}, {Guard::arguments, Guard::ask_renames}}, true);
-    CHECK_FALSE(verdict.filters.notifies);
+    const Judge verdict({Guard::ask_renames, Guard::ask_exit_tracers, Guard::ask_init_only});
+    CHECK_FALSE(verdict.filters.asks_supervisor);
     CHECK(verdict("renameat2") == asked);
-    CHECK(evaluate(verdict.filters.main, {seccomp_syscall_resolve_name("renameat2"),
-                                          seccomp_arch_native(),
-                                          0,
-                                          {0, 0, 0, 0, 0, unasked_call}}) == allowed);
+    CHECK(evaluate(verdict.stack, {seccomp_syscall_resolve_name("renameat2"),
+                                   seccomp_arch_native(),
+                                   0,
+                                   {0, 0, 0, 0, 0, unasked_call}}) == allowed);
     CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXEC) == allowed);
     CHECK(verdict("ptrace", PTRACE_SEIZE, 2, 0, PTRACE_O_TRACEEXIT) == asked);
     CHECK(verdict("ptrace", PTRACE_SETOPTIONS, 2, 0, PTRACE_O_TRACEEXIT | high_bits) == asked);
@@ -160,9 +256,8 @@ TEST_CASE("init is asked about renames and about stops at exit, and needs no sup
 
 TEST_CASE("under a tracer no process can trace, whatever syscalls.allow says") {
     const SeccompPlan plan{{{"ptrace"}, {}}, {Guard::arguments, Guard::no_debugging, Guard::ask_files}};
-    Judge verdict(plan.guards, plan.adjustments);
-    CHECK(verdict("ptrace") == allowed);
-    verdict.filters.main = filter_for_tracer(verdict.filters, plan);
+    CHECK(Judge(plan.guards, plan.adjustments)("ptrace") == allowed);
+    const Judge verdict(plan.guards, plan.adjustments, true);
     CHECK(verdict("ptrace") == refused);
     CHECK(verdict("fchmod") == SECCOMP_RET_TRACE);
     CHECK(verdict("read") == allowed);
@@ -170,27 +265,25 @@ TEST_CASE("under a tracer no process can trace, whatever syscalls.allow says") {
 
 TEST_CASE("a traced filter allows nothing new, and the supervisor can work out each verdict") {
     const SyscallPolicy adjustments{{"kcmp"}, {"uname"}};
-    const Judge plain({Guard::arguments, Guard::no_listener, Guard::ask_files}, adjustments);
-    const Judge traced({Guard::arguments, Guard::no_listener, Guard::ask_files, Guard::tell_programs,
-                        Guard::tell_everything},
-                       adjustments);
-    std::vector<int> wrong;
-    for (int number = 0; number < 600; ++number) {
-        for (const uint64_t value :
-             {uint64_t{0}, uint64_t{AF_PACKET}, uint64_t{O_CREAT}, uint64_t{CLONE_NEWUSER}}) {
-            const seccomp_data call{number, seccomp_arch_native(), 0, {value, value, value, value}};
-            const uint32_t expected = evaluate(plain.filters.main, call);
-            const uint32_t found = evaluate(traced.filters.main, call);
-            if ((found != expected && found != asked) || evaluate(traced.filters.verdicts, call) != expected)
-                wrong.push_back(number);
-        }
+    std::vector<Guard> guards = all_guards();
+    std::erase(guards, Guard::ask_init_only);
+    const Judge traced(guards, adjustments);
+    std::erase_if(guards, [](Guard guard) { return guard >= Guard::tell_programs; });
+    const Judge plain(guards, adjustments);
+    const seccomp::Rulebook rules(traced.plan);
+    std::set<int> wrong;
+    for (const seccomp_data& call : sample_calls()) {
+        const uint32_t expected = evaluate(plain.stack, call);
+        const uint32_t found = evaluate(traced.stack, call);
+        if ((found != expected && found != asked) || rules.verdict_on(call) != expected)
+            wrong.insert(call.nr);
     }
     CHECK(wrong.empty());
     CHECK(traced("bpf") == asked);
     CHECK(traced("uname") == asked);
     CHECK(traced("read") == allowed);
     CHECK(traced("newfstatat", 3, 0, 0, AT_EMPTY_PATH) == allowed);
-    CHECK(evaluate(traced.filters.main, {0, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
+    CHECK(evaluate(traced.stack, {0, AUDIT_ARCH_I386}) == SECCOMP_RET_KILL_PROCESS);
     // A second listener could answer once ours is gone, so the kernel refuses it by itself.
     CHECK(traced("seccomp", SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER) ==
           (SECCOMP_RET_ERRNO | EBUSY));

@@ -1,0 +1,1 @@
+agentbox_module(broker seccomp_filters)

@@ -1,0 +1,52 @@
+#include "supervisor/services.hpp"
+
+#include "backends/backends.hpp"
+#include "covers/covers.hpp"
+#include "quarantine/observer.hpp"
+
+namespace agentbox {
+
+Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
+                   const std::vector<std::string>& label, int late_notices)
+    : audit_(audit),
+      screen_(policy, host, audit),
+      watchdogs_{.notices = late_notices},
+      findings_(policy),
+      changes_(policy, host, label, watchdogs_),
+      quarantine_(make_quarantine_observer(policy, host, watchdogs_)),
+      mask_reads_(make_mask_read_reporter()),
+      covers_(make_cover_renewer(policy, host)),
+      project_records_(make_project_records(policy, host)) {
+    audit.open();
+    const Backend& backend = backend_for(policy);
+    const bool has_gate = needs_gate(policy, backend.abilities());
+    backend.add_to(additions_, policy, host);
+    if (has_gate) {
+        const GateListeners listeners{std::bind_front(&Findings::see, &findings_),
+                                      std::bind_front(&AuditTrail::learn_credential, &audit)};
+        network_.emplace(policy, host, listeners, late_notices).add_to(additions_);
+    }
+    if (policy.audit.trace || !policy.commands.allow.empty()) trace_.emplace(policy, host, additions_);
+
+    // The findings come after the gate, whose last sightings they need. The changes come last, since
+    // whether they are applied depends on the verdict.
+    observers_ = {network_ ? &*network_ : nullptr,
+                  &findings_,
+                  trace(),
+                  project_records_.get(),
+                  covers_.get(),
+                  mask_reads_.get(),
+                  quarantine_.get(),
+                  &changes_};
+    std::erase(observers_, nullptr);
+}
+
+bool Services::admit(const Plan& plan, const std::vector<std::string>& command, const Path& folder,
+                     std::optional<audit::LiveFolders> live, Result& result,
+                     const std::function<void(Poller&)>& meanwhile) {
+    if (network_) network_->catch_up();  // so that the record holds no secret that was just renewed
+    audit_.record_start(plan, command, folder, result, live);
+    return screen_.admit(command, result, meanwhile);
+}
+
+}  // namespace agentbox

@@ -1,0 +1,1 @@
+agentbox_module(trace backends lifecycle)
