@@ -27,6 +27,14 @@ void print_help(const Syntax& syntax, const std::vector<KnownFlag>& known) {
     print(text);
 }
 
+bool is_flag(const std::string& word) {
+    return word.size() > 1 && word.starts_with('-') && word != "--";
+}
+
+std::string_view name_in(std::string_view word) {
+    return word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+}
+
 std::string complain_of_unknown(const std::vector<KnownFlag>& known, std::string_view name) {
     std::vector<std::string_view> names;
     names.reserve(known.size());
@@ -34,50 +42,19 @@ std::string complain_of_unknown(const std::vector<KnownFlag>& known, std::string
     return fmt::format("unknown option {}; did you mean {}?", name, nearest(name, names));
 }
 
-struct Sorted {
-    std::vector<std::string> flag_words;
-    std::vector<const KnownFlag*> used;
-};
-
-/// Tells flags from operands. CLI11 2.1 cannot stop at the first operand and still reject unknown flags.
-Sorted sort_words(const Syntax& syntax, const std::vector<KnownFlag>& known, Arguments arguments,
-                  ParsedArguments& parsed) {
-    Sorted sorted;
-    auto word = arguments.begin();
-    for (; word != arguments.end() && *word != "--"; ++word) {
-        if (word->size() < 2 || !word->starts_with('-')) {
-            if (syntax.ends_at_operand) break;
-            parsed.operands.push_back(*word);
-            continue;
-        }
-        const std::string name = word->substr(0, word->starts_with("--") ? word->find('=') : 2);
-        const KnownFlag* flag = find_flag(known, name);
-        const bool has_value = name.size() < word->size();
-        const bool needs_next = flag != nullptr && !flag->placeholder.empty() && !has_value;
-        std::string mistake;
-        if (flag == nullptr) {
-            mistake = complain_of_unknown(known, name);
-        } else if (flag->placeholder.empty() && has_value) {
-            mistake = name + " takes no value";
-        } else if (needs_next ? word + 1 == arguments.end() || word[1].empty()
-                              : word->ends_with('=') && word->size() == name.size() + 1) {
-            mistake = fmt::format("{} needs a value: {}", name, flag->placeholder);
-        }
-        if (!mistake.empty()) {
-            if (!parsed.error) parsed.error = mistake;
-            // Where the command starts is now unknown, so a later --json may still be ours.
-            const auto end = std::find(word, arguments.end(), "--");
-            if (std::find(word, end, "--json") != end && find_flag(known, "--json") != nullptr)
-                parsed.flags["--json"];
-            return sorted;
-        }
-        if (!contains(sorted.used, flag)) sorted.used.push_back(flag);
-        // Joined, so that CLI11 cannot take a value for a flag.
-        sorted.flag_words.push_back(needs_next ? fmt::format("{}={}", flag->long_name(), *++word) : *word);
+/// CLI11 compares each new option with all the others, so it is told only of those that some word names.
+std::vector<const KnownFlag*> flags_named_in(Arguments arguments, const std::vector<KnownFlag>& known) {
+    std::vector<const KnownFlag*> named;
+    for (const std::string& word : arguments) {
+        const KnownFlag* flag = is_flag(word) ? find_flag(known, name_in(word)) : nullptr;
+        if (flag != nullptr && !contains(named, flag)) named.push_back(flag);
     }
-    if (word != arguments.end() && *word == "--") ++word;
-    parsed.operands.insert(parsed.operands.end(), word, arguments.end());
-    return sorted;
+    return named;
+}
+
+std::string complain_of_value(const KnownFlag& flag) {
+    if (flag.placeholder.empty()) return flag.long_name() + " takes no value";
+    return fmt::format("{} needs a value: {}", flag.long_name(), flag.placeholder);
 }
 
 void take_flag(const KnownFlag& flag, const std::string& value, ParsedArguments& parsed) {
@@ -100,24 +77,11 @@ void take_flag(const KnownFlag& flag, const std::string& value, ParsedArguments&
     }
 }
 
-std::vector<KnownFlag> own_flags(const Syntax& syntax) {
-    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
-    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
-    return known;
-}
-
-/// Building the table of policy options would be a tenth of an exec's start.
-bool may_need_policy_flags(const Syntax& syntax, Arguments arguments) {
-    return std::any_of(arguments.begin(), arguments.end(), [&](const std::string& word) {
-        return word.starts_with('-') && word != "--" &&
-               !any_of(syntax.flags, [&](const CommandFlag& flag) { return flag.name == word; });
-    });
-}
-
 }  // namespace
 
 std::vector<KnownFlag> known_flags(const Syntax& syntax) {
-    std::vector<KnownFlag> known = own_flags(syntax);
+    std::vector<KnownFlag> known{{"-h,--help", "", "show this help"}};
+    for (const CommandFlag& flag : syntax.flags) known.push_back({flag.name, flag.placeholder, flag.help});
     if (!syntax.takes_policy) return known;
     const auto help_for = [&](std::string_view key, std::string_view help) {
         return syntax.shown_keys.empty() || contains(syntax.shown_keys, key) ? help : "";
@@ -159,40 +123,56 @@ void ParsedArguments::throw_if_wrong() const {
 
 ParsedArguments parse_arguments(const Syntax& syntax, Arguments arguments) {
     if (!arguments.empty() && arguments.back() == syntax_request) throw Syntax(syntax);
-    const bool needs_policy_flags = may_need_policy_flags(syntax, arguments);
-    const std::vector<KnownFlag> known = needs_policy_flags ? known_flags(syntax) : own_flags(syntax);
+    const std::vector<KnownFlag> known = known_flags(syntax);
     ParsedArguments parsed;
-    Sorted sorted = sort_words(syntax, known, arguments, parsed);
-    if (sorted.used.empty()) return parsed;
+    const auto complain = [&](std::string mistake) {
+        if (!parsed.error) parsed.error = std::move(mistake);
+    };
 
-    // Nothing is left to decide about these, and merely waking CLI11 is a twentieth of a pooled run.
-    if (!needs_policy_flags) {
-        for (const std::string& word : sorted.flag_words) {
-            const std::string name = word.substr(0, word.find('='));
-            parsed.flags[name] = word.substr(std::min(name.size() + 1, word.size()));
-        }
-        return parsed;
-    }
-
-    // Declaring only the flags in use keeps CLI11's cost off the start.
     CLI::App app;
     app.set_help_flag();
-    std::map<const CLI::Option*, std::pair<const KnownFlag*, size_t>> declared;
-    for (const KnownFlag* flag : sorted.used) {
+    app.allow_extras()->prefix_command(syntax.ends_at_operand);
+    std::map<const CLI::Option*, std::pair<const KnownFlag*, size_t>> declared;  // with how many were taken
+    for (const KnownFlag* flag : flags_named_in(arguments, known)) {
         const std::string names(flag->names);
         CLI::Option* option = flag->placeholder.empty() ? app.add_flag(names) : app.add_option(names);
         declared[option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)] = {flag, 0};
     }
     try {
-        std::reverse(sorted.flag_words.begin(), sorted.flag_words.end());
-        app.parse(sorted.flag_words);
+        app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::ParseError& error) {
-        if (!parsed.error) parsed.error = error.what();
+        const KnownFlag* last = find_flag(known, arguments.back());
+        complain(last != nullptr ? complain_of_value(*last) : error.what());
+    }
+
+    // What is left are the unknown flags and the operands.
+    const std::vector<std::string> rest = app.remaining();
+    auto word = rest.begin();
+    for (; word != rest.end() && *word != "--" && (is_flag(*word) || !syntax.ends_at_operand); ++word) {
+        if (is_flag(*word)) complain(complain_of_unknown(known, name_in(*word)));
+        if (!is_flag(*word)) parsed.operands.push_back(*word);
+    }
+    parsed.operands.insert(parsed.operands.end(), word != rest.end() && *word == "--" ? word + 1 : word,
+                           rest.end());
+
+    // CLI11 would take the next word for the value of "--name=", and lets any flag have one.
+    for (const std::string& given : arguments.first(arguments.size() - (rest.end() - word))) {
+        const KnownFlag* flag = is_flag(given) ? find_flag(known, name_in(given)) : nullptr;
+        const std::string_view value = std::string_view(given).substr(name_in(given).size());
+        if (flag != nullptr && (flag->placeholder.empty() ? !value.empty() : value == "="))
+            complain(complain_of_value(*flag));
     }
     for (const CLI::Option* option : app.parse_order()) {
         auto& [flag, taken] = declared.at(option);
-        take_flag(*flag, flag->placeholder.empty() ? "" : option->results().at(taken++), parsed);
+        const std::string value = flag->placeholder.empty() ? "" : option->results().at(taken++);
+        if (!flag->placeholder.empty() && value.empty()) complain(complain_of_value(*flag));
+        take_flag(*flag, value, parsed);
     }
+    // After a mistake it is unknown where the command starts, so a later --json may still be ours.
+    const auto end = std::ranges::find(arguments, "--");
+    if (parsed.error && find_flag(known, "--json") != nullptr &&
+        std::find(arguments.begin(), end, "--json") != end)
+        parsed.flags["--json"];
     if (parsed.has("--help")) {
         print_help(syntax, known);
         parsed.help_shown = true;

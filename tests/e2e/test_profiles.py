@@ -64,10 +64,19 @@ def test_a_mistake_names_file_line_and_nearest_key_and_runs_nothing(user_box, co
     (["run", "--memroy", "1G", "true"], "--memory?"), (["run", "-p", "hgih", "true"], "'high'?"), (["run"], "no command"),
     (["run", "--timeout"], "needs a value"), (["run", "--set", "syscalls.deny=mkdri", "true"], "'mkdir'?"),
     (["run", "-p", "/dev/zero", "true"], "is a device"), (["run", "-p", "gone.toml", "true"], "gone.toml"),
+    (["run", "--env=", "true"], "needs a value"), (["run", "--env", "", "true"], "needs a value"),
+    (["run", "--strict=true", "true"], "takes no value"), (["run", "-x", "true"], "unknown option -x"),
     (["rnu"], "'run'?"), (["run", "--isolation", "gviser", "true"], "'gvisor'?")])
 def test_bad_input_names_its_remedy(user_box, arguments, remedy):
     done = user_box.agentbox(*arguments)
     assert done.returncode == 125 and remedy in done.stderr
+
+
+@pytest.mark.parametrize("separator", [[], ["--"]])
+def test_options_end_at_the_command(user_box, separator):
+    words = ["--json", "-p", "--", "--strict=1", "--env=", "-h", "++", ""]
+    done = user_box.run("-phigh", "-e", "A=--json", *separator, "sh", "-c", 'printf "%s|" "$A" "$@"', "sh", *words)
+    assert done.stdout == "|".join(["--json", *words, ""])
 
 
 def test_the_manual_covers_every_flag_and_key(user_box):
