@@ -9,11 +9,10 @@
 #include <cstring>
 
 #include "core/base/error.hpp"
+#include "core/framing.hpp"
 
 namespace agentbox {
 namespace {
-
-using Length = uint32_t;
 
 struct alignas(cmsghdr) ControlBuffer {
     std::array<char, CMSG_SPACE(most_passed_descriptors * sizeof(int))> bytes{};
@@ -59,11 +58,6 @@ ssize_t send_some(int socket, std::string_view bytes, const std::vector<int>& de
     };
     const ssize_t sent = send();
     return sent < 0 && errno == ETOOMANYREFS ? under_hard_limit(send) : sent;
-}
-
-std::string framed(std::string_view body) {
-    const auto length = static_cast<Length>(body.size());
-    return std::string(reinterpret_cast<const char*>(&length), sizeof length).append(body);
 }
 
 }  // namespace
@@ -154,14 +148,13 @@ std::optional<FrameStream::Frame> FrameStream::receive_frame() {
     while (!ended_) {
         std::string& bytes = partial_.bytes;
         const size_t held = bytes.size();
-        Length length = 0;
-        if (held >= sizeof length) std::memcpy(&length, bytes.data(), sizeof length);
+        const size_t length = body_length(bytes);
         if (length > largest_frame_ || partial_.descriptors.size() > most_passed_descriptors) {
             fail("the sandbox sent an oversized message");
         }
-        const size_t wanted = sizeof length + length;
+        const size_t wanted = frame_header_size + length;
         if (held == wanted) {
-            bytes.erase(0, sizeof length);
+            bytes.erase(0, frame_header_size);
             return std::exchange(partial_, {});
         }
         bytes.resize(wanted);

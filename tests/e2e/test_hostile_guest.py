@@ -27,7 +27,7 @@ int main(void) {{
 
 def message(kind, layout, *fields):
     body = struct.pack(f"<B{layout}", kind, *fields)
-    return struct.pack("<III", 1, 0, len(body)) + body
+    return struct.pack("<IBI", 5 + len(body), 1, 0) + body
 
 
 def waited(status, job=0):
@@ -35,7 +35,7 @@ def waited(status, job=0):
 
 
 READY = message(4, "I", 0)
-SETUP_FAILED = message(7, "I4siII", 4, b"\033[2J", 0, 0, 0)
+SETUP_FAILED = message(7, "I4siIIB", 4, b"\033[2J", 0, 0, 0, 0)
 EMPTIED = message(10, "QQQI18x", 0, 0, 0, 0)
 STOPPED = 0x137F
 

@@ -2,9 +2,9 @@
 
 #include <catch2/catch.hpp>
 
-#include "fake_host.hpp"
 #include "backends/guest/host_ports.hpp"
 #include "backends/guest/walls.hpp"
+#include "fake_host.hpp"
 #include "sys/text.hpp"
 
 using namespace agentbox;
@@ -67,9 +67,9 @@ TEST_CASE("a frame is taken only when whole, and a wrong header is refused at on
     std::string_view whole = bytes;
     CHECK(take_frame(whole).value().payload == "abc");
     CHECK(whole.empty());
-    for (const size_t field : {3, 11}) {  // the kind's and the size's highest bytes
+    for (const size_t field : {3, 4}) {  // the length's highest byte, and the kind
         std::string wrong = bytes;
-        wrong[field] = 1;
+        wrong[field] = 100;
         std::string_view view = wrong;
         CHECK_THROWS_WITH(take_frame(view), Contains("malformed"));
     }

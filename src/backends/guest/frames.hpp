@@ -45,7 +45,7 @@ struct Frame {
 
 void append_frame(std::string& bytes, const Frame& frame);
 /// Removes the first frame from `bytes`, into which it points. Empty until a whole one is there. Throws as
-/// soon as a header is wrong.
+/// soon as its length is wrong.
 std::optional<Frame> take_frame(std::string_view& bytes);
 
 /// Throws unless `condition` holds.
