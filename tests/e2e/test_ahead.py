@@ -76,7 +76,7 @@ def test_limits_are_watched_again_after_a_rest(user_service):
         {"XDG_RUNTIME_DIR": "{outside}/" + "long" * 30},
     ],
 )
-def test_the_socket_is_guessed_or_found_wherever_it_lies(user_service, variables):
+def test_the_socket_is_found_wherever_it_lies(user_service, variables):
     box = user_service.box
     user_service.start("-e", "WHICH=usual")
     usual = dict(box.env)
@@ -92,12 +92,12 @@ def test_the_socket_is_guessed_or_found_wherever_it_lies(user_service, variables
 
 
 @pytest.mark.parametrize("words", ["exec", "exec --json", "exec ''", "exec " + "n" * 5000, "run --pool", "run --json --pool ../p"])
-def test_a_guess_from_an_odd_command_line_is_harmless(user_box, words):
+def test_an_odd_command_line_is_refused(user_box, words):
     done = user_box.call("sh", "-c", f'exec env -i HOME="$HOME" "$0" {words}', user_box.binary)
     assert done.returncode == 125 and done.stderr.startswith("agentbox: ")
 
 
-def test_an_early_connection_takes_no_closed_streams_place(user_service):
+def test_the_control_socket_takes_no_closed_streams_place(user_service):
     user_service.start()
     assert user_service.box.host("\"$AGENTBOX\" exec a sh -c 'cat; echo out; echo lost >&2' <&- 2>&-") == "out\n"
 
@@ -113,32 +113,28 @@ def test_nothing_is_sent_to_a_socket_in_a_folder_that_is_refused(user_service):
         done = user_service.exec("true", env={"XDG_RUNTIME_DIR": str(box.outside)})
         assert done.returncode == 125 and "is open to other users" in done.stderr
         listener.setblocking(False)
-        try:
-            with listener.accept()[0] as connection:
-                assert connection.recv(1) == b""
-        except BlockingIOError:
-            pytest.skip("this build makes no early connection")
+        with pytest.raises(BlockingIOError):
+            listener.accept()
 
 
-@pytest.mark.parametrize("takers", [1, 3])
-def test_a_plan_that_was_checked_for_an_earlier_caller_is_checked_again(service, takers):
+@pytest.mark.parametrize("clients", [1, 3])
+def test_a_pooled_run_is_planned_for_the_files_that_are_there_when_it_starts(service, clients):
     box = service.box
     box.out("true")  # makes the folders that a run makes
     box.folder(service.sockets).chmod(0o700)
-    time.sleep(0.2)  # a plan is remembered only if its files have settled
-    service.start_pool(size=takers)
+    service.start_pool(size=clients)
     time.sleep(0.1)
-    assert service.pool()["warm"] == takers
+    assert service.pool()["warm"] == clients
     box.host("echo secret > .env; echo plain > plain")
     # With the pool stopped, they have all connected before it hears of any.
-    pool = service.pool()["pid"] if takers > 1 else None
+    pool = service.pool()["pid"] if clients > 1 else None
     if pool:
         os.kill(pool, signal.SIGSTOP)
-    runs = [box.start("--pool", "p", "cat", ".env", "plain") for _ in range(takers)]
+    runs = [box.start("--pool", "p", "cat", ".env", "plain") for _ in range(clients)]
     if pool:
         time.sleep(0.1)
         os.kill(pool, signal.SIGCONT)
-    assert [run.communicate()[0] for run in runs] == ["plain\n"] * takers
+    assert [run.communicate()[0] for run in runs] == ["plain\n"] * clients
 
 
 def test_a_profile_that_is_refused_leaves_no_init(user_box):
@@ -150,7 +146,7 @@ print(subprocess.run(sys.argv[1:]).returncode, open(f"/proc/self/task/{os.getpid
 
 
 @pytest.mark.parametrize("size", [100, 1 << 20])
-def test_a_hash_is_the_same_before_and_after_openssl_has_looked_at_the_cpu(user_box, size):
+def test_a_script_of_any_size_gets_its_hash(user_box, size):
     text = "#" * size + "\n"
     user_box.write("script.sh", text)
     assert user_box.run("sh", "script.sh").returncode == 0
