@@ -10,11 +10,11 @@ constexpr int exit_broken = 1;
 constexpr uint64_t usual_runs = 50;
 
 constexpr std::string_view usage =
-    "Usage: agentbox audit list [--limit N]       the latest runs\n"
-    "       agentbox audit show ID                all that the log holds of one run\n"
-    "       agentbox audit verify [--head HEAD]   check the chain, and print its head\n"
+    "Usage: agentbox audit list [--limit N]       list the latest runs\n"
+    "       agentbox audit show ID                print the records of one run\n"
+    "       agentbox audit verify [--head HEAD]   check the hash chain, and print its head\n"
     "\n"
-    "ID is a run's id, the start of one, or `last`. verify exits 1 if the chain is broken.";
+    "ID is a run's id, a prefix of one, or `last`. verify exits 1 if the chain is broken.";
 
 uint64_t read_limit(const ParsedArguments& parsed) {
     if (!parsed.has("--limit")) return usual_runs;
@@ -42,7 +42,7 @@ void check_action(const ParsedArguments& parsed) {
         fail("unknown action '{}'; did you mean '{}'?", action, nearest(action, actions));
     const size_t count = action == "show" ? 2 : 1;
     if (operands.size() < count) fail("audit show needs a run's id, or `last`; see `agentbox audit list`");
-    if (operands.size() > count) fail("audit {} has no use for '{}'; remove it", action, operands[count]);
+    if (operands.size() > count) fail("audit {} does not take '{}'; remove it", action, operands[count]);
     if (parsed.has("--limit") && action != "list") fail("--limit is for audit list; remove it");
     if (parsed.has("--head") && action != "verify") fail("--head is for audit verify; remove it");
 }

@@ -20,15 +20,15 @@ constexpr std::string_view usage =
     "       agentbox image list\n"
     "       agentbox image rm NAME\n"
     "\n"
-    "Keep read-only roots for `agentbox run --image NAME`. The SOURCE - is an archive on stdin.";
+    "Stores root filesystems for `agentbox run --image NAME`. A SOURCE of - reads an archive from stdin.";
 
 Syntax syntax() {
     return {usage,
             {{"--json", "", "report as JSON"},
              {"--name", "NAME", "pull: the image's name (default: REF)"},
-             {"--ref", "REF", "import: which image, where the source holds several"},
+             {"--ref", "REF", "import: which image, if the source contains several"},
              {"--platform", "OS/ARCH[/VARIANT]", "which platform's image (default: this machine's)"},
-             {"--max-size", "SIZE", "refuse an image whose files are larger in all (default: 16G)"},
+             {"--max-size", "SIZE", "refuse an image whose files total more than this (default: 16G)"},
              {"--max-entries", "COUNT", "refuse an image with more entries (default: 1000000)"},
              {"--insecure", "", "pull: allow plain HTTP and unverified certificates"}}};
 }

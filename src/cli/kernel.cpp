@@ -21,8 +21,8 @@ Without one, apt downloads the distribution's package, unless the prepared kerne
 
 const Syntax& syntax() {
     static const Syntax syntax{usage,
-                               {{"--system", "", "for all users; needs root"},
-                                {"--to", "DIR", "in a folder of your choice, for microvm.kernel"},
+                               {{"--system", "", "store the kernel for all users; needs root"},
+                                {"--to", "DIR", "store the kernel in DIR, for use with microvm.kernel"},
                                 {"--package", "NAME", "the package to download; default linux-image-amd64"},
                                 {"--update", "", "download even if the prepared kernel is up to date"},
                                 {"--json", "", "print JSON"}}};

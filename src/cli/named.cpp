@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view start_usage = R"(
 Usage: agentbox start --name NAME [OPTIONS]
 
-Starts a sandbox that stays, for 'agentbox exec'. --timeout and --max-output are for each command; the other
+Starts a long-lived sandbox for 'agentbox exec'. --timeout and --max-output apply to each command; the other
 limits are shared.)";
 
 constexpr std::string_view ps_usage = R"(
@@ -21,7 +21,7 @@ Lists your named sandboxes.)";
 constexpr std::string_view stop_usage = R"(
 Usage: agentbox stop NAME [OPTIONS]
 
-Ends a named sandbox, and returns when nothing is left of it.)";
+Ends a named sandbox, and returns when it has been cleaned up.)";
 
 }  // namespace
 

@@ -11,18 +11,18 @@ namespace {
 using service::Kind;
 
 constexpr std::string_view usage = R"(
-Usage: agentbox pool start NAME --size N [OPTIONS]  keep N sandboxes warm
+Usage: agentbox pool start NAME --size N [OPTIONS]  keep N sandboxes ready
        agentbox pool list [--json]                  list your pools
        agentbox pool stop NAME                      end a pool and its sandboxes
 
-'agentbox run --pool NAME' takes a warm sandbox, which serves that one command.)";
+'agentbox run --pool NAME' runs one command in a ready sandbox, which is then destroyed.)";
 
 Syntax syntax_for(std::string_view action) {
     if (action == "list") return {usage, {{"--json", "", "print JSON"}}};
     if (action != "start") return {usage};
     return {usage,
-            {{"--size", "N", "how many to keep warm"},
-             {"--max-size", "N", "how many to keep warm under load (default: four times --size)"}},
+            {{"--size", "N", "how many sandboxes to keep ready"},
+             {"--max-size", "N", "how many to keep ready under load (default: four times --size)"}},
             true};
 }
 

@@ -10,7 +10,7 @@ namespace agentbox {
 
 std::vector<CommandFlag> result_flags() {
     return {{"--json", "", "print the result as JSON, with the output captured in it"},
-            {"--result", "FILE", "write the result as JSON to FILE, with the output streaming"}};
+            {"--result", "FILE", "write the result as JSON to FILE, and stream the output as usual"}};
 }
 
 ResultOutput::ResultOutput(const ParsedArguments& parsed) : parsed_(parsed), result_(new_result()) {

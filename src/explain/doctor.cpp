@@ -48,7 +48,7 @@ MechanismCheck checked(std::string name, bool works, std::string detail, const s
 std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low, const Result& high) {
     const bool has_namespaces = high.exit_code == 0;
     const bool has_any = has_namespaces || low.exit_code == 0;
-    const std::string needs_namespaces = "mend the namespaces first";
+    const std::string needs_namespaces = "this needs namespaces; fix those first";
     std::vector<MechanismCheck> checks{
         checked("landlock", has_any, fmt::format("ABI {}", host.landlock_abi), low.error.value_or("")),
         checked("seccomp", has_any, "an allowlist of system calls", low.error.value_or("")),
@@ -58,18 +58,21 @@ std::vector<MechanismCheck> judge_mechanisms(const Host& host, const Result& low
                 has_namespaces ? "cow workspaces are copied instead; use Linux 6.6 or later, run 'modprobe "
                                  "overlay', and work on a local filesystem"
                                : needs_namespaces),
-        checked("cgroup2", high.layers.cgroup || low.layers.cgroup, "for exact limits",
-                "the supervisor holds the limits instead; boot with systemd.unified_cgroup_hierarchy=1, and "
-                "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes; a "
-                "unit with limits of its own needs that, and its processes in a cgroup below it"),
+        checked(
+            "cgroup2", high.layers.cgroup || low.layers.cgroup, "for exact limits",
+            "agentbox enforces the limits by polling instead; boot with systemd.unified_cgroup_hierarchy=1, "
+            "and "
+            "run as root, in a login session with dbus-user-session, or in a unit with Delegate=yes; a unit "
+            "with limits of its own needs Delegate=yes, and must keep its processes in a child cgroup"),
     };
     if (host.caller.uid == 0) {
         const bool lends_root =
             any_of(high.degraded, [](const std::string& entry) { return entry.starts_with("root:"); });
-        checks.push_back(
-            checked("idmapped mounts", has_namespaces && !lends_root, "so that a root caller lends no root",
-                    has_namespaces ? "run as an ordinary user, or with CAP_SYS_ADMIN on ext4, XFS or btrfs"
-                                   : needs_namespaces));
+        checks.push_back(checked("idmapped mounts", has_namespaces && !lends_root,
+                                 "so that the command is unprivileged when root runs agentbox",
+                                 has_namespaces
+                                     ? "run as an ordinary user, or with CAP_SYS_ADMIN on ext4, XFS or btrfs"
+                                     : needs_namespaces));
     }
     if (apparmor_restricts_namespaces()) {
         checks.push_back(checked("apparmor", has_namespaces, "this host restricts user namespaces",

@@ -46,30 +46,30 @@ bool is_listener_taken() {
 /// What can be had instead, if `error` comes from the sandbox around us.
 std::optional<std::string> nesting_remedy(const SystemError& error) {
     if (error.step == Step::trace_command && error.code == EPERM) {
-        return "a sandbox inside another needs ptrace: run the command directly, or keep debuggers away from "
-               "agentbox and kernel.yama.ptrace_scope below 2";
+        return "a nested sandbox needs ptrace: run the command directly, or run agentbox without a debugger "
+               "and keep kernel.yama.ptrace_scope below 2";
     }
     const bool lacks_namespaces = error.step == Step::create_namespaces && error.code == EPERM;
     const bool lacks_listener = error.step == Step::load_filter && error.code == EBUSY;
     const bool lacks_subreaper = error.step == Step::adopt_orphans && error.code == EINVAL;
     if (!(lacks_namespaces || lacks_listener || lacks_subreaper) || !is_inside_sandbox()) return std::nullopt;
     constexpr std::string_view instead =
-        "so it can hold no other: run the command directly, or start the outer one with";
+        "so no sandbox can be nested in it: run the command directly, or start the outer one with";
     if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0) {
         return fmt::format(
-            "the sandbox around this one has no Landlock, {} --isolation namespace; --profile low then works "
+            "the outer sandbox has no Landlock, {} --isolation namespace; --profile low then works "
             "inside",
             instead);
     }
     if (lacks_listener || is_listener_taken()) {
         return fmt::format(
-            "the sandbox around this one has taken the only seccomp listener, {} --profile medium or high, "
+            "the outer sandbox already uses the only seccomp listener, {} --profile medium or high, "
             "without --trace and --allow-command, and with --pids none if its 'degraded' names root; "
             "--profile low then works inside",
             instead);
     }
     if (!lacks_namespaces) return std::nullopt;
-    return "a sandbox cannot hold another with namespaces; use --profile low, with --workspace-mode rw if "
+    return "a nested sandbox cannot create namespaces; use --profile low, with --workspace-mode rw if "
            "the command must write";
 }
 
@@ -98,17 +98,17 @@ std::string apparmor_remedy() {
 
 std::string namespace_remedy(const SystemError& error) {
     if (error.code == ENOSPC || setting_is("/proc/sys/user/max_user_namespaces", "0")) {
-        return "this host's namespaces are used up or switched off: raise user.max_user_namespaces and its "
-               "neighbours with sysctl";
+        return "this host's namespaces are used up or switched off: raise user.max_user_namespaces and the "
+               "other user.max_*_namespaces settings with sysctl";
     }
     if (geteuid() != 0 && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
-        return "this host keeps user namespaces for root: run 'sudo sysctl "
+        return "this host lets only root create user namespaces: run 'sudo sysctl "
                "kernel.unprivileged_userns_clone=1'";
     }
     // A masked /proc is never AppArmor's doing.
     if (apparmor_restricts_namespaces() && !is_confined_by_container() && error.step != Step::mount_proc)
         return apparmor_remedy();
-    return "a container or chroot withholds namespaces or masks /proc: start Docker with --security-opt "
+    return "a container or chroot forbids namespaces or masks /proc: start Docker with --security-opt "
            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
 }
 
@@ -139,8 +139,9 @@ std::string remedy_for(const SystemError& error) {
     if (error.step == Step::create_scratch_folder) return "set TMPDIR to a folder that you can write to";
     if (error.step == Step::change_apparmor_profile)
         return "load it with apparmor_parser, or correct the name";
-    if (error.step == Step::take_selinux_label) return "name a whole context that the loaded policy defines";
-    if (error.code == ELOOP) return "a symlink is in the way, and set-up follows none";
+    if (error.step == Step::take_selinux_label)
+        return "name a complete context that the loaded policy defines";
+    if (error.code == ELOOP) return "the path contains a symlink, which set-up does not follow";
     return {};
 }
 

@@ -66,11 +66,12 @@ std::optional<KvmObstacle> find_kvm_obstacle(const Host& host) {
                            "run 'modprobe kvm_intel' or 'modprobe kvm_amd', or give the container /dev/kvm"};
     }
     if (access(kvm_device, R_OK | W_OK) < 0) {
-        return KvmObstacle{"/dev/kvm is closed to you", "run 'sudo usermod -aG kvm $USER' and log in again"};
+        return KvmObstacle{"you have no permission to open /dev/kvm",
+                           "run 'sudo usermod -aG kvm $USER' and log in again"};
     }
     if (host.sandbox_user && !file_permits(Path(kvm_device), R_OK | W_OK, host.sandbox_user)) {
         return KvmObstacle{
-            "/dev/kvm is closed to the unprivileged user that stands in for root",
+            "when root runs agentbox, QEMU runs as an unprivileged user, who cannot open /dev/kvm",
             fmt::format("run 'setfacl -m u:{}:rw /dev/kvm', or work as a user in the group kvm",
                         host.sandbox_user->uid)};
     }

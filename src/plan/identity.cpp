@@ -53,8 +53,7 @@ void plan_identity(Draft& draft) {
     if (plan.identity.outside.uid == 0) {
         plan.degraded.emplace_back(
             "root: no idmapped mounts here, so the command has host uid 0, without capabilities, and can "
-            "read "
-            "root's files among those shown");
+            "read any of root's files that are visible in the sandbox");
     }
 }
 

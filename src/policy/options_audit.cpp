@@ -7,7 +7,7 @@ namespace {
 Bytes parse_log_size(std::string_view text) {
     constexpr Bytes smallest{4096};
     const Bytes size = parse_size(text);
-    if (size.count < smallest.count) fail("a file of the log needs at least {}", to_text(smallest));
+    if (size.count < smallest.count) fail("a log file's size must be at least {}", to_text(smallest));
     return size;
 }
 
@@ -34,12 +34,18 @@ Setting no_audit(const std::string& /*argument*/) {
 
 std::vector<Option> audit_options() {
     return {
-        {"commands.deny_patterns", {}, "refuse a command line that holds one of these", deny_patterns()},
+        {"commands.deny_patterns",
+         {},
+         "refuse a command line that matches one of these patterns",
+         deny_patterns()},
         {"approval.ask",
          {{"--ask"}},
-         "put a denied host or a refused command to the person at the terminal",
+         "ask at the terminal before denying a host or a command",
          bind::boolean(FIELD(approval.ask))},
-        {"approval.command", {}, "put them to this shell line instead", bind::text(FIELD(approval.command))},
+        {"approval.command",
+         {},
+         "ask this shell command instead of the terminal",
+         bind::text(FIELD(approval.command))},
         {"approval.timeout",
          {},
          "how long a question waits for its answer",
@@ -48,14 +54,17 @@ std::vector<Option> audit_options() {
          {{"--no-audit", "", no_audit}},
          "leave this run out of the audit log",
          bind::boolean(FIELD(audit.enabled))},
-        {"audit.required", {}, "run nothing unless it is on record", bind::boolean(FIELD(audit.required))},
+        {"audit.required",
+         {},
+         "refuse to run if the audit log cannot be written",
+         bind::boolean(FIELD(audit.required))},
         {"audit.max_size",
          {},
          "the size at which the log rotates",
          bind::limit(FIELD(audit.max_size), parse_log_size)},
         {"audit.max_files",
          {},
-         "how many files of the log are kept",
+         "how many log files are kept",
          bind::limit(FIELD(audit.max_files), parse_file_count)},
         {"findings.end_run", {}, "end a run that looks like abuse", bind::boolean(FIELD(findings.end_run))},
     };

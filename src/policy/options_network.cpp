@@ -27,7 +27,7 @@ PinnedName parse_pin(const std::string& item, const Origin& /*origin*/) {
     const auto address = equals == npos ? std::nullopt : IpAddress::parse(item.substr(equals + 1));
     if (!address) fail("'{}' is not of the form HOST=ADDRESS, as in db.example.com=10.0.0.5", item);
     const HostPattern names = HostPattern::parse(item.substr(0, equals));
-    if (names.range) fail("'{}' pins what is an address already; put a name before the '='", item);
+    if (names.range) fail("'{}' already starts with an address; put a name before the '='", item);
     return {names, *address};
 }
 
@@ -67,7 +67,9 @@ constexpr std::array<const char*, 3> source_keys{"env", "file", "command"};
 void require_variable_name(const std::string& name) {
     const auto is_odd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; };
     if (name.empty() || any_of(name, is_odd))
-        fail("a secret goes by the name of a variable, such as API_TOKEN; give the name, not the value");
+        fail(
+            "a secret is identified by the name of a variable, such as API_TOKEN; give the name, not the "
+            "value");
 }
 
 SecretSource parse_source(const Record& record, const Origin& origin) {
@@ -166,11 +168,11 @@ std::vector<Option> network_options() {
          rules(FIELD(network.allow))},
         {"network.deny",
          {{"--deny-net", "RULE"}},
-         "deny, whatever else allows it",
+         "deny these targets, even if another rule allows them",
          rules(FIELD(network.deny))},
         {"network.resolve",
          {{"--resolve", "HOST=ADDRESS"}},
-         "pin a name to an address, which may be private",
+         "resolve a name to this address, which may be private",
          bind::list_of(FIELD(network.pins), parse_pin, format_pin)},
         {"network.name_servers",
          {},
@@ -178,19 +180,19 @@ std::vector<Option> network_options() {
          bind::list_of(FIELD(network.name_servers), parse_name_server, endpoint_text)},
         {"network.host_ports",
          {{"--host-port", "PORT"}},
-         "reach this port of the host's loopback",
+         "allow connections to this port on the host's loopback",
          bind::list_of(FIELD(network.host_ports), require_port, port_text, ValueType::numbers)},
         {"network.publish",
          {{"--publish", "HOSTPORT[:PORT]"}},
-         "offer a port of the sandbox on the host's loopback",
+         "publish a port of the sandbox on the host's loopback",
          bind::list_of(FIELD(network.published), parse_published, format_published, ValueType::numbers)},
         {"network.sockets",
          {{"--socket", "PATH"}},
-         "reach one unix socket of the host",
+         "allow connections to this unix socket of the host",
          paths(FIELD(network.sockets))},
         {"network.ca_files",
          {{"--ca-file", "FILE"}},
-         "more root certificates for verifying servers",
+         "trust these additional root certificates",
          paths(FIELD(network.ca_files))},
         {"credentials",
          {{"--secret", "NAME@HOST[:PORT]", translate_secret}},

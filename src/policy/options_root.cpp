@@ -26,18 +26,21 @@ void require_image_name_or_none(const std::string& name) {
 
 std::vector<Option> root_options() {
     return {
-        {"filesystem.rootfs", {{"--rootfs", "DIR"}}, "use this folder as the read-only root", root_folder()},
+        {"filesystem.rootfs",
+         {{"--rootfs", "DIR"}},
+         "use this folder as the read-only root filesystem",
+         root_folder()},
         {"filesystem.image",
          {{"--image", "NAME"}},
-         "use this imported image as the read-only root",
+         "use this imported image as the read-only root filesystem",
          bind::text(FIELD(filesystem.image), require_image_name_or_none)},
         {"filesystem.devices",
          {{"--device", "PATH[:DEST]"}},
-         "show a device node of the host",
+         "give access to a device node of the host",
          bind::list_of(FIELD(filesystem.devices), parse_grant, format_grant)},
         {"filesystem.gpu",
          {{"--gpu"}},
-         "show the NVIDIA and DRI render nodes, with the driver's libraries",
+         "give access to the NVIDIA and DRI render nodes, with the driver's libraries",
          bind::boolean(FIELD(filesystem.gpu))},
     };
 }

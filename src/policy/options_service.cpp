@@ -6,11 +6,11 @@ std::vector<Option> service_options() {
     return {
         {"limits.lifetime",
          {{"--lifetime", "DURATION"}},
-         "how long a named sandbox or a pool lives",
+         "end a named sandbox or a pool after this long",
          bind::limit(FIELD(service.lifetime), parse_duration)},
         {"limits.idle",
          {{"--idle", "DURATION"}},
-         "how long a named or warm sandbox waits for a command",
+         "end a named or pooled sandbox that is idle for this long",
          bind::limit(FIELD(service.idle), parse_duration)},
     };
 }

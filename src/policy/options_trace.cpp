@@ -16,7 +16,7 @@ std::vector<Option> trace_options() {
     return {
         {"commands.allow",
          {{"--allow-command", "NAME"}},
-         "once given, only these programs can be executed",
+         "allow only these programs to be executed",
          bind::list_of(FIELD(commands.allow), parse_program,
                        [](const WrittenRule& rule) { return rule.text; })},
         {"audit.trace",
