@@ -63,7 +63,30 @@ uint64_t resident_shared(pid_t thread, const NamelessFiles& counted) {
     return total;
 }
 
+/// Those of the children that it has waited for, and its own if `with_own`.
+uint64_t minor_faults(pid_t pid, bool with_own) {
+    const std::string text = read_process_file(pid, "stat");
+    const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+    constexpr size_t own = 7;
+    const auto number = [&](size_t at) {
+        return at < fields.size() ? parse_unsigned(fields[at]).value_or(0) : 0;
+    };
+    return number(own + 1) + (with_own ? number(own) : 0);
+}
+
 }  // namespace
+
+uint64_t FaultMeter::bytes_since_last_look(pid_t init, const std::vector<ProcessEntry>& tree) {
+    uint64_t faults = minor_faults(init, false);
+    for (const ProcessEntry& process : tree) faults += minor_faults(process.pid, true);
+    faults = std::max(faults, faults_);  // a walk misses a process that is reaped meanwhile
+    const uint64_t huge =
+        keyed_number(read_file(AT_FDCWD, "/proc/vmstat").value_or(""), "thp_fault_alloc ").value_or(0);
+    const auto page = static_cast<uint64_t>(getpagesize());
+    const uint64_t huge_page = page * (page / sizeof(void*));
+    return (faults - std::exchange(faults_, faults)) * page +
+           (huge - std::exchange(huge_faults_, huge).value_or(huge)) * huge_page;
+}
 
 RoughResident resident_upper_bound(const std::vector<ProcessEntry>& tree) {
     RoughResident rough;

@@ -28,6 +28,17 @@ uint64_t shared_mappings_span(const std::vector<ProcessEntry>& tree, const Namel
 /// All shared memory on the machine.
 uint64_t machines_shared_memory();
 
+/// How much memory a process tree can have filled between two looks, however far apart they were. The kernel
+/// counts the page faults of the dead too, and one fault brings in one anonymous page but many of a file.
+class FaultMeter {
+public:
+    uint64_t bytes_since_last_look(pid_t init, const std::vector<ProcessEntry>& tree);
+
+private:
+    uint64_t faults_ = 0;
+    std::optional<uint64_t> huge_faults_;  ///< of the whole machine, which is all that the kernel tells
+};
+
 /// What SysV segments, semaphores and queues hold, from the files in /proc/sysvipc.
 uint64_t ipc_memory(const std::vector<Fd>& tables);
 

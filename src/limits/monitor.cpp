@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "limits/memory_meter.hpp"
 #include "limits/peak.hpp"
 
 namespace agentbox {
@@ -92,6 +91,7 @@ Clock::duration Monitor::time_to_nearest_limit() const {
 }
 
 void Monitor::sample() {
+    seen_.memory_now = 0;
     const bool needs_tree = cgroup_ == nullptr || scratch_device_ || plan_.abilities.has_guest;
     const Tree tree = needs_tree ? descendants_of(init_) : Tree();
     nameless_ = find_nameless_files(tree, scratch_device_);
@@ -116,6 +116,8 @@ void Monitor::sample_cgroup() {
 }
 
 void Monitor::count_oom_kills() {
+    if (Clock::now() > next_sample_ && (cgroup_ == nullptr || plan_.abilities.has_guest))
+        sample_faults(descendants_of(init_));
     if (plan_.abilities.has_guest) return note_oom_kills(read_guest().out_of_memory_kills);
     if (cgroup_ != nullptr && limits_.memory) note_oom_kills(cgroup_->oom_kills());
 }
@@ -133,7 +135,7 @@ void Monitor::note_refused_forks(uint64_t count) {
 
 void Monitor::note_memory(uint64_t total, uint64_t held_by_processes) {
     const bool is_over = limits_.memory && total > limits_.memory->count;
-    seen_.memory_now = total;
+    seen_.memory_now = std::max(seen_.memory_now, total);
     if (has_several_jobs_) reading_ = {is_over, held_by_processes};
     if (!is_over) return;
     seen_.memory_at_breach = total;
@@ -148,6 +150,7 @@ void Monitor::sample_guest(const Tree& tree) {
     // Not at the start, which it would slow. The command has had at most 50 ms by now.
     if (!cpu_time_at_boot_) {
         cpu_time_at_boot_ = cpu_time;
+        faults_.bytes_since_last_look(init_, tree);
         if (polls_memory)
             memory_at_boot_ = std::min(resident_exact(tree, nameless_).own, most_memory_at_boot);
     }
@@ -180,7 +183,14 @@ void Monitor::sample_processes(const Tree& tree) {
     if (plan_.limits.pids_by_rlimit && threads_ >= *limits_.pids) seen_.reached_pids = true;
 }
 
+void Monitor::sample_faults(const Tree& tree) {
+    if (!limits_.memory || plan_.abilities.has_fixed_memory) return;
+    seen_.memory_now = std::max(seen_.memory_now, memory_ + faults_.bytes_since_last_look(init_, tree));
+    most_possible_memory_ = std::max(most_possible_memory_, seen_.memory_now);
+}
+
 void Monitor::sample_memory(const Tree& tree) {
+    sample_faults(tree);
     const uint64_t files =
         (tmpfs_ >= 0 ? disk_.bytes : 0) + total_bytes(nameless_.in_memory) + ipc_memory(ipc_tables_);
     // What we cannot measure, we bound by how much the whole machine's shared memory has grown.
@@ -267,8 +277,9 @@ void Monitor::note_totals(microseconds cpu_time, uint64_t largest_process, uint6
     }
     seen_.cpu_time = std::max(seen_.cpu_time, cpu_time);
     if (!has_several_jobs_) {  // or else each has had its own verdict
-        const uint64_t peak =
-            settle_peak({largest_process, seen_.peak_memory, most_mapped_files_}, limits_.memory);
+        if (limits_.memory && largest_process > limits_.memory->count) sample_faults({});
+        const uint64_t polled = std::max(seen_.peak_memory, most_possible_memory_);
+        const uint64_t peak = settle_peak({largest_process, polled, most_mapped_files_}, limits_.memory);
         seen_.peak_memory = std::max(seen_.peak_memory, peak);
         if (limits_.memory && peak > limits_.memory->count) seen_.broke_memory = true;
     }

@@ -4,7 +4,7 @@
 #include "limits/cpu_meter.hpp"
 #include "limits/disk_meter.hpp"
 #include "limits/fork_quota.hpp"
-#include "limits/open_files.hpp"
+#include "limits/memory_meter.hpp"
 #include "plan/plan.hpp"
 
 namespace agentbox {
@@ -15,8 +15,8 @@ struct Consumption {
     uint64_t scratch_in_memory = 0;  ///< now, or when the memory limit was broken
     uint64_t peak_disk = 0;          ///< from the end of the command before to the end of the last one
     std::chrono::microseconds cpu_time{};
-    // As of the last look, and only where memory is polled. The first may be too high.
-    uint64_t memory_now = 0;
+    // As of the last look, and only where memory is polled.
+    uint64_t memory_now = 0;        ///< the most that there can have been since the look before
     uint64_t mapped_files_now = 0;  ///< of the process that has the most
     // Where several jobs share the sandbox, the memory limit costs one of them its life.
     uint64_t oom_kills = 0;
@@ -53,6 +53,7 @@ public:
     void serve_several_jobs() { has_several_jobs_ = true; }
     /// Then each look at the memory gives one.
     std::optional<MemoryReading> take_memory_reading() { return std::exchange(reading_, std::nullopt); }
+    /// Before a job's end is judged. It also makes up for a look that is overdue.
     void count_oom_kills();
     /// So that `reached_pids` and `reached_disk` are set again only if it happens again.
     void forget_refusals() { seen_.reached_pids = seen_.reached_disk = false; }
@@ -73,6 +74,7 @@ private:
     void note_refused_forks(uint64_t count);
     void sample_processes(const Tree& tree);
     void sample_memory(const Tree& tree);
+    void sample_faults(const Tree& tree);
     void sample_disk(const Tree& tree);
     void watch_tmpfs(Poller& poller);
     void set_file_size_limit(const Tree& tree) const;
@@ -86,6 +88,7 @@ private:
     const std::vector<Fd>& ipc_tables_;
     int guest_usage_;
     CpuMeter cpu_;
+    FaultMeter faults_;
     std::optional<ForkQuota> forks_;
     std::optional<dev_t> scratch_device_;
 
@@ -94,6 +97,7 @@ private:
     std::optional<MemoryReading> reading_;
     uint64_t refused_forks_ = 0;
     uint64_t memory_ = 0;
+    uint64_t most_possible_memory_ = 0;
     uint64_t most_mapped_files_ = 0;
     // What it took to boot a guest is not the command's.
     uint64_t memory_at_boot_ = 0;

@@ -1,7 +1,9 @@
 """What a result says of a command is what happened to it."""
 
 import json
+import os
 import re
+import signal
 import socket
 from contextlib import closing
 
@@ -9,6 +11,7 @@ import pytest
 from audit_support import log_of, records
 from harness import require, wait_until
 from network_lab import certificates, lab  # noqa: F401
+from processes import is_alive, processes_with
 from service_support import service, user_service  # noqa: F401
 from test_terminal import Shell
 
@@ -54,11 +57,41 @@ def test_a_brief_excess_of_memory_is_the_verdict_in_every_run(user_service, isol
     user_service.start(*flags)
     for judge in user_service.result, lambda line: user_service.box.result(*flags, "sh", "-c", line):
         for _ in range(3):
-            result = judge(hold(100, "import os; time.sleep(0.2); more = bytes(28 << 20) + held[:1]; os._exit(0)"))
+            result = judge(hold(128, "import os; os._exit(0)"))
             assert (result["reason"], result["limits_reached"]) == ("memory", ["memory"]), result
             assert result["usage"]["peak_memory_bytes"] >= 127 * M
         control = judge(hold(80))
         assert control["reason"] == "exited" and 80 * M < control["usage"]["peak_memory_bytes"] <= 128 * M
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("work, reason", [
+    ("held = b'x' * (72 << 20)", "memory"),
+    ("m = mmap.mmap(-1, 72 << 20, mmap.MAP_PRIVATE); m.madvise(mmap.MADV_HUGEPAGE); m[::4096] = bytes(72 << 8)", "memory"),
+    ("held = b'x' * (40 << 20)", "exited"),
+    ("f = open('big'); mmap.mmap(f.fileno(), 0, prot=1)[::4096]", "exited"),
+], ids=["heap", "huge pages", "within the limit", "mapped file"])
+def test_the_verdict_on_memory_is_right_though_the_supervisor_never_ran_meanwhile(user_service, is_named, work, reason):
+    box, flags = user_service.box, ["--memory", "64M", "--workspace-mode", "rw"]
+    box.write("big", b"x" * (96 * M) if "big" in work else b"")
+    code = f"""import mmap, os, time
+time.sleep(0.3); open('up', 'w')
+for _ in range(6000): os.path.exists('go') or time.sleep(0.01)
+{work}; os._exit(0)"""
+    box.write("load.py", code)
+    supervisor = user_service.start(*flags)["pid"] if is_named else None
+    line = f"exec python3 -S load.py {user_service.mark}"
+    with user_service.spawn(line, "--json") if is_named else box.start("--json", *flags, "sh", "-c", line) as client:
+        wait_until((box.project / "up").exists)
+        (command,) = processes_with(f"load.py\0{user_service.mark}")
+        os.kill(supervisor or client.pid, signal.SIGSTOP)
+        try:
+            box.write("go")
+            wait_until(lambda: not is_alive(command))
+        finally:
+            os.kill(supervisor or client.pid, signal.SIGCONT)
+        result = json.loads(client.stdout.read())
+    assert result["reason"] == reason and (result["usage"]["peak_memory_bytes"] > 64 * M) == (reason == "memory"), result
 
 
 def test_a_mapped_file_larger_than_the_limit_is_no_excess(user_service):
