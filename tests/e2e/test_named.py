@@ -112,6 +112,43 @@ def test_a_sandbox_ends_at_its_lifetime_even_when_busy(user_service):
     assert "lifetime of 1s" in user_service.ok("stop", "a").stderr and os.listdir(user_service.sockets) == []
 
 
+@pytest.mark.parametrize("flags, code", [([], 0), (["--keep"], 125)])
+@pytest.mark.parametrize("moment", ["while it ends", "afterwards"])
+def test_stop_gives_one_answer_once_the_lifetime_is_over(user_service, moment, flags, code):
+    user_service.ok("start", "--name", "a", "--lifetime", "2s")
+    deaf = "touch made; trap 'echo ending' TERM; for i in $(seq 600); do sleep 0.1; done"
+    with user_service.spawn(deaf) as client:
+        assert client.stdout.readline() == "ending\n"
+        if moment == "afterwards":
+            wait_until(lambda: not user_service.sandboxes())
+        done = user_service.box.agentbox("stop", "a", *flags)
+    assert done.returncode == code and os.listdir(user_service.sockets) == []
+    assert all(words in done.stderr for words in ("had ended already", "lifetime of 2s", "kept 1 change")), done.stderr
+
+
+def leave_behind(service, script):
+    """Runs `script` in the background, from after its command has returned to before this does."""
+    service.start("--workspace-mode", "rw")
+    assert service.sh(f"(for i in $(seq 6000); do [ -e go ] || sleep 0.01; done; {script}) &").stderr == ""
+    service.box.write("go")
+    wait_until(lambda: service.sandboxes()[0]["background"] == 0)
+
+
+@pytest.mark.parametrize("asks", [["exec", "a", "true"], ["stop", "a"]], ids=["exec", "stop"])
+def test_the_last_words_of_a_background_process_are_shown_once(user_service, asks):
+    leave_behind(user_service, r"printf 'panic: \033[2Jno port' >&2")
+    told = user_service.ok(*asks)
+    assert told.stdout == "" and told.stderr.startswith("agentbox: background: panic: ") and told.stderr.endswith("no port\n")
+    assert "\x1b" not in told.stderr and "panic" not in user_service.exec("true").stderr
+
+
+def test_a_flood_in_the_background_is_cut_to_its_end_and_drowns_no_other_stream(user_service):
+    leave_behind(user_service, "echo crashed >&2; seq 100000")
+    lines = user_service.exec("true").stderr.splitlines()
+    assert {"agentbox: background: crashed", "agentbox: background: 100000"} < set(lines)
+    assert len(lines) == 22 and sum("wrote more" in line for line in lines) == 1
+
+
 def test_a_sandbox_ends_when_idle_and_not_while_a_command_runs(user_service):
     user_service.ok("start", "--name", "a", "--idle", "2s", "--apply")
     assert user_service.out("echo new > made; sleep 2.2; echo done") == "done\n"
@@ -179,7 +216,7 @@ import socket, struct, sys
 try:
     s = socket.socket(socket.AF_UNIX)
     s.connect(sys.argv[1])
-    try: s.send(struct.pack("=IHB", 3, 2, 3))
+    try: s.send(struct.pack("=IHB", 3, 3, 3))
     except BrokenPipeError: pass
     print(s.recv(4096))
 except OSError as error:
@@ -221,7 +258,7 @@ def test_the_socket_cannot_be_granted(user_service):
 
 def test_a_confused_or_silent_client_harms_nobody(root_box):
     root_box.host("$AGENTBOX start --name a --lifetime 5m")
-    frames = [struct.pack("=IHB", 3, 999, 3), struct.pack("=IHB", 3, 2, 200), struct.pack("=IHB", 3, 2, 1), b"\xff" * 8, b"\x09\0"]
+    frames = [struct.pack("=IHB", 3, 999, 3), struct.pack("=IHB", 3, 3, 200), struct.pack("=IHB", 3, 3, 1), b"\xff" * 8, b"\x09\0"]
     clients = [socket.socket(socket.AF_UNIX) for _ in frames]
     for client, frame in zip(clients, frames):
         client.settimeout(PATIENCE)

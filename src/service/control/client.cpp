@@ -109,6 +109,7 @@ int stop(const Address& address, const std::vector<PlacedSetting>& settings, Res
         check(syscall(SYS_pidfd_send_signal, process.get(), SIGTERM, nullptr, 0), "stop", address.name);
     }
     if (process) becomes_readable(process.get(), -1ms);
+    if (!result && registry.last_words(address)) return stop_the_dead(registry, address, wants_more);
     if (!result && wants_more)
         fail("the {} {} ended before it could be stopped", noun_for(address.kind), address.name);
     if (!result) registry.clear_remains(address);

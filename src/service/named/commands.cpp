@@ -57,6 +57,7 @@ void NamedSandbox::answer_commands() {
         if (follower_) follower_->after_command();  // before its caller can go on to change the host
         command->judge(command->ending());
         if (cause_) tell_of_ending(command->result());
+        drain_.report();
         drain_.add(command->take_streams());
         answer(command);
     }

@@ -83,6 +83,7 @@ void NamedSandbox::run(Supervisor& supervisor) {
     follower_.reset();
     supervisor.conclude();
     if (!ready_at_) return;
+    drain_.report();
     settle_last_commands();
     give_own_verdict();
     supervisor.report(result_);
@@ -166,8 +167,9 @@ void NamedSandbox::serve(control::Link& client, control::Link::Received request)
     if (std::holds_alternative<control::Describe>(request.message))
         return client.post(control::Described{describe()});
     if (const auto* stop = std::get_if<control::Stop>(&request.message)) {
-        // Once it is ending for another cause, or another `stop`, the changes are no longer this one's to
-        // drop.
+        // Too late. Its client finds the last words, as it would a moment later.
+        if (is_ending() && stoppers_.empty() && tie_ == Tie::none) return;
+        // Once it is ending, the changes are no longer this one's to drop.
         if (!is_ending() || !stop->settings.empty()) {
             const ChangesPolicy wanted = changes_at_stop(*stop, policy_);
             supervisor_->services().changes().revise(wanted);
