@@ -18,17 +18,21 @@ constexpr size_t longest_text = 4096;
 constexpr size_t longest_argument = size_t{16} << 10;
 constexpr size_t longest_command = size_t{64} << 10;
 
-json::string clean(std::string_view bytes, const audit::Redactor& redactor, size_t most = longest_text) {
-    // In this order, or a cut could leave the start of a secret unrecognised.
-    return json::string(valid_utf8(audit::shortened(redactor.redact(bytes), most)));
+/// After redaction, or the cut could leave the start of a secret unrecognised.
+json::string cut(std::string_view redacted, size_t most = longest_text) {
+    return json::string(valid_utf8(audit::shortened(redacted, most)));
+}
+
+json::string clean(std::string_view bytes, const audit::Redactor& redactor) {
+    return cut(redactor.redact_arguments({std::string(bytes)}).front());
 }
 
 json::array arguments_of(const StartFacts& facts, const audit::Redactor& redactor) {
     json::array words;
     size_t bytes = 0;
-    for (const std::string& word : facts.command) {
+    for (const std::string& word : redactor.redact_arguments(facts.command)) {
         if (bytes >= longest_command || (!facts.knows_secrets && !words.empty())) break;
-        bytes += words.emplace_back(clean(word, redactor, longest_argument)).get_string().size() + 1;
+        bytes += words.emplace_back(cut(word, longest_argument)).get_string().size() + 1;
     }
     return words;
 }
@@ -60,7 +64,8 @@ json::value code_of(const StartFacts& facts, const audit::Redactor& redactor) {
     const auto code = facts.knows_secrets ? audit::code_of(facts.command) : std::nullopt;
     if (!code) return nullptr;
     if (code->kind == audit::Code::Kind::inline_text)
-        return json::object{{"kind", "inline"}, {"sha256", audit::sha256(redactor.redact(code->text))}};
+        return json::object{{"kind", "inline"},
+                            {"sha256", audit::sha256(redactor.redact_arguments({code->text}).front())}};
     const auto hash = facts.plan != nullptr ? audit::hash_script(*code, facts.folder, *facts.plan,
                                                                  *facts.host.files, facts.live)
                                             : std::nullopt;
@@ -78,7 +83,13 @@ void clean_within(json::value& value, const audit::Redactor& redactor) {
         for (json::value& entry : value.get_array()) clean_within(entry, redactor);
     } else if (value.is_object()) {
         for (auto& member : value.get_object()) {
-            if (!contains(own_words, std::string_view(member.key()))) clean_within(member.value(), redactor);
+            if (member.key() == "arguments") {
+                const auto words =
+                    redactor.redact_arguments(json::value_to<std::vector<std::string>>(member.value()));
+                for (size_t at = 0; at < words.size(); ++at) member.value().at(at) = cut(words[at]);
+            } else if (!contains(own_words, std::string_view(member.key()))) {
+                clean_within(member.value(), redactor);
+            }
         }
     }
 }

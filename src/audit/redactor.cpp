@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "audit/argument_secrets.hpp"
 #include "policy/net_url.hpp"
 #include "sys/text.hpp"
 
@@ -21,21 +22,6 @@ struct Span {
     size_t end;
     std::string_view name;
 };
-
-bool sounds_secret(std::string_view name) {
-    constexpr std::array<std::string_view, 8> endings{"token", "secret",     "password", "passwd",
-                                                      "pass",  "passphrase", "key",      "credentials"};
-    constexpr std::array<std::string_view, 3> last_words{"pwd", "pat", "auth"};
-    constexpr std::array<std::string_view, 5> places{"file", "path", "dir", "sock", "id"};
-    std::string lower = lower_case(name);
-    std::replace(lower.begin(), lower.end(), '-', '_');
-    const std::vector<std::string_view> words = split(lower, '_');
-    const auto is_telling = [&](std::string_view word) {
-        return any_of(endings, [&](std::string_view ending) { return word.ends_with(ending); });
-    };
-    if (words.size() > 1 && contains(last_words, words.back())) return true;
-    return any_of(words, is_telling) && !contains(places, words.back());
-}
 
 /// The ways in which agentbox itself may spell a value: in JSON, in a hint for a shell, and in a URL's path.
 std::array<std::string, 5> spellings_of(std::string_view value) {
@@ -99,15 +85,28 @@ void Redactor::learn_variables(const std::map<std::string, std::string>& callers
     }
 }
 
-std::string Redactor::redact(std::string_view text) const {
+std::vector<std::string> Redactor::redact_arguments(const std::vector<std::string>& words) const {
+    std::string joined;
+    for (const std::string& word : words) joined.append(word).push_back('\0');
+    const std::vector<FoundSecret> found = find_argument_secrets(joined);
+    std::vector<std::string> redacted;
+    std::string_view rest = joined;
+    for (const std::string& word : words) {
+        redacted.push_back(redact(rest.substr(0, word.size()), found));
+        rest.remove_prefix(word.size() + 1);
+    }
+    return redacted;
+}
+
+std::string Redactor::redact(std::string_view text, const std::vector<FoundSecret>& found) const {
     // All are found before any is replaced, so that two that overlap leave no piece behind.
     std::vector<Span> spans;
     const std::string lower = lower_case(text);
     for (const auto& [value, name] : names_) {
         for (size_t from = 0; from < lower.size();) {
-            const void* found = memmem(&lower[from], lower.size() - from, value.data(), value.size());
-            if (found == nullptr) break;
-            const size_t begin = static_cast<const char*>(found) - lower.data();
+            const void* hit = memmem(&lower[from], lower.size() - from, value.data(), value.size());
+            if (hit == nullptr) break;
+            const size_t begin = static_cast<const char*>(hit) - lower.data();
             from = begin + value.size();
             spans.push_back({begin, from, name});
         }
@@ -119,6 +118,10 @@ std::string Redactor::redact(std::string_view text) const {
             spans.push_back({cut_at, cut.size(), name});
     }
     find_logins(text, spans);
+    for (const auto& [value, name] : found) {
+        const auto begin = static_cast<size_t>(value.data() - text.data());
+        if (begin < text.size()) spans.push_back({begin, begin + value.size(), name.substr(0, longest_name)});
+    }
     std::stable_sort(spans.begin(), spans.end(), [](auto& a, auto& b) { return a.begin < b.begin; });
 
     std::string redacted;

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "audit/argument_secrets.hpp"
 #include "policy/policy.hpp"
 
 namespace agentbox::audit {
@@ -21,9 +22,15 @@ public:
     void remember(const Redactor& other);
 
     /// Also hides the login in a URL.
-    std::string redact(std::string_view text) const;
+    std::string redact(std::string_view text) const { return redact(text, {}); }
+    /// Also hides what only looks like a secret. That is for the log, and not for a prompt, where whoever
+    /// wrote the command could hide a part of it so.
+    std::vector<std::string> redact_arguments(const std::vector<std::string>& words) const;
 
 private:
+    /// Passes over those of `found` that lie in another argument than `text`.
+    std::string redact(std::string_view text, const std::vector<FoundSecret>& found) const;
+
     std::map<std::string, std::string> names_;  ///< by value, in lower case
 };
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 from datetime import datetime, timezone
 
@@ -144,6 +145,36 @@ def test_an_argument_that_names_its_secret_is_left_out(user_box):
     assert records(user_box)[0]["command"][1:] == [
         "API_TOKEN=[secret:API_TOKEN]", "sh", "-c", "MYSQL_PWD=[secret:MYSQL_PWD] true", "--password=[secret:--password]",
         "--name=ordinary"]
+
+
+@pytest.mark.parametrize("line, recorded", [
+    ("mysql -uroot -pPW db", "mysql -uroot -p[secret:login] db"),
+    ("tool --password PW db", "tool --password [secret:--password] db"),
+    ("tool --api-key 'PW; more' db", "tool --api-key '[secret:--api-key]' db"),
+    ("tool --token=PW db", "tool --token=[secret:--token] db"),
+    ("env PGPASSWORD=PW psql", "env PGPASSWORD=[secret:PGPASSWORD] psql"),
+    ("curl -H 'Authorization: Bearer PW' -u me:PW x", "curl -H 'Authorization: [secret:Authorization]' -u [secret:login] x"),
+    ("curl -H 'X-Api-Key: PW' 'x/?token=PW&page=2'", None),
+    ("git -c 'http.extraHeader=Authorization: Basic PW' fetch", None),
+    ("psql postgres://me:PW@db.test/a", "psql postgres://[secret:login]@db.test/a"),
+    ("tool ghp_PW0123456789abcdefghijklmnopqrstuvwxyz", "tool [secret:token]"),
+    ("tool eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.PW", "tool [secret:token]"),
+    *[(line, line) for line in ["mkdir -pv a", "sort --key 2 a", "mysql -p db", "tool --password-stdin a --no-password b"]],
+])
+def test_a_secret_that_only_its_place_or_form_gives_away_is_left_out(user_box, line, recorded):
+    line = line.replace("PW", "zq7")
+    user_box.run("--trace", "/bin/true", *shlex.split(line))
+    user_box.sh(f"exit; {line}")
+    words, _, script, _ = records(user_box)
+    assert "zq7" not in log_of(user_box).read_text()
+    if recorded:
+        assert (words["command"][1:], script["command"][2]) == (shlex.split(recorded), f"exit; {recorded}")
+
+
+def test_code_does_not_leave_the_record_by_posing_as_a_password(user_box):
+    line = 'A_KEY="%s" true mysql; true -pv --password "$(echo ran)"'
+    user_box.sh(line % "zq7")
+    assert records(user_box)[0]["command"][2] == line % "[secret:A_KEY]"
 
 
 def test_a_login_in_a_url_is_left_out(user_box):
