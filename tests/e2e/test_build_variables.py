@@ -1,0 +1,28 @@
+"""The caller's variables that choose how a project is built reach the command, unless they hold a secret."""
+
+import pytest
+
+ORDINARY = {
+    "NODE_ENV": "production", "CI": "true", "CC": "x86_64-linux-gnu-gcc-12", "GOOS": "windows", "PYTHONHASHSEED": "4294967295",
+    "CFLAGS": "-O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong -march=x86-64-v3", "RUSTFLAGS": "-C target-cpu=native",
+}
+
+
+@pytest.mark.parametrize("profile", ["high", "low"])
+def test_well_known_build_variables_are_passed_on_and_no_others(box, profile):
+    done = box.run("-p", profile, "env", env={**ORDINARY, "OTHER": "setting"})
+    assert {f"{name}={value}" for name, value in ORDINARY.items()} < set(done.stdout.splitlines())
+    assert "OTHER" not in done.stdout and done.stderr == ""
+
+
+def test_a_flag_overrides_the_callers_value(user_box):
+    assert user_box.out("echo $NODE_ENV", "-e", "NODE_ENV=test", env=ORDINARY) == "test\n"
+
+
+@pytest.mark.parametrize("value", ["-O2 -DAPI_KEY=hunter2", "-DX=ghp_0123456789abcdefghijklmnopqrstuvwxyz",
+                                   "-DURL=https://me:hunter2@db.test", "-DX=9f86d081884c7d659a2feaa0c55ad015"])
+def test_a_value_that_may_hold_a_secret_stays_out_and_is_named(user_box, value):
+    done = user_box.sh("echo $CFLAGS", env={"CFLAGS": value})
+    assert done.stdout == "\n" and "-e CFLAGS" in done.stderr and value not in done.stderr
+    granted = user_box.sh("echo $CFLAGS", "-e", "CFLAGS", env={"CFLAGS": value})
+    assert (granted.stdout, granted.stderr) == (value + "\n", "")
