@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from git_support import dev, repo  # noqa: F401  (fixtures)
 from harness import BUILD, ORDINARY_ID, Box
+from skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401  (hooks)
 
 
 def make_folder():

@@ -71,9 +71,9 @@ def test_a_key_for_an_absent_module_is_refused(user_box, key, module_folder):
 
 
 def test_the_shipped_profile_parses():
-    require("apparmor_parser")
     if not Path("/etc/apparmor.d/abi/4.0").exists():
-        pytest.skip("the parser is older than AppArmor 4")
+        pytest.skip("this system has no AppArmor 4")
+    require("apparmor_parser")
     assert apparmor_parser("--names", text=SHIPPED_PROFILE.read_text()) == "agentbox\n"
 
 
