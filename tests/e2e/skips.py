@@ -16,18 +16,18 @@ PROBED = True  # the test has asked the kernel or the hardware itself
 EXPECTED = {
     # These change the machine, so they run in the guest alone.
     r"run scripts/test-guest$": not IN_GUEST,
-    r"not started as root|needs root|^only root can|^device nodes cannot be made": os.getuid() != 0,
+    r"not started as root|needs root|^only root can|^this user may not|^device nodes cannot be made": os.getuid() != 0,
     # The kernel, or the filesystem of /var/tmp.
     r"before Linux 6\.6|^this kernel .* overlay": COW != "cow",
     r"Landlock ABI \d": PROBED,
     r"no IPv6 loopback|^under a seccomp filter": PROBED,
-    r"no ACLs or user attributes|takes no attributes": PROBED,
+    r"^this filesystem |takes no attributes": PROBED,
     r"limits held by the supervisor": Path("/sys/fs/cgroup/cgroup.controllers").exists(),
     # The hardware.
     r"^needs two CPUs": len(os.sched_getaffinity(0)) < 2,
     r"^needs \d+G of free memory": PROBED,
     r"^there is a GPU|^a real driver is installed": PROBED,
-    r"foreign ABI|on x86-64$": platform.machine() != "x86_64",
+    r"foreign ABI|x86-64": platform.machine() != "x86_64",
     # Debian 12 has AppArmor 3. The guest loads the profile without its two newer lines.
     r"^this system has no AppArmor 4": not Path("/etc/apparmor.d/abi/4.0").exists(),
 }
