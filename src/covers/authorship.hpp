@@ -8,27 +8,31 @@
 namespace agentbox {
 
 /// The kernel does not tell an ordinary user who made a file. But it counts the bytes that each process
-/// writes, and a sandbox that has written fewer than a new file holds did not write that file.
-/// A busy command defeats this, so it prevents accidents and is no boundary.
+/// writes, and apart from those the pages that it dirties on disks. A sandbox whose counts cannot account for
+/// a new file did not write it. A command can raise its counts at will, so this prevents accidents and is no
+/// boundary.
 class Authorship {
 public:
-    /// Just before a command starts. It must be the only one for as long as this is asked.
-    Authorship();
+    /// Just before a command starts. A guest's monitor writes for all its commands.
+    Authorship(const FileView& files, bool has_guest);
 
-    /// Ends one stretch of time and begins the next. False, and does neither, while processes come and go.
+    /// False if the counts cannot be read now.
     bool take_sample();
-    /// Whether `file`, which was missing or empty before the last stretch and had `size` by its end, was
-    /// filled by someone else than the sandbox.
+    /// Whether `file`, which had `size` before the last sample, was made by someone else than the sandbox.
     bool is_hosts(const Path& file, uint64_t size) const;
 
 private:
     struct Sample {
         FileTime time;
-        std::optional<uint64_t> bytes;  ///< empty if a process may have gone with its count
-        std::set<pid_t> roots;          ///< the processes whose parent is init or a reaper
+        bool is_whole = false;  ///< no process may have gone with its counts
+        uint64_t bytes = 0;     ///< to files, pipes, sockets and terminals
+        uint64_t disk_bytes = 0;
+        std::set<pid_t> roots;  ///< the processes whose parent is init or a reaper
     };
     static Sample count();
+    bool has_twin(const Path& file, uint64_t size) const;
 
+    const FileView& files_;
     std::deque<Sample> samples_;  ///< the latest first
     std::set<pid_t> background_;
 };

@@ -116,8 +116,12 @@ bool cannot_be_secret(const Record& record) {
     if (any_of(private_words, is_in_name)) return false;
     if (is_plain_local_address(value)) return true;
     if (any_of(public_prefixes, [&](std::string_view prefix) { return record.name.starts_with(prefix); })) {
-        // People do put a service's private token there. Google's browser keys and JSON web tokens belong.
-        return !holds_known_token(value) || value.starts_with("AIza") || value.starts_with("eyJ");
+        // People do put a service's private token there.
+        const std::string_view login = value.substr(0, value.find('@') + 1);
+        const bool has_password =
+            login.find("://") != std::string_view::npos && std::ranges::count(login, ':') > 1;
+        return !holds_known_token(value) && !has_password &&
+               value.find("PRIVATE KEY") == std::string_view::npos;
     }
     if (is_in_name("port") && is_port(value)) return true;
     return !any_of(credential_words, is_in_name) &&

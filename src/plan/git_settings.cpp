@@ -52,7 +52,10 @@ public:
             const Path usual = host_.own.config.parent() / "git" / file;
             if (!masks_.empty() || read(usual)) add(system, make_setting("core", name, usual.str()));
         }
-        if (!masks_.empty()) add_mask_filter(system);
+        const bool may_mask_later = draft_.plan.workspace.repository &&
+                                    draft_.plan.abilities.has_namespaces &&
+                                    draft_.policy.filesystem.mask_secrets;
+        if (!masks_.empty() || may_mask_later) add_mask_filter(system);
         const std::string chosen = host_.variable("GIT_CONFIG_SYSTEM");
         if (host_.variable("GIT_CONFIG_NOSYSTEM").empty())
             add_file(system, Path(chosen.starts_with('/') ? chosen : "/etc/gitconfig"), 0);
@@ -65,9 +68,10 @@ public:
         draft_.add_file(draft_.plan.host_scratch.value_or(Path("/etc")) / "gitconfig", git::format(system));
         if (!global.empty()) draft_.add_file(place, git::format(global)).access.write = true;
 
+        // A mask that comes during the run is named in a file that is laid over this one.
         if (const auto attributes = read(Path("/etc/gitattributes"));
-            attributes && draft_.plan.abilities.has_namespaces)
-            draft_.add_file(Path("/etc/gitattributes"), *attributes);
+            may_mask_later || (attributes && draft_.plan.abilities.has_namespaces))
+            draft_.add_file(Path("/etc/gitattributes"), attributes.value_or(""));
         if (const auto& repository = draft_.plan.workspace.repository) add_files_named_by(*repository);
     }
 

@@ -10,6 +10,8 @@ namespace {
 constexpr std::string_view version = "agentbox project 1";
 constexpr std::string_view repository_field = "repository ";
 constexpr std::string_view tracked_field = "tracked ";
+constexpr std::string_view index_field = "index ";
+constexpr std::string_view checked_field = "checked ";
 
 Path record_path(const Host& host, const FileInfo& folder) {
     return resolve(*host.files, fmt::format("{}/projects/{}", host.own.state, folder.inode)).path;
@@ -24,6 +26,8 @@ ProjectRecord::ProjectRecord(const Host& host, const Path& folder)
     if (fields.empty() || fields.front() != version) return;  // it then vouches for nothing
     for (const std::string_view field : fields) {
         if (field.starts_with(tracked_field)) tracked.emplace(field.substr(tracked_field.size()));
+        if (field.starts_with(index_field)) index = field.substr(index_field.size());
+        if (field.starts_with(checked_field)) checked.emplace(field.substr(checked_field.size()));
         if (field.starts_with(repository_field))
             repository = parse_unsigned(field.substr(repository_field.size())).value_or(0);
     }
@@ -41,6 +45,8 @@ bool ProjectRecord::has_met_sandbox(const Host& host, const Path& folder) {
 void ProjectRecord::save(Plan& plan) const {
     std::string text = fmt::format("{1}{0}{2}{3}{0}", '\0', version, repository_field, repository);
     for (const std::string& file : tracked) text += fmt::format("{}{}{}", tracked_field, file, '\0');
+    if (!checked.empty()) text += fmt::format("{}{}{}", index_field, index, '\0');
+    for (const std::string& file : checked) text += fmt::format("{}{}{}", checked_field, file, '\0');
     if (text != stored) plan.records[path] = std::move(text);
 }
 

@@ -10,7 +10,7 @@ namespace agentbox {
 /// `git add` too, so what git says now cannot alone widen what is shown.
 ///
 /// The file is named after the folder's inode, and holds fields that each end in a NUL: "agentbox project 1",
-/// "repository INODE", and "tracked PATH" for each file.
+/// "repository INODE", "tracked PATH" for each file, "index STAMP", and "checked PATH" for each file.
 struct ProjectRecord {
     ProjectRecord(const Host& host, const Path& folder);
 
@@ -23,6 +23,10 @@ struct ProjectRecord {
     std::optional<std::string> stored;
     ino_t repository = 0;           ///< of its .git
     std::set<std::string> tracked;  ///< files with a secret's name
+    /// The files that were looked up in git's index while it had this change_stamp. A large one is slow to
+    /// read.
+    std::set<std::string> checked;
+    std::string index;
 };
 
 }  // namespace agentbox

@@ -1,6 +1,7 @@
 #include "plan/secret_files.hpp"
 
 #include <array>
+#include <functional>
 
 #include "git/keys.hpp"
 #include "plan/dotenv.hpp"
@@ -16,6 +17,7 @@ enum class Kind {
     dotenv,       ///< shown with its keys
     script,       ///< the same, if it has a value or a line to hide
     settings,     ///< a build needs it, so it is shown without the lines that hold a credential
+    tokens,       ///< code or settings, shown with a placeholder for each token of a known form
     private_key,  ///< empty if it holds one, and otherwise a certificate or the like
     credentials,  ///< empty if any line holds one
     secret,       ///< always empty
@@ -63,6 +65,13 @@ constexpr Rule folders[] = {
     {".kube", Kind::credentials}, {".docker", Kind::credentials}, {".bundle", Kind::settings},
     {".cargo", Kind::settings}, {".ssh", Kind::private_key}, {"secrets", Kind::credentials},
     {".secrets", Kind::secret}};
+// Where people keep the settings of their own machine. These count only if no rule above does.
+constexpr std::string_view local_names[] = {
+    "mcp_config.json", "claude_desktop_config.json", "opencode.json", "opencode.jsonc", ".aider.conf.yml",
+    "local_settings.py", "settings_local.py", "local.py", "secrets.py", "wp-config.php", "launchSettings.json",
+    "config.json", "config.yml", "config.yaml", "config.toml", "config.ini", "config.py"};
+constexpr std::string_view words_in_local_names[] = {".local.", "-local.", ".override.", "mcp.json", "appsettings."};
+constexpr std::string_view tool_folders[] = {".vscode", ".claude", ".cursor", ".codex", ".gemini", ".zed"};
 // Cloud consoles name a downloaded key after the project, and people rename it after its use.
 constexpr std::string_view words_in_key_names[] = {"key", "cred", "secret", "token", "account", "adminsdk", "gcp",
                                                    "gcs", "google", "firebase", "sa.", "sa-", "sa_"};
@@ -132,9 +141,13 @@ Kind kind_of(std::string_view folder, std::string_view name) {
     if (const auto original = original_of(name); original && kind_by_name(folder, name) == Kind::none)
         return kind_of(folder, *original);
     const Kind kind = kind_by_name(folder, name);
-    if (kind == Kind::none || holds_any(name, sample_words)) return Kind::none;
-    if (any_of(code_endings, [&](std::string_view ending) { return name.ends_with(ending); }))
-        return Kind::none;
+    if (kind == Kind::none ||
+        any_of(code_endings, [&](std::string_view ending) { return name.ends_with(ending); })) {
+        const bool is_local = contains(local_names, name) || holds_any(name, words_in_local_names) ||
+                              contains(tool_folders, folder);
+        return is_local && !holds_any(name, sample_words) ? Kind::tokens : Kind::none;
+    }
+    if (holds_any(name, sample_words)) return Kind::none;
     return kind == Kind::private_key && is_secret_file_name(name) ? Kind::secret : kind;
 }
 
@@ -173,15 +186,51 @@ std::string without_credentials(std::string_view text) {
     return shown;
 }
 
+std::string with_token_placeholders(std::string_view text) {
+    std::string shown(text);
+    // With its dots, since only the first part of a JSON web token has a known form.
+    for_each_run(
+        text, [](char c) { return is_word_character(c) || c == '.'; },
+        [&](std::string_view word) {
+            if (holds_known_token(word)) shown = replaced(shown, word, mask_placeholder);
+        });
+    return shown;
+}
+
+/// A token comes back only into a line that the command left as it was.
+std::string with_tokens(std::string_view real, std::string_view written) {
+    std::vector<std::string_view> unused = lines_of(real);
+    std::erase_if(unused, std::not_fn(holds_known_token));
+    std::string merged;
+    for (const std::string_view line : lines_of(written)) {
+        const auto same = std::ranges::find(unused, line, with_token_placeholders);
+        merged += same == unused.end() ? line : *same;
+        if (same != unused.end()) unused.erase(same);
+    }
+    return merged;
+}
+
 }  // namespace
 
 bool may_be_secret(std::string_view folder, std::string_view name) {
+    const Kind kind = kind_of(folder, name);
+    return kind != Kind::none && kind != Kind::tokens;
+}
+
+bool may_need_mask(std::string_view folder, std::string_view name) {
     return kind_of(folder, name) != Kind::none;
 }
 
 std::optional<std::string> mask_content(const FileView& files, const Path& name, const Path& file) {
     const Kind kind = kind_of(name.parent().name(), name.name());
     if (kind == Kind::none) return std::nullopt;
+    if (kind == Kind::tokens) {
+        const std::string text = files.read(file).value_or("");
+        // What we cannot read, a command might after a chmod.
+        if (const FileInfo info = files.info(file); info.kind == FileKind::file && (info.mode & S_IRUSR) == 0)
+            return "";
+        return holds_known_token(text) ? std::optional(with_token_placeholders(text)) : std::nullopt;
+    }
     const bool is_shown_in_part = kind == Kind::dotenv || kind == Kind::script || kind == Kind::settings;
     const auto text = is_shown_in_part ? files.read(file) : files.read_start(file);
     // What we cannot read, a command might after a chmod.
@@ -213,7 +262,9 @@ bool hides_only_comments(std::string_view real, std::string_view shown) {
 
 std::string unmask(const Path& file, std::string_view real, std::string_view shown,
                    std::string_view written) {
-    if (kind_of(file.parent().name(), file.name()) != Kind::settings || holds_private_key(real))
+    const Kind kind = kind_of(file.parent().name(), file.name());
+    if (kind == Kind::tokens) return with_tokens(real, written);
+    if (kind != Kind::settings || holds_private_key(real))
         return shown.empty() ? std::string(written) : dotenv::with_values(real, written);
     std::string merged(written);
     for (const std::string_view line : lines_of(real)) {

@@ -11,6 +11,8 @@ constexpr std::string_view mask_placeholder = "hidden-by-agentbox";
 
 /// By its name and that of its folder. It is quick, since every file of a project comes here.
 bool may_be_secret(std::string_view folder, std::string_view name);
+/// The same, or it is code or settings where people paste a token.
+bool may_need_mask(std::string_view folder, std::string_view name);
 
 /// What to show of `file`, which the project knows as `name`. Nothing if it needs no mask. A file that is
 /// made for secrets gets one even while it holds none, since the user may add one during the run.

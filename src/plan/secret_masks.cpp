@@ -29,12 +29,44 @@ bool is_tracked_by_user(const Draft& draft, const Path& file, const TrackedFile&
            !ProjectRecord::has_met_sandbox(host, tracked.git_folder);
 }
 
+/// What git's indexes list of `paths`. While the project's index is unchanged, the record answers for it.
+/// That can say "tracked" only of a file that an earlier run has shown.
+std::map<Path, TrackedFile> find_tracked_with_record(Draft& draft, const std::vector<Path>& paths) {
+    ProjectRecord& record = *draft.record;
+    const auto& repository = draft.plan.workspace.repository;
+    const std::string stamp =
+        repository && !paths.empty() ? change_stamp(draft.files.info(repository->git_folder / "index")) : "";
+    std::set<std::string> known = std::exchange(record.checked, {});
+    if (std::exchange(record.index, stamp) != stamp) known.clear();
+
+    std::map<Path, TrackedFile> found;
+    std::vector<Path> unknown;
+    for (const Path& path : paths) {
+        const std::string name(path.below(*draft.project));
+        const auto holder =
+            stamp.empty() ? std::nullopt : repository_holding(draft.host, path, *draft.project);
+        const bool is_in_own_index = holder && holder->git_folder == repository->git_folder;
+        if (is_in_own_index) record.checked.insert(name);
+        if (!is_in_own_index || !known.contains(name)) {
+            unknown.push_back(path);
+        } else if (record.tracked.contains(name)) {
+            found[path] = {.git_folder = holder->git_folder};
+        }
+    }
+    for (auto& [path, entry] : find_tracked(draft.host, unknown, *draft.project)) {
+        // Its content decides, and that can change while the index does not.
+        const std::string name(path.below(*draft.project));
+        if (!entry.is_certain || !record.tracked.contains(name)) record.checked.erase(name);
+        found[path] = std::move(entry);
+    }
+    return found;
+}
+
 void mask_secret_files(Draft& draft) {
     std::map<Path, std::optional<std::string>> masks;
     std::vector<Path> harmless;
     std::map<Path, std::vector<Path>> links;
-    for (const Path& name : draft.survey.notable) {
-        if (!may_be_secret(name.parent().name(), name.name())) continue;
+    for (const Path& name : draft.survey.secrets) {
         const Resolved found = resolve(draft.files, name.name(), name.parent());
         if (found.closed_folder && draft.is_granted(*found.closed_folder))
             draft.hidden.push_back(*found.closed_folder);
@@ -67,7 +99,7 @@ void mask_secret_files(Draft& draft) {
         !draft.record->stored && !ProjectRecord::has_met_sandbox(draft.host, *draft.project);
     std::vector<Path> paths = is_first_run ? harmless : std::vector<Path>();
     for (const auto& [path, content] : masks) paths.push_back(path);
-    const auto tracked = find_tracked(draft.host, paths, *draft.project);
+    const auto tracked = find_tracked_with_record(draft, paths);
     std::set<std::string> shown;
     for (const Path& path : harmless) {
         const std::string name(path.below(*draft.project));
@@ -85,7 +117,7 @@ void mask_secret_files(Draft& draft) {
         // Without the symlink that gives it its name, the next run would not know the file.
         for (const Path& link : links[path]) {
             draft.pinned.push_back(link);
-            if (draft.workspace->contains(link) && may_be_secret(link.parent().name(), link.name()))
+            if (draft.workspace->contains(link) && may_need_mask(link.parent().name(), link.name()))
                 draft.plan.workspace.masked.push_back(link);
         }
         draft.hidden.push_back(path);

@@ -6,6 +6,7 @@
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
 #include "plan/secret_files.hpp"
+#include "plan/tracked.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -17,24 +18,18 @@ constexpr size_t most_folders = 500'000;
 constexpr size_t fewest_entries_to_cache = 200;
 
 // By name alone. A mark such as CACHEDIR.TAG could be planted, to keep the next run from masking a folder.
-constexpr std::string_view dependency_folders[] = {"node_modules", "bower_components",
-                                                   ".pnpm-store",  ".next",
-                                                   ".nuxt",        ".svelte-kit",
-                                                   ".turbo",       ".venv",
-                                                   "venv",         "site-packages",
-                                                   "__pycache__",  ".tox",
-                                                   ".nox",         ".mypy_cache",
-                                                   ".direnv",      ".pixi",
-                                                   "vendor",       "Pods",
-                                                   ".gradle",      "target",
-                                                   "build",        "dist",
-                                                   "_build",       ".hg",
-                                                   ".jj"};
+// clang-format off
+constexpr std::string_view dependency_folders[] = {
+    "node_modules", "bower_components", ".pnpm-store", ".turbo", ".venv", "venv", "site-packages", "__pycache__",
+    ".tox", ".nox", ".mypy_cache", ".direnv", ".pixi", "vendor", "Pods", ".gradle", ".hg", ".jj"};
+constexpr std::string_view build_folders[] = {"build", "_build", "dist", "target", ".next", ".nuxt", ".svelte-kit"};
+// clang-format on
 
 // What was found in one folder is a row of fields. Each starts with one of these, and ends in a NUL. The
 // cache is its version, and then for each folder a path, a stamp and its row, with an empty field at the end.
 constexpr char subfolder = 'S';
 constexpr char skipped = 'X';
+constexpr char secret = 'K';
 constexpr char notable = 'N';
 constexpr char closed = 'C';
 constexpr char unix_socket = 'U';
@@ -54,13 +49,14 @@ std::string_view take_until(std::string_view& text, std::string_view end) {
 /// Another build of agentbox may look for other names.
 std::string cache_version(const Host& host) {
     const FileInfo self = host.executable ? host.files->info(*host.executable) : FileInfo();
-    return fmt::format("agentbox survey 1 {} {}", self.size, self.changed.time_since_epoch().count());
+    return fmt::format("agentbox survey 2 {} {}", self.size, self.changed.time_since_epoch().count());
 }
 
 class Walk {
 public:
     /// Without `cached` rows, it lists every folder.
-    Walk(const FileView& files, std::string_view cached) : files_(files), is_complete_(cached.empty()) {
+    Walk(const Host& host, const FileView& files, std::string_view cached)
+        : host_(host), files_(files), is_complete_(cached.empty()) {
         constexpr std::string_view nul("\0", 1);
         while (!cached.empty()) {
             const std::string_view path = take_until(cached, nul);
@@ -88,8 +84,10 @@ public:
         Survey found;
         std::map<std::string_view, std::vector<Path>> names_by_inode;
         for (const Folder& folder : folders_) {
+            found.folders.push_back(folder.path);
             for (const std::string_view entry : split(folder.row, '\0')) {
                 std::string_view name = entry.substr(1);
+                if (entry[0] == secret) found.secrets.push_back(folder.path / name);
                 if (entry[0] == notable) found.notable.push_back(folder.path / name);
                 if (entry[0] == skipped) found.skipped.push_back(folder.path / name);
                 if (entry[0] == unix_socket) found.sockets.push_back(folder.path / name);
@@ -113,12 +111,15 @@ public:
         std::string text;
         for (const Folder& folder : folders_)
             text += fmt::format("{1}{0}{2}{0}{3}{0}", '\0', folder.path, folder.stamp, folder.row);
+        for (const auto& [build, answer] : git_answers_)
+            text += fmt::format("{1}/.git{0}{2}{0}{0}", '\0', build, answer);
         return text;
     }
 
 private:
     struct Folder {
         Path path;
+        std::optional<Path> build;  ///< the folder of build products that it is, or lies in
         std::string stamp = "unsettled";
         std::string row;
     };
@@ -131,27 +132,49 @@ private:
     bool visit(size_t index) {
         const FileInfo info = files_.info(folders_[index].path);
         if (info.kind != FileKind::directory) return true;
-        const std::string stamp = fmt::format("{} {}", info.inode, info.changed.time_since_epoch().count());
-        // File times move in ticks, of whole seconds on some filesystems. A change within one keeps its time.
-        const auto tick = info.changed.time_since_epoch() % 1s == 0s ? 2000ms : 50ms;
-        if (info.changed + tick < start_) folders_[index].stamp = stamp;
+        const std::string stamp = change_stamp(info);
+        if (!stamp.empty()) folders_[index].stamp = stamp;
 
         const auto known = known_.find(folders_[index].path.str());
         std::string_view cached = known == known_.end() ? "" : known->second;
-        if (take_until(cached, {"\0", 1}) == stamp) {
+        if (take_until(cached, {"\0", 1}) == stamp && !stamp.empty()) {
             if (!cached.empty()) folders_[index].row = std::string(cached) + '\0';
         } else if (!list(index, cached)) {
             return false;
         }
         const Folder folder = folders_[index];
         for (const std::string_view entry : split(folder.row, '\0')) {
-            if (entry[0] == subfolder) folders_.push_back({folder.path / entry.substr(1)});
+            const std::string_view name = entry.substr(1);
+            if (entry[0] == skipped && contains(build_folders, name))
+                folders_.push_back({folder.path / name, folder.path / name});
+            if (entry[0] == subfolder &&
+                (!folder.build || folder.build == folder.path || is_tracked(*folder.build)))
+                folders_.push_back({folder.path / name, folder.build});
         }
         return true;
     }
 
+    /// The cache has a row for BUILD/.git, with "tracked", or else the stamp of the index that said no.
+    bool is_tracked(const Path& build) {
+        const auto [answer, is_new] = git_answers_.try_emplace(build, "no repository");
+        const Path& top = folders_.front().path;
+        if (const auto repository = is_new ? repository_holding(host_, build, top) : std::nullopt) {
+            const std::string stamp = change_stamp(files_.info(repository->git_folder / "index"));
+            const auto known = known_.find((build / ".git").str());
+            if (known != known_.end() && (known->second == "tracked" || known->second == stamp)) {
+                answer->second = known->second;
+            } else {
+                ++folders_listed_;
+                answer->second = !find_tracked(host_, {build}, top).empty() ? "tracked"
+                                 : stamp.empty()                            ? "unsettled"
+                                                                            : stamp;
+            }
+        }
+        return answer->second == "tracked";
+    }
+
     bool list(size_t index, std::string_view old_row) {
-        auto& [path, stamp, row] = folders_[index];
+        auto& [path, build, stamp, row] = folders_[index];
         ++folders_listed_;
         if (files_.is_closed(path)) {
             row = field(closed, "");
@@ -160,11 +183,14 @@ private:
         for (DirEntry& entry : files_.list(path)) {
             ++entries_listed_;
             const std::string& name = entry.name;
-            if (name == ".git" || name == "HEAD" || is_host_executed_name(name) ||
-                may_be_secret(path.name(), name))
-                row += field(notable, name);
-            if (entry.kind == FileKind::directory && name != ".git")
-                row += field(contains(dependency_folders, name) ? skipped : subfolder, name);
+            const bool is_folder = entry.kind == FileKind::directory && name != ".git";
+            if (may_need_mask(path.name(), name)) row += field(secret, name);
+            if (build && is_folder && !is_dependency_folder(name)) row += field(subfolder, name);
+            if (build) continue;
+            if (name == ".git" || name == "HEAD" || is_host_executed_name(name)) row += field(notable, name);
+            if (is_folder)
+                row += field(
+                    is_dependency_folder(name) || contains(build_folders, name) ? skipped : subfolder, name);
             if (entry.kind == FileKind::socket) row += field(unix_socket, name);
             if (entry.kind != FileKind::file) continue;
             if (is_complete_) {
@@ -190,17 +216,29 @@ private:
         }
     }
 
+    const Host& host_;
     const FileView& files_;
     const bool is_complete_;
-    const FileTime start_ = std::chrono::system_clock::now();
     std::unordered_map<std::string_view, std::string_view> known_;  ///< stamps and rows, by path
     std::vector<Folder> folders_;
+    std::map<Path, std::string> git_answers_;
     std::vector<File> files_seen_;
     size_t folders_listed_ = 0;
     size_t entries_listed_ = 0;
 };
 
 }  // namespace
+
+bool is_dependency_folder(std::string_view name) {
+    return contains(dependency_folders, name);
+}
+
+std::string change_stamp(const FileInfo& info) {
+    // File times move in ticks, of whole seconds on some filesystems. A change within one keeps its time.
+    const auto tick = info.changed.time_since_epoch() % 1s == 0s ? 2000ms : 50ms;
+    if (info.changed + tick >= std::chrono::system_clock::now()) return "";
+    return fmt::format("{} {}", info.inode, info.changed.time_since_epoch().count());
+}
 
 Survey survey(const Host& host, const FileView& files, const Path& top, Depth depth) {
     const Path cache_file =
@@ -210,8 +248,8 @@ Survey survey(const Host& host, const FileView& files, const Path& top, Depth de
     // One that was cut short may lack the end of its last row.
     if (!cached.ends_with(end_of_row) || take_until(cached, "\n") != cache_version(host)) cached = {};
 
-    std::optional<Walk> walk(std::in_place, files, cached);
-    if (!walk->run(top, depth)) walk.emplace(files, "").run(top, depth);
+    std::optional<Walk> walk(std::in_place, host, files, cached);
+    if (!walk->run(top, depth)) walk.emplace(host, files, "").run(top, depth);
     Survey found = walk->result();
     if (walk->has_news() && depth == Depth::whole_tree)
         found.cache = {cache_file, cache_version(host) + '\n' + walk->rows()};

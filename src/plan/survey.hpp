@@ -4,11 +4,13 @@
 
 namespace agentbox {
 
-/// What a walk through a project finds. It follows no symlink, and enters no folder of dependencies or
-/// build products, nor any git folder.
+/// What a walk through a project finds. It follows no symlink, and enters no folder of dependencies, nor any
+/// git folder. In a folder of build products it looks only for secrets, and only in the first two levels
+/// unless git tracks a file there.
 struct Survey {
-    /// The entries that may hold a secret, that the host may execute, or that mark a repository.
-    std::vector<Path> notable;
+    std::vector<Path> folders;  ///< those that were searched, the nearest first
+    std::vector<Path> secrets;  ///< the entries whose names say that they may hold one
+    std::vector<Path> notable;  ///< the entries that the host may execute, or that mark a repository
     std::vector<Path> closed;   ///< folders that could not be searched, though a chmod would open them
     std::vector<Path> skipped;  ///< the folders of dependencies and build products
     std::vector<Path> sockets;
@@ -16,6 +18,10 @@ struct Survey {
     /// A cache for the next walk, where the old one is out of date: its path, and what to write there.
     std::optional<std::pair<Path, std::string>> cache;
 };
+
+bool is_dependency_folder(std::string_view name);
+/// A text that every later change to the file or folder alters. Empty if the last change is too recent.
+std::string change_stamp(const FileInfo& info);
 
 enum class Depth { top_only, whole_tree };
 

@@ -10,6 +10,7 @@ namespace agentbox::quarantine {
 namespace {
 
 constexpr size_t most_remembered_bytes = size_t{32} << 20;
+constexpr auto longest_wait = std::chrono::seconds(1);
 
 /// A paused rebase runs the commands in its list.
 bool runs_a_command(std::string_view todo) {
@@ -205,6 +206,18 @@ void Guard::review_file(const Path& path, const Path& root, const Version& now, 
 
 std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& held) {
     Candidates found(host_, plan_, &start_);
+    const std::map<Path, FileTime> waited = std::exchange(waiting_since_, {});
+    const auto must_wait = [&](const Path& path, FileTime changed) {
+        const bool is_gits =
+            path.name() == ".git" || path.name() == "HEAD" ||
+            any_of(found.git_folders, [&](const Path& folder) { return folder.contains(path); });
+        if ((is_gits ? changed : changed - time_to_settle + time_to_settle_in_tree) <= settled) return false;
+        // Or a command could keep a file live by touching it again and again.
+        const FileTime since = waited.contains(path) ? waited.at(path) : settled;
+        if (settled - since > longest_wait) return false;
+        waiting_since_[path] = since;
+        return true;
+    };
     const auto review_root = [&](const Path& root, bool goes_by_time) {
         const bool is_whole = for_each_file_in(root, [&](const Path& path) {
             try {
@@ -212,7 +225,7 @@ std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& 
                 const FileTime changed = now.entry.status_changed;
                 const bool is_old =
                     known_.contains(path) ? known_.at(path) == now : goes_by_time && changed < start_.time;
-                if (!is_old && changed <= settled) review_file(path, root, now, found, history, held);
+                if (!is_old && !must_wait(path, changed)) review_file(path, root, now, found, history, held);
             } catch (const Error&) {
                 found.unsearched.push_back(path);
             }

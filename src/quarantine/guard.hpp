@@ -6,6 +6,10 @@
 
 namespace agentbox::quarantine {
 
+/// How long a file is left alone after a write. Git makes a repository in many steps, so its own get longer.
+constexpr auto time_to_settle = std::chrono::milliseconds(500);
+constexpr auto time_to_settle_in_tree = std::chrono::milliseconds(100);
+
 /// A mount protects only what exists at the start, and keeps git from replacing a file. For all else that
 /// the host would execute, this remembers what was there, and undoes what the command has made of it.
 class Guard {
@@ -13,9 +17,12 @@ public:
     /// The arguments outlive it.
     Guard(const Host& host, const Plan& plan, FileTime start);
 
-    /// Moves into `held` what is neither as it was, nor git's ordinary work. Files that were written after
-    /// `settled` wait for the next time. Returns the folders that could not be searched.
+    /// Moves into `held` what is neither as it was, nor git's ordinary work. A file that is still being
+    /// written waits for the next time, unless `settled` is the end of time. Returns the folders that could
+    /// not be searched.
     std::vector<Path> review(FileTime settled, History& history, HeldWrites& held);
+    /// Whether the last review left a file for the next.
+    bool has_waiting_files() const { return !waiting_since_.empty(); }
     /// Takes all that is there now for the user's own. No process of the sandbox may have run since the
     /// last review.
     void start_anew(FileTime start);
@@ -40,6 +47,7 @@ private:
     std::vector<Path> out_of_reach_;
     std::map<Path, Version> known_;
     std::multimap<Path, Version> users_versions_;
+    std::map<Path, FileTime> waiting_since_;
     std::set<Path> targets_;
     std::set<Path> too_large_;  ///< roots of which `known_` has only a part
 };

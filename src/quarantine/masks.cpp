@@ -33,7 +33,7 @@ std::string MaskFile::locate(const Tree& scratch) const {
 }
 
 bool MaskFile::is_git_config() const {
-    return !may_be_secret(host_path().parent().name(), host_path().name()) &&
+    return !may_need_mask(host_path().parent().name(), host_path().name()) &&
            host_path().name().starts_with("config");
 }
 

@@ -5,6 +5,9 @@
 #include "core/base/error.hpp"
 #include "git/keys.hpp"
 #include "plan/git.hpp"
+#include "plan/host_executed.hpp"
+#include "plan/survey.hpp"
+#include "quarantine/folder_watch.hpp"
 #include "quarantine/quarantine.hpp"
 #include "sys/notice.hpp"
 #include "sys/processes.hpp"
@@ -16,9 +19,10 @@ namespace {
 
 using namespace std::chrono_literals;
 using quarantine::Quarantine;
+using quarantine::time_to_settle;
+using quarantine::time_to_settle_in_tree;
 
 constexpr auto shortest_interval = 500ms;
-constexpr auto time_to_settle = 500ms;
 constexpr auto time_to_leave = 5ms;
 
 /// Init is our child. Below it, a sandbox at rest has at most a reaper that waits for a command. That one is
@@ -34,6 +38,15 @@ bool has_processes() {
     return false;
 }
 
+/// Whether a write to it is neither under review, nor among the changes of a `cow` or `copy` workspace.
+bool is_stray(const Plan& plan, const quarantine::MaskFile& mask) {
+    const Path& path = mask.host_path();
+    const auto& repository = plan.workspace.repository;
+    return repository && (repository->top.contains(path) || repository->common.contains(path)) &&
+           !plan.workspace.host_path.contains(path) &&
+           !any_of(plan.writable, [&](const Path& top) { return top.contains(path); });
+}
+
 class QuarantineObserver final : public Observer {
 public:
     QuarantineObserver(const Policy& policy, const Host& host, const Watchdog::Context& context)
@@ -44,17 +57,26 @@ public:
         quarantine_.reset();
         commands_ = 0;
         has_run_ = false;
-        if (!any_of(plan.writable, [&](const Path& top) { return !contains(plan.own_folders, top); })) return;
+        stray_masks_.clear();
+        const bool has_writes =
+            any_of(plan.writable, [&](const Path& top) { return !contains(plan.own_folders, top); });
+        if (!has_writes &&
+            !any_of(quarantine::MaskFile::all_in(plan), std::bind_front(is_stray, std::cref(plan))))
+            return;
         // A review on its own thread can outlast the supervisor's plan and descriptors, after an error.
         plan_ = plan;
+        for (const quarantine::MaskFile& mask : quarantine::MaskFile::all_in(plan_)) {
+            if (is_stray(plan_, mask)) stray_masks_.push_back(mask);
+        }
+        if (!has_writes) return;
         quarantine_.emplace(policy_, host_, plan_);
         began_ = coarse_now();
     }
 
     void attach(Handles& handles, Controls& /*controls*/) override {
-        if (!quarantine_ || !handles.scratch) return;
+        if ((!quarantine_ && stray_masks_.empty()) || !handles.scratch) return;
         scratch_ = Fd(check(fcntl(handles.scratch.get(), F_DUPFD_CLOEXEC, 0), "open the scratch space"));
-        quarantine_->attach(scratch_.get());
+        if (quarantine_) quarantine_->attach(scratch_.get());
         if (watchdog_) watchdog_->hand(scratch_.get());
     }
 
@@ -68,15 +90,22 @@ public:
         ++commands_;
         is_at_rest_ = false;
         began_ = coarse_now();
-        next_review_ = Clock::now() + shortest_interval;
+        next_review_ = Clock::now() + time_to_settle_in_tree;
     }
 
     /// The command decides how much there is to search, so that must not keep us from its limits.
     void watch(Poller& poller) override {
         // At rest, what appears is the user's own.
-        if (!quarantine_ || is_at_rest_) return dismiss_watchdog();
+        if (!quarantine_ || is_at_rest_) {
+            folder_watch_.reset();
+            return dismiss_watchdog();
+        }
+        if (folder_watch_)
+            folder_watch_->watch(poller, std::bind_front(&QuarantineObserver::on_change, this));
         poller.at(next_review_, [this] {
             if (!running_.valid()) {
+                if (!folder_watch_ && commands_ > 0) folder_watch_.emplace(*host_.files, folders_to_watch());
+                has_news_ = false;
                 was_empty_ = commands_ == 0 && !has_processes();
                 const FileTime settled =
                     was_empty_ ? FileTime::max() : std::chrono::system_clock::now() - time_to_settle;
@@ -86,14 +115,18 @@ public:
             }
             next_review_ = Clock::now() + time_to_leave;
             if (running_.wait_for(0s) != std::future_status::ready) return;
-            deliver(running_.get(), std::nullopt);
+            const Quarantine::Outcome outcome = running_.get();
+            deliver(outcome, std::nullopt);
             is_at_rest_ = was_empty_;
-            next_review_ = Clock::now() +
-                           std::max<Clock::duration>(shortest_interval, 30 * (Clock::now() - review_began_));
+            const auto spent = Clock::now() - review_began_;
+            budget_.spend(spent);
+            next_review_ = Clock::now() + std::max<Clock::duration>(shortest_interval, 30 * spent);
+            if (has_news_ || outcome.has_waiting_files) review_soon();
         });
     }
 
     void report(Result& result) override {
+        hold_stray_writes(result);
         if (!quarantine_) return;
         commands_ -= std::min<size_t>(commands_, 1);
         const bool is_empty = commands_ == 0 && !has_processes();
@@ -101,18 +134,74 @@ public:
         is_at_rest_ = is_empty;
         next_review_ = Clock::now() + time_to_leave;
         mention_unsigned_commits();
-        for (Finding& finding : std::exchange(findings_, {}).entries) result.findings.add(std::move(finding));
+        add_findings(result);
     }
 
     void finish(Result& result) override {
+        hold_stray_writes(result);
         if (!quarantine_) return;
         if (!is_at_rest_) report(result);
-        for (Finding& finding : std::exchange(findings_, {}).entries) result.findings.add(std::move(finding));
+        add_findings(result);
         quarantine_->finish();
         if (watchdog_) watchdog_->dismiss();
     }
 
 private:
+    std::vector<Path> folders_to_watch() const {
+        std::vector<Path> folders;
+        if (const auto& repository = plan_.workspace.repository) folders.push_back(repository->git_folder);
+        for (const Path& top : plan_.writable) {
+            if (contains(plan_.own_folders, top) || top.name() == ".git") continue;
+            try {
+                const Depth depth = top.contains(host_.home) ? Depth::top_only : Depth::whole_tree;
+                std::ranges::move(survey(host_, *host_.files, top, depth).folders,
+                                  std::back_inserter(folders));
+            } catch (const Error&) {
+                folders.push_back(top);  // the review reports what it cannot search
+            }
+        }
+        return folders;
+    }
+
+    void on_change(const std::vector<Path>& changed) {
+        const auto matters = [&](const Path& path) {
+            return any_of(plan_.writable, [&](const Path& top) {
+                return top.contains(path) && is_host_executed(path.below(top.parent()));
+            });
+        };
+        if (!any_of(changed, matters)) return;
+        has_news_ = true;
+        review_soon();
+    }
+
+    void hold_stray_writes(Result& result) {
+        if (stray_masks_.empty() || !scratch_) return;
+        const Tree scratch(scratch_.get(), Tree::Modes::override);
+        const bool keeps = policy_.changes.on_exit != OnExit::discard || policy_.is_named ||
+                           plan_.workspace.mode == WorkspaceMode::read_write;
+        Quarantine::Outcome outcome;
+        for (quarantine::MaskFile& mask : stray_masks_) {
+            auto version = mask.take_write(scratch);
+            if (version && keeps) outcome.held.add(mask.host_path(), {std::move(*version), Concern::masked});
+            if (version && !keeps)
+                notice(fmt::format("discarded the write to the masked {}",
+                                   name_in_workspace(mask.host_path(), plan_)));
+        }
+        deliver(outcome, std::nullopt);
+        add_findings(result);
+    }
+
+    /// In an order that does not depend on which review found them.
+    void add_findings(Result& result) {
+        std::ranges::stable_sort(findings_.entries, {}, &Finding::detail);
+        for (Finding& finding : std::exchange(findings_, {}).entries) result.findings.add(std::move(finding));
+    }
+
+    void review_soon() {
+        next_review_ =
+            std::min(next_review_, std::max(Clock::now() + time_to_settle_in_tree, budget_.earliest()));
+    }
+
     /// It knows the files as they are now, so no review may be running.
     void start_watchdog() {
         dismiss_watchdog();
@@ -190,11 +279,15 @@ private:
     Plan plan_;
     Fd scratch_;
     std::optional<Quarantine> quarantine_;
+    std::vector<quarantine::MaskFile> stray_masks_;
     FileTime began_;
     size_t commands_ = 0;  ///< begun and not yet reported
     bool has_run_ = false;
     bool is_at_rest_ = true;  ///< no process has run since the last review
     bool was_empty_ = false;  ///< when the running review began
+    bool has_news_ = false;   ///< since then
+    std::optional<FolderWatch> folder_watch_;
+    SearchBudget budget_;
     Clock::time_point next_review_;
     Clock::time_point review_began_;
     CappedList<Finding> findings_;

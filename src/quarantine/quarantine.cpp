@@ -69,6 +69,7 @@ Quarantine::Outcome Quarantine::review(FileTime settled) {
     if (!history_) return outcome;
     exchange_copies(settled, outcome);  // first, since a new remote is one more place to review
     outcome.unsearched = guard_.review(settled, *history_, outcome.held);
+    outcome.has_waiting_files = guard_.has_waiting_files();
     history_->rest();
     std::erase_if(covered_, [&](const auto& entry) {
         const bool is_replaced = host_.files->info(entry.first).inode != entry.second;

@@ -23,6 +23,7 @@ public:
         std::vector<Path> unsearched;
         std::vector<Path> uncovered;  ///< the host replaced them, and with them went their mounts
         std::vector<std::string> errors;
+        bool has_waiting_files = false;
     };
 
     /// Before the sandbox is built. The arguments outlive it.

@@ -1,6 +1,8 @@
 #include "quarantine/shadow.hpp"
 
+#include "plan/secret_files.hpp"
 #include "sys/text.hpp"
+#include "sys/tokens.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox::quarantine {
@@ -84,6 +86,10 @@ void Shadow::exchange(const Tree& scratch, FileTime settled, History& history, H
         if (ours == theirs) continue;
         if (!command_wrote) {
             if (!host_wrote || (theirs.entry.is_file() && !theirs.bytes)) continue;
+            // A secret that the user adds during the run stays outside.
+            if (theirs.bytes &&
+                (may_be_secret(path.parent().name(), path.name()) || holds_known_token(*theirs.bytes)))
+                continue;
             put_on_scratch(scratch, relative::join(copy_, name), theirs);
             in_copy_[name] = theirs;
         } else if (!host_wrote && is_gits_work(name, ours, theirs, history)) {

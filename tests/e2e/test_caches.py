@@ -372,7 +372,6 @@ def test_maven_shows_no_record_of_an_address_with_a_credential(box, address):
     ("yarn.lock", ".yarn/berry/cache/@corp-a-npm-1.zip", ".yarnrc.yml", "npmScopes:\n  corp: {}"),
     ("bun.lock", ".bun/install/cache/a", ".npmrc", "//corp.test/:_authToken=1"),
     ("setup.py", ".cache/pip/http-v2/0/a", ".config/pip/pip.conf", "[global]\nextra-index-url = https://corp.test/"),
-    ("uv.lock", ".cache/uv/wheels-v5/index/0/a/1.msgpack", ".config/uv/uv.toml", "[[index]]\nurl = 'https://corp.test/'"),
     ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".config/pypoetry/auth.toml", "[http-basic.corp]"),
     ("gradlew", ".gradle/caches/modules-2/files-2.1/a", ".gradle/gradle.properties", "nexusPassword=1")])
 def test_what_may_come_from_a_private_registry_is_hidden(user_box, marker, entry, file, text):
@@ -381,6 +380,19 @@ def test_what_may_come_from_a_private_registry_is_hidden(user_box, marker, entry
     assert entry in secrets_seen(user_box)
     user_box.write(user_box.home / file, text)
     assert secrets_seen(user_box) == ""
+
+
+@needs_overlay
+@pytest.mark.parametrize("marker, public, other", [
+    ("uv.lock", ".cache/uv/wheels-v5/pypi/a/1.msgpack", ".cache/uv/wheels-v5/index/0/a/1.msgpack"),
+    ("deno.json", ".cache/deno/npm/registry.npmjs.test/a/1/a.js", ".cache/deno/npm/corp.test/a/1/a.js"),
+    ("pom.xml", ".m2/repository/central/a/1/a.jar", ".m2/repository/corp/a/1/a.jar")])
+def test_a_package_from_a_registry_that_only_another_project_names_is_hidden(user_box, marker, public, other):
+    user_box.write(marker)
+    for name in [public, other]:
+        file = user_box.write(user_box.home / name, "SECRET")
+        user_box.write(file.with_name("_remote.repositories"), f"a.jar>{file.parents[2].name}=\n")
+    assert public in secrets_seen(user_box) and other not in secrets_seen(user_box)
 
 
 @needs_overlay

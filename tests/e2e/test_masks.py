@@ -5,11 +5,12 @@ import time
 
 import pytest
 from git_support import PROFILES, RW, accept
-from harness import COW
+from harness import COW, require
 
 follows = pytest.mark.skipif(COW != "cow", reason="before Linux 6.6 the workspace is a copy, which shows no new file")
 HIDDEN = "hidden-by-agentbox"
 KEY = "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----\n"
+TOKEN = "ghp_SECRET" + "0123456789abcdefghij" * 2
 SECRET_FILES = {
     "services/api/.env": "TOKEN=SECRET", "deploy/prod.env": "A=SECRET", "a/b/c/d/.env.local": "A=SECRET",
     "infra/terraform.tfstate": "SECRET", "infra/prod.auto.tfvars": "SECRET", "infra/.terraform/terraform.tfstate": "SECRET",
@@ -20,10 +21,13 @@ SECRET_FILES = {
     "web/.yarnrc.yml": "npmAuthToken: SECRET", "py/pip.conf": "index-url = https://u:SECRET@r.example", "py/.pypirc": "SECRET",
     "rs/.cargo/credentials.toml": 'token = "SECRET"', "java/gradle.properties": "repoPassword=SECRET",
     "rails/config/master.key": "SECRET", "app/.envrc": "use flake\nexport STRIPE=SECRET",
-    "db/pip.conf": "index-url = https://u:SECRET@${HOST}/simple", "ci/.docker/config.json": '{"auth": "SECRET"}'}
+    "db/pip.conf": "index-url = https://u:SECRET@${HOST}/simple", "ci/.docker/config.json": '{"auth": "SECRET"}',
+    "build/.env": "A=SECRET", "web/dist/.env": "A=SECRET", "build/app/service-account.json": f'{{"private_key": "{KEY}"}}',
+    ".mcp.json": f'{{"env": {{"T": "{TOKEN}"}}}}', "shop/local_settings.py": f"T = '{TOKEN}'", ".claude/settings.local.json": TOKEN,
+    "compose.override.yml": f"T: {TOKEN}", ".vscode/launch.json": TOKEN}
 ORDINARY_FILES = {
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----", "api/.env.example": "KEY=x", "src/keys.json": '{"token": "word"}',
-    "src/secrets/store.py": "password = ask()", "node_modules/a/.env": "A=b", "build/.env": "A=b", "web/.npmrc.md": "_auth=x",
+    "src/secrets/store.py": "password = ask()", "node_modules/a/.env": "A=b", "web/.mcp.json": "{}", "web/.npmrc.md": "_auth=x",
     "java/app/gradle.properties": "org.gradle.jvmargs=-Xmx1g"}
 
 
@@ -51,12 +55,46 @@ def test_a_cache_that_is_out_of_date_unmasks_nothing(box):
     assert box.out("echo b >> d7/e/1; cat d8/e/twin") == "a\nb\n"
 
 
+def test_a_build_folder_is_searched_to_its_depth_once_git_tracks_a_file_there(repo):
+    repo.host("mkdir -p build/a/b/c many; echo A=SECRET > build/a/b/c/.env; touch build/make.sh; cd many; touch $(seq 200)")
+    time.sleep(0.1)
+    assert repo.out("cat build/a/b/c/.env") == "A=SECRET\n"
+    for change in ["git add build/make.sh", "git rm -q --cached build/make.sh"]:
+        repo.host(change)
+        assert repo.out("cat build/a/b/c/.env") == f"A={HIDDEN}\n"
+
+
+def test_a_file_with_a_token_stays_usable_and_an_edit_keeps_the_token(box):
+    file = box.write("local_settings.py", f"DEBUG = 1\nT = '{TOKEN}'\n")
+    assert box.out("sed -i s/1/0/ local_settings.py; cat local_settings.py", "--keep") == f"DEBUG = 0\nT = '{HIDDEN}'\n"
+    assert box.agentbox("changes", "apply", "last", file.name).returncode == 0
+    assert file.read_text() == f"DEBUG = 0\nT = '{TOKEN}'\n"
+
+
+def test_gits_index_is_read_only_when_it_has_changed(repo):
+    require("strace")
+    repo.host("echo A=SECRET | tee .env .env.test; git add .env.test")
+
+    def reads_index():
+        time.sleep(0.1)  # so that the index's time counts as settled
+        done = repo.call("strace", "-y", "-e", "read,pread64", repo.binary, "why", "--path", ".env")
+        return "/.git/index>" in done.stderr
+
+    for change, shown in [(":", ".env.test\n"), ("git rm -q --cached .env.test; git add .env", ".env\n")]:
+        repo.host(change)
+        assert reads_index()
+        assert [repo.out("grep -l SECRET .env .env.test") for _ in range(2)] == [shown, shown]
+        assert not reads_index()
+
+
 DOTENV = {
     "VITE_API=https://api.example.test": None, "NEXT_PUBLIC_ID='abc'": None, "PORT=3000": None, "DEBUG=true": None,
     "export API=http://localhost:8080/v1": None, "NODE_ENV=development": None, "EMPTY=": None, "SAME=${PORT}": None,
     "API_KEY=abc": f"API_KEY={HIDDEN}", "PIN=1234": f"PIN={HIDDEN}", "DB_PASSWORD=test": f"DB_PASSWORD={HIDDEN}",
     "DB=postgres://u:p@localhost/db": f"DB={HIDDEN}", "HOOK=http://localhost/?k=abc": f"HOOK={HIDDEN}",
     "VITE_CLIENT_SECRET=abc": f"VITE_CLIENT_SECRET={HIDDEN}", f'PEM="{KEY}"': f"PEM={HIDDEN}", f"BARE={KEY.strip()}": f"BARE={HIDDEN}",
+    f"VITE_MAP=AIza{TOKEN[4:]}": f"VITE_MAP={HIDDEN}", "PUBLIC_JWT=eyJhbGciOiJIUzI1NiJ9.a.b": f"PUBLIC_JWT={HIDDEN}",
+    "VITE_DB=postgres://u:p@db.test/x": f"VITE_DB={HIDDEN}", "VITE_DSN=https://abc@errors.test:8443/1": None,
     "WORKERS=4 # was abc": "WORKERS=4", "# OLD_KEY=abc": "", "c2VjcmV0IGtleSAxMjM0NQ==": ""}
 
 
@@ -294,6 +332,8 @@ def test_git_stores_no_mask_that_came_during_the_run(repo, profile):
             repo.write(name, REAL)
             done = repo.agentbox("exec", "n", "sh", "-ec", "echo b >> f; git add -A; git commit -qm more; git ls-files")
             assert done.stdout == "f\n", done.stderr
+            forced = repo.agentbox("exec", "n", "git", "add", "-f", name)
+            assert forced.returncode != 0 and f"--ro {name}" in forced.stderr
     finally:
         repo.agentbox("stop", "n")
 
@@ -311,3 +351,15 @@ def test_a_masked_file_that_the_command_removes_stays_and_is_named(box, line):
     real = box.write("api/.env", REAL)
     assert box.sh("touch api/new", "--apply").stderr == ""
     assert "the masked api/.env stays on the host" in box.sh(line, "--apply").stderr and real.read_text() == REAL
+
+
+@pytest.mark.parametrize("flags", [["--apply"], []])
+def test_a_write_to_a_masked_file_outside_the_workspace_is_held_or_named(repo, flags):
+    repo.host(f"mkdir sub; {CI_CHECKOUT}")
+    line = "printf '[a]\\nb = c\\n' >> ../.git/config"
+    notices = repo.sh(line, *flags, cwd=repo.project / "sub").stderr
+    if flags:
+        accept(repo, notices, ".git/config")
+        assert repo.host("git config a.b; grep -c SECRET .git/config") == "c\n2\n"
+    else:
+        assert "discarded the write to the masked" in notices

@@ -23,6 +23,9 @@ private:
         receive_spec();
         setup_ = wire::decode<guest::Setup>(backend_data_, "the supervisor");
         Root root(spec_);
+        handover_.emplace_back(
+            protocol::Role::mount_namespace,
+            check(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), "keep a handle to", "the mounts"));
         guest::MonitorRoot monitor_root(setup_.plan, spec_.identity);
         build_root(root);
         monitor_root.enter(root.descriptor());

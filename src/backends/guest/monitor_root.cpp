@@ -71,6 +71,11 @@ void MonitorRoot::enter(int guest_root) {
         attach_in(tree.get(), builder.make_place(target, is_folder), target);
     };
     mount(guest, Path(monitor_paths::guest_root), true);
+    // runsc serves files from a copy of this namespace, which the covers that come later must reach. That
+    // copy belongs to another user namespace, so nothing propagates back.
+    mount_attr shared{.propagation = MS_SHARED};
+    check(mount_setattr(guest.get(), "", AT_RECURSIVE | AT_EMPTY_PATH, &shared, sizeof shared),
+          "share the guest's mounts");
     mount(new_filesystem("devpts", {{"ptmxmode", "666"}, {"max", "128"}},
                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
           Path(terminals_folder), true);
