@@ -1,3 +1,5 @@
+#include "gate/confined/main.hpp"
+
 #include <cstdlib>
 
 #include "backends/backends.hpp"
@@ -54,6 +56,7 @@ int dispatch(Arguments arguments) {
 int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv, argv + argc);
     agentbox::run_if_init(words);
+    agentbox::gate::run_if_gate(words);
     agentbox::fill_closed_streams();
     // Nothing is buffered, and the caller would wait while static objects are taken apart.
     std::_Exit(agentbox::dispatch(std::span(words).subspan(std::min(argc, 1))));

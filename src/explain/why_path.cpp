@@ -1,6 +1,6 @@
 #include "backends/backends.hpp"
 #include "explain/why.hpp"
-#include "gate/network.hpp"
+#include "gate/supervisor/network.hpp"
 #include "plan/resolve.hpp"
 #include "sys/text.hpp"
 #include "trace/advisor.hpp"
@@ -177,7 +177,7 @@ PlanAdditions rehearse_additions(const Policy& policy, const Host& host) {
     unpublished.network.published.clear();
     PlanAdditions additions;
     if (needs_gate(unpublished, backend_for(unpublished).abilities()))
-        gate::Gate(unpublished, host, false).provide(additions);
+        const gate::Configuration configuration(unpublished, host, additions);
     return additions;
 }
 

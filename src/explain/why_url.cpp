@@ -1,7 +1,7 @@
 #include "backends/backends.hpp"
 #include "core/base/error.hpp"
 #include "explain/why.hpp"
-#include "gate/socket_address.hpp"
+#include "gate/shared/socket_address.hpp"
 #include "policy/flag_text.hpp"
 #include "policy/net_decision.hpp"
 #include "sys/text.hpp"

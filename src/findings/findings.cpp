@@ -6,14 +6,14 @@
 
 namespace agentbox {
 
-void Findings::see(const gate::Sighting& sighting) {
-    const std::optional<Endpoint>& target = sighting.target;
-    if (target && sighting.kind == gate::Sighting::Kind::first_bytes)
-        return mining_.see_first_bytes(*target, sighting.text);
-    smuggling_.see_name(sighting.text);
+void Findings::see(const gate::Event& event) {
+    const std::optional<Endpoint>& target = event.target;
+    if (target && event.kind == gate::Event::Kind::first_bytes)
+        return mining_.see_first_bytes(*target, event.text);
+    smuggling_.see_name(event.text);
     if (!target) return;
     mining_.see_target(target->host, target->port);
-    scan_.see_target(Clock::now(), target->host, target->port, sighting.is_denied);
+    scan_.see_target(Clock::now(), target->host, target->port, event.is_denied);
 }
 
 void Findings::judge() {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "findings/detectors.hpp"
-#include "gate/activity.hpp"
+#include "gate/shared/messages.hpp"
 #include "lifecycle/observer.hpp"
 
 namespace agentbox {
@@ -13,7 +13,7 @@ class Findings final : public Observer {
 public:
     explicit Findings(const Policy& policy) : policy_(policy), mining_(policy.limits.cpus) {}
 
-    void see(const gate::Sighting& sighting);
+    void see(const gate::Event& event);
 
     void attach(Handles& /*handles*/, Controls& controls) override { controls_ = &controls; }
     void watch(Poller& poller) override;

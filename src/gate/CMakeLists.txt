@@ -1,6 +1,6 @@
 agentbox_module(gate approval libssl.a libcrypto.a libcares.a libz.a)
 
-# See no_dynamic_loading.cpp.
-foreach(symbol dlopen getaddrinfo gethostbyname getservbyname getservbyname_r getservbyport_r)
+# See shared/linker_wraps.cpp.
+foreach(symbol dlopen getaddrinfo gethostbyname getservbyname getservbyname_r getservbyport_r rand)
   target_link_options(gate INTERFACE LINKER:--wrap=${symbol} LINKER:--undefined=__wrap_${symbol})
 endforeach()

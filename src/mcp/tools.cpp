@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "gate/base64.hpp"
+#include "gate/shared/base64.hpp"
 #include "service/named/inside_files.hpp"
 #include "service/named/live_files.hpp"
 #include "sys/text.hpp"

@@ -3,7 +3,7 @@
 #include "approval/command_screen.hpp"
 #include "changes/changes.hpp"
 #include "findings/findings.hpp"
-#include "gate/network.hpp"
+#include "gate/supervisor/network.hpp"
 #include "trace/trace.hpp"
 
 namespace agentbox {

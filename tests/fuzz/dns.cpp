@@ -1,11 +1,10 @@
 // Queries to the sandbox's resolver.
 
-#include "gate/dns.hpp"
-
 #include <ares.h>
 
 #include <bit>
 
+#include "gate/confined/dns/query.hpp"
 #include "target.hpp"
 
 namespace agentbox::fuzz {

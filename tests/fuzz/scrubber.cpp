@@ -1,6 +1,6 @@
 // Secret replacement. The first line is the secret, and the rest is what a server sends.
 
-#include "gate/websocket_scrubber.hpp"
+#include "gate/confined/http/websocket_scrubber.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
 

@@ -1,11 +1,11 @@
-// What the gate reads from a connection: the proxy's door (SOCKS5 and HTTP), TLS hellos and HTTP messages.
+// What the gate reads from a connection: the proxy's protocols (SOCKS5 and HTTP), TLS hellos and HTTP
+// messages.
 
 #include <sys/socket.h>
 
-#include "../unit/fake_host.hpp"
-#include "gate/http.hpp"
-#include "gate/protocol.hpp"
-#include "gate/proxy_door.hpp"
+#include "gate/confined/http/message.hpp"
+#include "gate/confined/protocol.hpp"
+#include "gate/confined/proxy.hpp"
 #include "target.hpp"
 
 namespace agentbox::gate {
@@ -34,7 +34,7 @@ Task<> noting_refusal(Task<> task, bool& is_refused) {
 bool completes(Task<> task) {
     bool is_refused = false;
     the_loop().spawn(noting_refusal(std::move(task), is_refused));
-    the_loop().run_to_the_end();
+    the_loop().run_while([] { return true; });
     return !is_refused;
 }
 
@@ -72,26 +72,32 @@ private:
     Pieces left_;
 };
 
-struct DoorOutcome {
+struct ProxyOutcome {
     std::string answer;
-    std::vector<Denials::Entry> denials;
+    std::vector<Refusal> denials;
 };
 
-/// Sends `bytes` to the door of a gate that allows nothing.
-DoorOutcome knock(std::string_view bytes) {
-    static const testing::FakeHost fake;
-    const NetworkPolicy policy{.mode = NetworkMode::allowlist};
-    Setup setup(policy, fake.host, false);
-    Context gate(setup);
-    Session session(the_loop(), setup.judge);
-    auto [client, door] = make_socket_pair();
-    set_nonblocking(door.get());
+/// Sends `bytes` to the proxy of a gate that allows nothing.
+ProxyOutcome send_to_proxy(std::string_view bytes) {
+    constexpr size_t largest_report = 16 * 1024;
+    auto [ours, its] = make_socket_pair();
+    Channel supervisor(std::move(ours), largest_report);
+    Channel channel(std::move(its), largest_report);
+    Context gate(the_loop(), {.policy = {.mode = NetworkMode::allowlist}}, channel);
+    Session session(the_loop(), gate.judge);
+    auto [client, accepted] = make_socket_pair();
+    set_nonblocking(accepted.get());
     require(try_write_all(client.get(), bytes) && shutdown(client.get(), SHUT_WR) == 0, "the input is sent");
-    completes(serve_proxy(gate, session, std::make_unique<Socket>(session, std::move(door))));
+    completes(serve_proxy(gate, session, std::make_unique<Socket>(session, std::move(accepted))));
 
     std::array<char, 1024> answer;
     const ssize_t count = recv(client.get(), answer.data(), answer.size(), MSG_DONTWAIT);
-    return {std::string(answer.data(), std::max<ssize_t>(count, 0)), setup.denials.take().entries};
+    ProxyOutcome outcome{std::string(answer.data(), std::max<ssize_t>(count, 0))};
+    while (const auto received = supervisor.receive()) {
+        if (const auto* refusal = std::get_if<Refusal>(&std::get<FromGate>(received->message)))
+            outcome.denials.push_back(*refusal);
+    }
+    return outcome;
 }
 
 /// A second reading of RFC 1928: the target of a well-formed CONNECT, less the first byte.
@@ -119,7 +125,7 @@ std::optional<Endpoint> socks_target(std::string_view bytes) try {
 }
 
 void check_socks(std::string_view input) {
-    const DoorOutcome outcome = knock('\5' + std::string(input));
+    const ProxyOutcome outcome = send_to_proxy('\5' + std::string(input));
     require(!outcome.answer.starts_with("\5\0\5\0"s), "nothing is granted without a rule");
     const auto target = socks_target(input);
     require(outcome.denials.size() == (target ? 1 : 0), "exactly the well-formed requests are judged");
@@ -128,14 +134,15 @@ void check_socks(std::string_view input) {
 
 void check_proxy(std::string_view input) {
     if (input.starts_with('\5')) return;
-    const std::string answer = knock(input).answer;
+    const std::string answer = send_to_proxy(input).answer;
     const bool is_cut_short = answer.starts_with("HTTP/1.1 502") && holds(answer, Disconnected().what());
     require(answer.empty() || answer.starts_with("HTTP/1.1 4") || is_cut_short,
             "nothing is granted without a rule");
 }
 
 Task<> peek_name(Script& client, std::string& name) {
-    static Tls tls([] { return Roots(); });
+    static const Roots none;
+    static Tls tls(none);
     name = co_await tls.peek_server_name(client);
 }
 
@@ -150,7 +157,7 @@ std::optional<std::string> server_name_in(const Pieces& pieces, std::string_view
 void check_tls_hello(std::string_view input) {
     const Pieces pieces = cut_up(input);
     require(server_name_in(pieces, input) == server_name_in({input}, input), "the cuts change nothing");
-    // The door decides at the first piece that lets it.
+    // The gate decides at the first piece that lets it.
     for (const std::string_view piece : pieces) {
         const auto protocol = recognise({input.data(), piece.data() + piece.size()});
         if (!protocol) continue;

@@ -2,11 +2,11 @@
 
 #include <catch2/catch.hpp>
 
-#include "gate/base64.hpp"
-#include "gate/budget.hpp"
-#include "gate/dns.hpp"
-#include "gate/made_up_names.hpp"
-#include "gate/websocket_scrubber.hpp"
+#include "gate/confined/budget.hpp"
+#include "gate/confined/dns/query.hpp"
+#include "gate/confined/dns/synthetic_addresses.hpp"
+#include "gate/confined/http/websocket_scrubber.hpp"
+#include "gate/shared/base64.hpp"
 
 using namespace agentbox;
 using namespace agentbox::gate;
@@ -92,12 +92,12 @@ TEST_CASE("a DNS query that is cut short is not answered") {
     CHECK(DnsQuery::parse(packet).value_or(DnsQuery()).name() == name("api.test"));
 }
 
-TEST_CASE("made-up addresses are bounded, and a retired one means no other name") {
-    MadeUpNames names;
+TEST_CASE("synthetic addresses are bounded, and a retired one means no other name") {
+    SyntheticAddresses names;
     const IpAddress first = names.assign(name("first.test")).address;
     CHECK(names.assign(name("first.test")).address == first);
     CHECK(names.meaning_of(HostName(first)) == name("first.test"));
-    for (size_t i = 1; i < MadeUpNames::capacity; ++i) names.assign(name(fmt::format("n{}.test", i)));
+    for (size_t i = 1; i < SyntheticAddresses::capacity; ++i) names.assign(name(fmt::format("n{}.test", i)));
     CHECK(names.assign(name("last.test")).retired == first);
     CHECK(names.meaning_of(HostName(first)) == HostName(first));
 }

@@ -1,0 +1,129 @@
+#include "gate/confined/http/scrubber.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "gate/shared/base64.hpp"
+#include "policy/net_url.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+/// The characters that depend on `text` alone when it stands `offset` bytes into a group of three.
+std::string base64_core(const std::string& text, size_t offset) {
+    const size_t first = (offset * 8 + 5) / 6;
+    const size_t end = (offset + text.size()) * 8 / 6;
+    return to_base64(std::string(offset, '\0') + text).substr(first, end - first);
+}
+
+std::string with_backslash_before(std::string_view special, std::string_view text) {
+    std::string escaped;
+    for (const char letter : text) {
+        if (contains(special, letter)) escaped += '\\';
+        escaped += letter;
+    }
+    return escaped;
+}
+
+/// Encoders differ in which characters they escape, and in the case of their hex digits.
+std::string with_hex_escapes(std::string_view special, std::string_view prefix, bool in_capitals,
+                             std::string_view text) {
+    std::string escaped;
+    for (const char letter : text) {
+        const std::string digits = fmt::format("{:02X}", static_cast<int>(letter));
+        escaped += contains(special, letter)
+                       ? std::string(prefix) + (in_capitals ? digits : lower_case(digits))
+                       : std::string(1, letter);
+    }
+    return escaped;
+}
+
+size_t find_from(const std::string& text, size_t start, const std::string& wanted) {
+    const void* found = memmem(text.data() + start, text.size() - start, wanted.data(), wanted.size());
+    return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
+}
+
+}  // namespace
+
+Substitutions forms_of(const std::string& secret, const std::string& placeholder) {
+    Substitutions forms;
+    const auto add = [&](const Substitution& form) {
+        if (!contains(forms, form)) forms.push_back(form);
+    };
+    add({secret, placeholder});
+    add({lower_case(secret), placeholder});
+    add({percent_encoded(secret), placeholder});
+    add({with_backslash_before("\"\\", secret), placeholder});
+    add({with_backslash_before("\"\\/", secret), placeholder});
+    for (const bool in_capitals : {false, true}) {
+        for (const char* special : {"+=/", "+="})
+            add({with_hex_escapes(special, "%", in_capitals, secret), placeholder});
+        for (const char* special : {"<>&", "<>&='", "<>&+'"})
+            add({with_hex_escapes(special, "\\u00", in_capitals, secret), placeholder});
+    }
+    // For every other way of escaping: the long stretches that no encoder touches.
+    constexpr size_t shortest_stretch = 12;
+    std::string stretches = secret;
+    std::replace_if(
+        stretches.begin(), stretches.end(),
+        [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '_' && c != '.'; }, ' ');
+    for (const std::string_view stretch : split(stretches, ' ')) {
+        if (stretch.size() >= shortest_stretch) add({std::string(stretch), placeholder});
+    }
+    constexpr size_t shortest_distinct = 8;  // a shorter one would turn up in base64 by chance
+    for (size_t offset = 0; offset < 3 && secret.size() >= shortest_distinct; ++offset)
+        add({base64_core(secret, offset), base64_core(placeholder, offset)});
+    return forms;
+}
+
+std::string Scrubber::feed(std::string_view bytes) {
+    pending_ += bytes;
+    // What is held back must not depend on the secret's value. If only true beginnings of it waited,
+    // a command that can make the server echo its guesses could learn it one byte at a time.
+    size_t longest = 0;
+    for (const Substitution& each : substitutions_) longest = std::max(longest, each.hidden.size());
+    const auto is_printable = [](char byte) { return byte >= ' ' && byte <= '~'; };
+    size_t settled = pending_.size();
+    while (settled > 0 && pending_.size() - settled + 1 < longest && is_printable(pending_[settled - 1]))
+        --settled;
+    return release(settled);
+}
+
+std::string Scrubber::finish(std::string_view last_bytes) {
+    pending_ += last_bytes;
+    return release(pending_.size());
+}
+
+std::string Scrubber::release(size_t settled) {
+    std::vector<size_t> next;
+    next.reserve(substitutions_.size());
+    for (const Substitution& each : substitutions_) next.push_back(find_from(pending_, 0, each.hidden));
+
+    std::string released;
+    size_t done = 0;
+    while (done < settled) {
+        // The first match wins, and of two that start together, the longer.
+        const Substitution* best = nullptr;
+        size_t start = settled;
+        for (size_t i = 0; i < next.size(); ++i) {
+            const Substitution& each = substitutions_[i];
+            if (next[i] < done) next[i] = find_from(pending_, done, each.hidden);
+            if (next[i] < start ||
+                (next[i] == start && best != nullptr && each.hidden.size() > best->hidden.size())) {
+                best = &each;
+                start = next[i];
+            }
+        }
+        released.append(pending_, done, start - done);
+        done = start;
+        if (best == nullptr) break;
+        released += best->shown;
+        done += best->hidden.size();
+    }
+    pending_ = pending_.substr(done);
+    return released;
+}
+
+}  // namespace agentbox::gate

@@ -1,0 +1,135 @@
+#include "gate/confined/http/secrets.hpp"
+
+#include "gate/confined/failure.hpp"
+#include "gate/confined/http/message.hpp"
+#include "gate/shared/base64.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t most_basic_forms = 64;
+constexpr std::string_view basic = "basic ";
+
+/// What a field of the form "Basic ..." decodes to.
+std::optional<std::string> basic_pair(const Field& field) {
+    if (lower_case(field.value.substr(0, basic.size())) != basic) return std::nullopt;
+    return from_base64(trim(std::string_view(field.value).substr(basic.size())));
+}
+
+bool mentions(const Field& field, const std::string& placeholder) {
+    return basic_pair(field).value_or(field.value).find(placeholder) != std::string::npos ||
+           field.value.find(placeholder) != std::string::npos;
+}
+
+std::string replaced_in_field(std::string text, const std::string& from, const std::string& to) {
+    for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+        text.replace(at, from.size(), to);
+        if (text.size() > largest_head / 2) throw Failure(Status::head_too_large, "a field grows too large");
+    }
+    return text;
+}
+
+}  // namespace
+
+Secrets::Secrets(Loop& loop, const Setup& setup, SupervisorLink& supervisor)
+    : loop_(loop), credentials_(setup.policy.credentials), supervisor_(supervisor) {
+    for (const auto& [name, placeholder] : setup.placeholders)
+        secrets_.emplace(name, Secret{name, placeholder});
+    // A proxy's error page may quote the request, login included.
+    if (const auto& proxy = setup.proxies.for_http(); proxy && !proxy->basic_token.empty())
+        lasting_.push_back({proxy->basic_token, "agentbox_withheld"});
+    list_substitutions();
+}
+
+void Secrets::adopt(const SecretValue& newest) {
+    Secret& secret = secrets_.at(newest.name);
+    // Old values stay hidden for as long as the supervisor leaves them valid.
+    std::erase(secret.values, newest.value);
+    secret.values.push_back(newest.value);
+    if (secret.values.size() > most_secret_values) secret.values.pop_front();
+    secret.expires = newest.expires;
+    list_substitutions();
+}
+
+void Secrets::conceal_basic(const Substitution& form) {
+    if (contains(basic_forms_, form)) return;
+    // The command can make up any number of Basic forms. One that drops out here is still caught
+    // by the base64 forms of its secret.
+    if (basic_forms_.size() == most_basic_forms) basic_forms_.pop_front();
+    basic_forms_.push_back(form);
+    list_substitutions();
+}
+
+void Secrets::list_substitutions() {
+    substitutions_ = lasting_;
+    substitutions_.insert(substitutions_.end(), basic_forms_.begin(), basic_forms_.end());
+    for (const auto& [name, secret] : secrets_) {
+        for (const std::string& value : secret.values) {
+            const Substitutions forms = forms_of(value, secret.placeholder);
+            substitutions_.insert(substitutions_.end(), forms.begin(), forms.end());
+        }
+    }
+}
+
+Task<> Secrets::refresh(Secret& secret) {
+    const auto asked_at = Clock::now();
+    while (secret.is_being_fetched) co_await loop_.sleep(10ms);
+    if (asked_at < secret.expires) co_return;
+    secret.is_being_fetched = true;
+    co_await supervisor_.ask(Request::Kind::renew_secret, secret.name);
+    secret.is_being_fetched = false;
+    if (asked_at >= secret.expires)
+        throw Failure(Status::bad_gateway, secret.name + " has expired and cannot be fetched anew");
+}
+
+void Secrets::swap_in(const Secret& secret, Field& field) {
+    const auto pair = basic_pair(field);
+    if (!pair || pair->find(secret.placeholder) == std::string::npos) {
+        field.value = replaced_in_field(field.value, secret.placeholder, secret.values.back());
+        return;
+    }
+    const std::string real = to_base64(replaced_in_field(*pair, secret.placeholder, secret.values.back()));
+    // The pair may hold another secret that was swapped in just before.
+    conceal_basic({real, to_base64(Scrubber(substitutions_).finish(*pair))});
+    field.value = field.value.substr(0, basic.size()) + real;
+}
+
+bool Secrets::is_granted(const Secret& secret, const Endpoint& target, Scheme scheme,
+                         const Field& field) const {
+    return any_of(credentials_, [&](const Credential& each) {
+        return each.name == secret.name && each.is_for(target, scheme) &&
+               (each.header.empty() || lower_case(each.header) == lower_case(field.name));
+    });
+}
+
+Task<> Secrets::inject(const WebRequest& request, Head& head) {
+    const Endpoint& target = request.target;
+    const Endpoint over_tls{target.host, target.port == http_port ? https_port : target.port};
+    size_t swapped_bytes = 0;
+    for (auto& entry : secrets_) {
+        Secret& secret = entry.second;
+        bool is_fresh = false;
+        for (Field& field : head.fields) {
+            if (!mentions(field, secret.placeholder)) continue;
+            if (is_granted(secret, target, request.scheme, field)) {
+                if (!std::exchange(is_fresh, true)) {
+                    co_await refresh(secret);
+                    supervisor_.queue(SecretUse{secret.name, target.str()});
+                }
+                swap_in(secret, field);
+                swapped_bytes += field.value.size();
+                if (swapped_bytes > largest_head)
+                    throw Failure(Status::head_too_large, "the fields grow too large");
+            } else if (request.scheme == Scheme::http && is_granted(secret, over_tls, Scheme::https, field)) {
+                supervisor_.enforce(Refusal{target.str(),
+                                            "the secret " + secret.name + " is sent over TLS only",
+                                            fmt::format("--secret {}@http://{}", secret.name, target.str())});
+            }
+        }
+    }
+}
+
+}  // namespace agentbox::gate

@@ -1,0 +1,77 @@
+#include "gate/shared/messages.hpp"
+
+#include "core/wire.hpp"
+
+namespace agentbox::wire {
+
+// Each is taken apart whole, so that adding a field and forgetting it here does not compile.
+
+void fields_of(HostName& name, Writer& writer) {
+    writer.put(name.str());
+}
+
+void fields_of(HostName& name, Reader& reader) {
+    const std::string_view text = reader.take_text();
+    if (text.empty()) return;
+    const auto parsed = HostName::parse(text);
+    reader.require(parsed.has_value());
+    name = parsed.value_or(HostName());
+}
+
+void fields_of(Endpoint& endpoint, auto& visit) {
+    auto& [host, port] = endpoint;
+    visit(host, port);
+}
+
+void fields_of(Refusal& refusal, auto& visit) {
+    auto& [target, reason, hint] = refusal;
+    visit(target, reason, hint);
+}
+
+void fields_of(HostPattern& pattern, auto& visit) {
+    auto& [host, is_wildcard, range] = pattern;
+    visit(host, is_wildcard, range);
+}
+
+void fields_of(NetworkRule& rule, auto& visit) {
+    auto& [text, origin, hosts, port, scheme, method, prefix, web_only] = rule;
+    auto& [strict, loose] = prefix;
+    visit(text, origin, hosts, port, scheme, method, strict, loose, web_only);
+}
+
+void fields_of(PinnedName& pin, auto& visit) {
+    auto& [names, address] = pin;
+    visit(names, address);
+}
+
+void fields_of(Credential& credential, auto& visit) {
+    auto& [name, scope, allows_host, source, header] = credential;
+    visit(name, scope, allows_host, header);  // where a secret comes from is none of the gate's business
+}
+
+void fields_of(NetworkPolicy& policy, auto& visit) {
+    auto& [mode, allow, deny, pins, name_servers, host_ports, published, sockets, ca_files, credentials,
+           limits] = policy;
+    auto& [rate, bytes, requests_per_minute, requests, connections, idle] = limits;
+    visit(mode, allow, deny, pins, name_servers, host_ports, published, sockets, ca_files, credentials, rate,
+          bytes, requests_per_minute, requests, connections, idle);
+}
+
+}  // namespace agentbox::wire
+
+namespace agentbox::gate {
+
+std::string describe(const Refusal& refusal) {
+    return fmt::format("denied {}: {}; {}{}", refusal.target, refusal.reason,
+                       refusal.hint.starts_with("--") ? "allow it with " : "", refusal.hint);
+}
+
+std::string encode(const Message& message) {
+    return wire::encode(message);
+}
+
+Message decode(std::string_view bytes) {
+    return wire::decode<Message>(bytes, "it");
+}
+
+}  // namespace agentbox::gate

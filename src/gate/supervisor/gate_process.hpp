@@ -1,0 +1,29 @@
+#pragma once
+
+#include "gate/shared/messages.hpp"
+
+namespace agentbox::gate {
+
+/// The running gate, and the channel to it, on which nothing ever waits.
+class GateProcess {
+public:
+    /// Starts this binary afresh with no environment, so that the gate holds nothing of ours. Throws.
+    GateProcess();
+    /// Kills it.
+    ~GateProcess();
+
+    /// A failure shows at the next `receive`.
+    void post(const ToGate& message, int descriptor);
+    void watch(Poller& poller, const std::function<void()>& on_news);
+    /// Nothing if no whole message has come. Throws, with the cause, if the gate is gone or breaks the form.
+    std::optional<FromGate> receive();
+
+private:
+    explicit GateProcess(std::pair<Fd, Fd> sockets);
+
+    std::shared_ptr<Channel> channel_;  ///< a turn of the poller may outlast us
+    pid_t pid_;
+    std::string failure_;
+};
+
+}  // namespace agentbox::gate

@@ -1,0 +1,103 @@
+#include "gate/supervisor/trust.hpp"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "core/base/error.hpp"
+#include "gate/shared/openssl.hpp"
+
+namespace agentbox::gate {
+namespace {
+
+std::string to_pem(const Roots& roots) {
+    const auto memory = own(BIO_new(BIO_s_mem()), "write certificates");
+    for (const std::string& root : roots) {
+        require_openssl(PEM_write_bio(memory.get(), PEM_STRING_X509, "", as_bytes(root),
+                                      static_cast<long>(root.size())) > 0,
+                        "write certificates");
+    }
+    char* text = nullptr;
+    const long size = BIO_get_mem_data(memory.get(), &text);
+    return {text, static_cast<size_t>(size)};
+}
+
+/// Java reads no PEM. Its JKS format takes certificates as they are, whereas PKCS #12 would have
+/// OpenSSL parse each of them at every start.
+std::string to_java_key_store(const Roots& roots) {
+    constexpr uint32_t magic = 0xfeedfeed;
+    constexpr uint32_t version = 2;
+    constexpr uint32_t trusted_certificate = 2;
+    std::string store;
+    const auto number = [&](uint64_t value, int size) {
+        while (size-- > 0) store += static_cast<char>(value >> (8 * size));
+    };
+    const auto sized = [&](std::string_view bytes, int size_of_length) {
+        number(bytes.size(), size_of_length);
+        store += bytes;
+    };
+    number(magic, 4);
+    number(version, 4);
+    number(roots.size(), 4);
+    for (size_t i = 0; i < roots.size(); ++i) {
+        number(trusted_certificate, 4);
+        sized(fmt::format("root-{}", i), 2);
+        number(0, 8);  // the date
+        sized("X.509", 2);
+        sized(roots[i], 4);
+    }
+    // The format's checksum: SHA-1 of Java's stock password in UTF-16, a fixed phrase and the content.
+    std::string password;
+    for (const char letter : std::string_view("changeit")) password += {'\0', letter};
+    return store + digest(EVP_sha1(), password + "Mighty Aphrodite" + store);
+}
+
+}  // namespace
+
+Roots read_roots(const Path& file) {
+    // Non-blocking, because a workspace may hold a FIFO where we expect a file.
+    const Fd opened = open_at(AT_FDCWD, file.str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    const auto text = opened ? read_all(opened.get()) : std::nullopt;
+    if (!text) throw SystemError("read the certificates in", errno, file.str());
+    start_openssl();
+    const auto memory =
+        own(BIO_new_mem_buf(text->data(), static_cast<int>(text->size())), "read certificates");
+    Roots roots;
+    unsigned char* der = nullptr;
+    long size = 0;
+    while (PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509, memory.get(), nullptr, nullptr) == 1) {
+        roots.emplace_back(der, der + size);
+        OPENSSL_free(der);
+    }
+    const bool read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    ERR_clear_error();
+    if (roots.empty() || !read_to_the_end)
+        fail("{} is not a file of certificates; give one in PEM form, with BEGIN CERTIFICATE lines", file);
+    return roots;
+}
+
+Roots system_roots(const Host& host) {
+    const std::string chosen = host.variable("SSL_CERT_FILE");
+    for (const char* bundle :
+         {chosen.c_str(), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+          "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+        if (access(bundle, R_OK) == 0) return read_roots(host.current_folder.value_or(Path()) / bundle);
+    }
+    return {};
+}
+
+void provide_trust(const Roots& roots, const std::string& java_options, PlanAdditions& additions) {
+    const Path bundle = Path(inside::own) / "ca-certificates.pem";
+    const Path key_store = Path(inside::own) / "ca-certificates.jks";
+    additions.files[bundle] = to_pem(roots);
+    additions.files[key_store] = to_java_key_store(roots);
+    for (const char* name :
+         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+          "PIP_CERT", "npm_config_cafile", "HTTPLIB2_CA_CERTS", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO",
+          "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
+        additions.environment[name] = bundle.str();
+    }
+    additions.forced_environment["JAVA_TOOL_OPTIONS"] = fmt::format(
+        "-Djavax.net.ssl.trustStore={}{}{}", key_store, java_options.empty() ? "" : " ", java_options);
+}
+
+}  // namespace agentbox::gate
