@@ -173,7 +173,8 @@ class Echo(socketserver.BaseRequestHandler):
         self.request.sendall(self.server.greeting)
         data = b"".join(iter(lambda: self.request.recv(65536), b""))
         self.server.seen.append(data)
-        self.request.sendall(b"got " + data)
+        with contextlib.suppress(BrokenPipeError):
+            self.request.sendall(b"got " + data)
 
 
 class CorporateProxy(Site):

@@ -6,7 +6,10 @@ import os
 import re
 import shutil
 import signal
+import struct
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE, require, wait_until
@@ -52,8 +55,8 @@ def inject(pid, calls):
     lines += [f"find /b /1 {code[0]}, {code[1]} - 1, 0x0f, 0x05", "set $instruction = $_"]  # the bytes of `syscall`
     for call in calls:
         for name, value in zip(names, [*call, *[0] * len(names)]):
-            if isinstance(value, str):
-                data = value.encode() + b"\0"
+            if isinstance(value, (str, bytes)):
+                data = os.fsencode(value) + b"\0"
                 lines += [f'python gdb.selected_inferior().write_memory(int(gdb.parse_and_eval("(long) $rsp")) - 1024, {data!r})']
                 value = "(long) $rsp - 1024"
             lines += [f"set ${name} = {value}"]
@@ -90,6 +93,54 @@ def test_the_gate_can_open_no_file_and_start_no_program(box, lab):
 
         results, log = inject(run.pid, [*calls.values(), execute])
         assert min(results[: len(calls)]) >= 0 and "is executing new program" in log, log
+
+
+@needs_root
+@pytest.mark.parametrize("is_granted", [False, True])
+def test_the_supervisor_connects_the_gate_to_no_socket_but_those_granted(user_box, lab, is_granted):
+    path = user_box.outside / "service.sock"
+    service = lab.unix_echo(path)
+    from_gate, request, connect_socket = 1, 6, 2  # see src/gate/shared/messages.hpp
+    body = struct.pack("=BBQiI", from_gate, request, 0, connect_socket, len(bytes(path))) + bytes(path)
+    frame = struct.pack("=I", len(body)) + body
+    with fetcher(user_box, lab, lab.site(), *["--socket", path] * is_granted) as run:
+        assert fetch(run) == 0
+        inject(*gates(run.pid), [(1, 3, frame, len(frame))])  # write
+        if not is_granted:
+            assert "it asked for a socket that was not granted" in run.stderr.readline()
+        assert (fetch(run) == 0) == is_granted
+    wait_until(lambda: len(service.seen) == is_granted)
+
+
+# It runs in a network of its own, which has loopback alone, and where 11.0.0.1 is one of the host's addresses.
+PRIVATE_HOST = """
+import json, socketserver, subprocess, sys, threading
+from network_lab import Dns
+subprocess.run("ip link set lo up; ip address add 11.0.0.1/32 dev lo; mount --bind hosts /etc/hosts; "
+               "mount --bind resolv.conf /etc/resolv.conf", shell=True, check=True)
+ids = []
+class Recorder(Dns):
+    def handle(self):
+        ids.append(self.request[0][:2].hex())
+        super().handle()
+dns = socketserver.UDPServer(("127.0.0.9", 53), Recorder)
+dns.seen, dns.addresses = [], {"asked.test": "11.0.0.1"}
+threading.Thread(target=dns.serve_forever, daemon=True).start()
+said = subprocess.run(sys.argv[1:], capture_output=True, text=True).stderr
+print(json.dumps([said, dns.seen, ids]))
+"""
+
+
+def test_the_gate_follows_the_hosts_resolver_files_and_addresses_with_random_query_ids(root_box):
+    require("ip", "unshare", "curl")
+    root_box.write("hosts", "127.0.0.7 listed.test\n")
+    root_box.write("resolv.conf", "nameserver 127.0.0.9\n")
+    run = [root_box.binary, "run", "--allow-net", "*.test", "--", "sh", "-c", "curl -s listed.test; curl -s asked.test"]
+    environment = {"PYTHONPATH": str(Path(__file__).parent), "PATH": root_box.env["PATH"] + ":/usr/sbin"}
+    argv = ["unshare", "-mn", sys.executable, "-Bc", PRIVATE_HOST, *run]
+    (said, asked, ids), (_, _, other_ids) = (json.loads(root_box.call(*argv, env=environment).stdout) for _ in range(2))
+    assert re.search(r"denied listed.test:80: .*127\.0\.0\.7", said) and re.search(r"denied asked.test:80: .*11\.0\.0\.1", said)
+    assert set(asked) == {"asked.test"} and ids != other_ids
 
 
 def memory_of(pid):

@@ -1,4 +1,4 @@
-"""The gate's doors, rules, grants and limits."""
+"""The gate's listeners, rules, grants and limits."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ import pytest
 from harness import require, wait_until
 from network_lab import PRELUDE, CorporateProxy, Site, certificates, free_port, hints, is_listening, lab  # noqa: F401
 
-DOORS = {
+ROUTES = {
     "proxy": "curl -sS",
     "tunnel": "curl -sS --proxytunnel",
     "socks": 'curl -sS --proxy "$AGENTBOX_SOCKS_PROXY"',
@@ -30,10 +30,10 @@ def python(box, code, *flags, **options):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-@pytest.mark.parametrize("door", DOORS)
-def test_every_door_lets_through_only_what_a_rule_allows(box, lab, door, scheme):
+@pytest.mark.parametrize("route", ROUTES)
+def test_every_route_lets_through_only_what_a_rule_allows(box, lab, route, scheme):
     site = lab.site(scheme)
-    command = f"{DOORS[door]} -f {site.url}/"
+    command = f"{ROUTES[route]} -f {site.url}/"
     denied = shell(box, command, *lab.flags)
     assert denied["exit_code"] != 0 and not site.seen
     assert hints(denied)[0].startswith("--allow-net api.test")
@@ -63,7 +63,7 @@ for i in range(1100):
 def test_a_denied_name_is_never_looked_up(user_box, lab):
     site = lab.site("http")
     lab.dns.addresses = {"api.test": "127.0.0.1", "other.test": "127.0.0.1"}
-    script = "; ".join(f"{curl} http://other.test:{site.port}/" for curl in DOORS.values()) + f"; curl -s {site.url}"
+    script = "; ".join(f"{curl} http://other.test:{site.port}/" for curl in ROUTES.values()) + f"; curl -s {site.url}"
     result = shell(user_box, script, *lab.dns_only, "--allow-net", site.target, "--allow-net", f"127.0.0.1:{site.port}")
     assert result["stdout"].endswith("hello\n") and len(site.seen) == 1
     assert set(lab.dns.seen) == {"api.test"}
@@ -92,7 +92,7 @@ def test_an_allowed_name_that_resolves_to_loopback_needs_a_grant(user_box, lab):
     site = lab.site("http")
     lab.dns.addresses = {"api.test": "127.0.0.1"}
     flags = [*lab.dns_only, "--allow-net", site.target]
-    denied = shell(user_box, "; ".join(f"{curl} {site.url}" for curl in DOORS.values()), *flags)
+    denied = shell(user_box, "; ".join(f"{curl} {site.url}" for curl in ROUTES.values()), *flags)
     assert hints(denied) == ["--resolve api.test=127.0.0.1"] and not site.seen
     assert user_box.out(f"curl -s {site.url}", *flags, *hints(denied)[0].split()) == "hello\n"
 
@@ -130,10 +130,10 @@ def test_a_path_rule_holds_for_every_request_of_a_connection(user_box, lab, sche
     assert user_box.out(f"curl -s -X DELETE {site.url}/v1/a", *flags, *shlex.split(hints(result)[-1])) == "hello\n"
 
 
-@pytest.mark.parametrize("door", ["proxy", "tunnel", "socks", "name"])
-def test_a_host_field_that_differs_from_the_target_is_denied(user_box, lab, door):
+@pytest.mark.parametrize("route", ["proxy", "tunnel", "socks", "name"])
+def test_a_host_field_that_differs_from_the_target_is_denied(user_box, lab, route):
     site = lab.site("http")
-    script = f"{DOORS[door]} -H 'Host: API.test.' {site.url}; {DOORS[door]} -H 'Host: other.test' {site.url}"
+    script = f"{ROUTES[route]} -H 'Host: API.test.' {site.url}; {ROUTES[route]} -H 'Host: other.test' {site.url}"
     output = user_box.out(script, *lab.flags, "--allow-net", site.target)
     assert output.startswith("hello\n") and "its Host field names other.test" in output
     assert [seen.headers["Host"] for seen in site.seen] == ["api.test"]
