@@ -53,14 +53,12 @@ Authorship::Authorship(const FileView& files, bool has_guest) : files_(files), s
 bool Authorship::take_sample() {
     constexpr size_t most_samples = 256;
     constexpr int most_tries = 4;
-    for (int tries = 0; tries < most_tries; ++tries) {
-        Sample sample = count();
-        if (!sample.is_whole) continue;
-        samples_.push_front(std::move(sample));
-        if (samples_.size() > most_samples) samples_.pop_back();
-        return true;
-    }
-    return false;
+    Sample sample;
+    for (int tries = 0; tries < most_tries && !sample.is_whole; ++tries) sample = count();
+    is_current_ = sample.is_whole;
+    if (is_current_) samples_.push_front(std::move(sample));
+    if (samples_.size() > most_samples) samples_.pop_back();
+    return is_current_;
 }
 
 /// Where files can share their blocks, `cp .env.example .env` writes nothing.
@@ -76,7 +74,7 @@ bool Authorship::is_hosts(const Path& file, uint64_t size) const {
     const Sample& latest = samples_.front();
     const bool is_running = !std::ranges::includes(background_, latest.roots);
     struct statx status {};
-    if (!is_running || size == 0 ||
+    if (!is_current_ || !is_running || size == 0 ||
         statx(AT_FDCWD, file.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_BTIME | STATX_MTIME, &status) <
             0 ||
         !S_ISREG(status.stx_mode))

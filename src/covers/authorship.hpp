@@ -35,6 +35,7 @@ private:
     const FileView& files_;
     std::deque<Sample> samples_;  ///< the latest first
     std::set<pid_t> background_;
+    bool is_current_ = false;  ///< the last attempt at a sample worked
 };
 
 }  // namespace agentbox

@@ -7,6 +7,7 @@
 #include "plan/survey.hpp"
 #include "policy/flag_text.hpp"
 #include "sys/text.hpp"
+#include "sys/tokens.hpp"
 
 namespace agentbox {
 
@@ -71,6 +72,13 @@ bool NewSecrets::is_bare(const Path& file, const LiveCovers& covers) const {
     return is_git_config || mask_content(*host_.files, file, file);
 }
 
+/// The command's own files must stay readable. But it has no service's real token, and cannot write under a
+/// cover.
+bool NewSecrets::may_be_hosts(const Path& file, const FileInfo& info, const LiveCovers& covers) const {
+    return !authorship_ || covers.covers(file) || authorship_->is_hosts(file, info.size) ||
+           (plan_.abilities.has_namespaces && holds_known_token(host_.files->read(file).value_or("")));
+}
+
 /// Planning anew decides, since a file may be tracked, or granted by name. Every isolation hides the same
 /// files.
 std::vector<Mount> NewSecrets::plan_masks() const {
@@ -84,18 +92,16 @@ std::vector<Mount> NewSecrets::plan_masks() const {
 
 void NewSecrets::search(LiveCovers& covers) {
     if (!is_needed()) return;
-    std::map<Path, FileInfo> now = candidates();
-    if (authorship_ && !authorship_->take_sample()) return;
+    const std::map<Path, FileInfo> now = candidates();
+    const bool is_counted = !authorship_ || authorship_->take_sample();
     std::set<Path> fresh;
     for (const auto& [path, info] : now) {
         const auto old = seen_.find(path);
         if (old != seen_.end() && old->second.changed == info.changed && old->second.size == info.size)
             continue;
-        // The command's own files must stay readable. Under a cover it can have written none.
-        const bool is_hosts = !authorship_ || covers.covers(path) || authorship_->is_hosts(path, info.size);
-        if (is_hosts && is_bare(path, covers)) fresh.insert(path);
+        if (may_be_hosts(path, info, covers) && is_bare(path, covers)) fresh.insert(path);
     }
-    seen_ = std::move(now);
+    if (is_counted) seen_ = now;
 
     // Git writes its index last, so a mask may have come too soon.
     const auto& repository = plan_.workspace.repository;
@@ -106,7 +112,7 @@ void NewSecrets::search(LiveCovers& covers) {
 
     std::vector<Mount> masks = plan_masks();
     std::erase_if(lifted, [&](const Path& source) {
-        return !seen_.contains(source) ||
+        return !now.contains(source) ||
                any_of(masks, [&](const Mount& mask) { return mask.source == source; });
     });
     std::erase_if(masks, [&](const Mount& mask) { return !fresh.contains(mask.source); });

@@ -27,6 +27,7 @@ private:
     bool is_needed() const;
     bool writes_reach_project() const;
     bool is_bare(const Path& file, const LiveCovers& covers) const;
+    bool may_be_hosts(const Path& file, const FileInfo& info, const LiveCovers& covers) const;
     std::map<Path, FileInfo> candidates();
     std::vector<Mount> plan_masks() const;
 

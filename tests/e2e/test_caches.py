@@ -373,6 +373,7 @@ def test_maven_shows_no_record_of_an_address_with_a_credential(box, address):
     ("bun.lock", ".bun/install/cache/a", ".npmrc", "//corp.test/:_authToken=1"),
     ("setup.py", ".cache/pip/http-v2/0/a", ".config/pip/pip.conf", "[global]\nextra-index-url = https://corp.test/"),
     ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".config/pypoetry/auth.toml", "[http-basic.corp]"),
+    ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".cache/pypoetry/cache/repositories/corp/_http/0", ""),
     ("gradlew", ".gradle/caches/modules-2/files-2.1/a", ".gradle/gradle.properties", "nexusPassword=1")])
 def test_what_may_come_from_a_private_registry_is_hidden(user_box, marker, entry, file, text):
     user_box.write(marker)

@@ -90,6 +90,14 @@ print(text + open("own.env").read(), end="")'"""
         assert process.stdout.read() == MASKED + "KEY=own\n"
 
 
+def test_under_rw_a_file_with_a_services_token_is_masked_whoever_wrote_it(box):
+    line = f"""echo KEY=own > own.env; echo KEY={TOKEN} > .env
+               for i in $(seq 500); do grep -q {HIDDEN} .env && break; sleep 0.02; done; cat .env own.env"""
+    done = box.sh(line, *RW)
+    assert done.stdout == MASKED + "KEY=own\n" and "--ro .env" in done.stderr
+    assert (box.project / ".env").read_text() == f"KEY={TOKEN}\n"
+
+
 def test_a_token_that_the_host_adds_to_a_protected_file_is_masked(repo):
     repo.write(".claude/settings.local.json", "{}")
     name = ".claude/settings.local.json"
