@@ -19,7 +19,7 @@ std::string help() {
 Examples:
   agentbox run -- make test               writes are thrown away; no network
   agentbox run -p medium -- npm run fix   writes reach the project, and nothing else
-  agentbox run --json -- python3 x.py     the output and the verdict as JSON
+  agentbox run --json -- python3 x.py     the output and the result as JSON
 
 Commands:
 )";

@@ -111,11 +111,11 @@ void Monitor::sample_cgroup() {
     seen_.cpu_time = cgroup_->cpu_time();
     seen_.peak_memory = cgroup_->peak_memory();
     seen_.peak_processes = std::max(seen_.peak_processes, cgroup_->processes());
-    count_oom_kills();
+    catch_up();
     note_refused_forks(cgroup_->refused_forks());
 }
 
-void Monitor::count_oom_kills() {
+void Monitor::catch_up() {
     if (Clock::now() > next_sample_ && (cgroup_ == nullptr || plan_.abilities.has_guest))
         sample_faults(descendants_of(init_));
     if (plan_.abilities.has_guest) return note_oom_kills(read_guest().out_of_memory_kills);

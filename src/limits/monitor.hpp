@@ -54,7 +54,7 @@ public:
     /// Then each look at the memory gives one.
     std::optional<MemoryReading> take_memory_reading() { return std::exchange(reading_, std::nullopt); }
     /// Before a job's end is judged. It also makes up for a look that is overdue.
-    void count_oom_kills();
+    void catch_up();
     /// So that `reached_pids` and `reached_disk` are set again only if it happens again.
     void forget_refusals() { seen_.reached_pids = seen_.reached_disk = false; }
 

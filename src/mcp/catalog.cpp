@@ -167,18 +167,16 @@ std::optional<double> ToolCall::number(std::string_view name) const {
     return value->to_number<double>();
 }
 
-std::string instructions_for(const Policy& policy) {
+std::string instructions_for(const Policy& policy, OnExit fate) {
     const WorkspaceMode mode = policy.workspace.mode;
-    const std::string_view writes = mode == WorkspaceMode::read_write
-                                        ? "Writes to the workspace change the user's own files."
-                                    : mode == WorkspaceMode::read_only ? "The workspace is read-only."
-                                    : policy.changes.on_exit == OnExit::apply
-                                        ? "Changes to the workspace reach the user when this server ends."
-                                    : policy.changes.on_exit == OnExit::keep
-                                        ? "Changes to the workspace are kept for the user to review."
-                                        : "Changes to the workspace are discarded when this server ends.";
+    const std::string_view writes =
+        mode == WorkspaceMode::read_write  ? "Writes to the workspace change the user's own files."
+        : mode == WorkspaceMode::read_only ? "The workspace is read-only."
+        : fate == OnExit::apply            ? "Changes to the workspace reach the user when this server ends."
+        : fate == OnExit::keep             ? "Changes to the workspace are kept for the user to review."
+                                           : "Changes to the workspace are discarded when this server ends.";
     return fmt::format(
-        "All tools work in one sandbox, which lasts as long as this server. {} Secret files read as empty, "
+        "All tools work in one sandbox, which lasts as long as this server. {} Secret files are masked, "
         "and the network reaches only what the user has allowed. No tool can change these rules: pass a "
         "denial's hint on to the user.",
         writes);

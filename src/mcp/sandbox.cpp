@@ -73,12 +73,18 @@ Fd ServedSandbox::open_files() const {
     return service::open_files(name_);
 }
 
+OnExit ServedSandbox::fate_of_changes() const {
+    // A client that dies looks like one that has finished, so only the user's own setting discards.
+    const OnExit on_exit = policy_.changes.on_exit;
+    return on_exit == OnExit::discard && started_.has_changes && !is_discard_chosen(policy_) ? OnExit::keep
+                                                                                             : on_exit;
+}
+
 int ServedSandbox::stop(bool is_cut_short) {
     const OnExit on_exit = policy_.changes.on_exit;
     if (is_cut_short && on_exit == OnExit::apply)
         notice("the session was cut short, so its changes are kept and not applied");
-    // A client that dies looks like one that has finished, so only the user's own setting discards.
-    const bool is_as_chosen = !is_cut_short && (on_exit != OnExit::discard || is_discard_chosen(policy_));
+    const bool is_as_chosen = !is_cut_short && fate_of_changes() == on_exit;
     std::vector<PlacedSetting> settings;
     if (!is_as_chosen && started_.has_changes)
         settings.push_back({{"workspace.on_exit", std::string("keep")}, {"the end of the session"}});

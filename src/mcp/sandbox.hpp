@@ -24,6 +24,8 @@ public:
     /// Blocks, and kills the command once `cancelled` is readable. The result holds the output. Throws.
     Result run(const Errand& errand, int cancelled) const;
     Fd open_files() const;
+    /// If the session ends in order.
+    OnExit fate_of_changes() const;
     /// Returns the exit code when nothing is left. Work that was cut short is always kept.
     int stop(bool is_cut_short);
 

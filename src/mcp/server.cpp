@@ -107,7 +107,9 @@ Fd take_ending_signals() {
 class Server {
 public:
     Server(ServedSandbox& sandbox, const std::string& version)
-        : sandbox_(sandbox), protocol_(version, instructions_for(sandbox.policy()), describe(tools_)) {}
+        : sandbox_(sandbox),
+          protocol_(version, instructions_for(sandbox.policy(), sandbox.fate_of_changes()),
+                    describe(tools_)) {}
 
     int run() {
         std::optional<Clock::time_point> last_moment;

@@ -32,7 +32,7 @@ struct Tool {
 
 std::vector<Tool> make_tools();
 /// What a model should know of this sandbox.
-std::string instructions_for(const Policy& policy);
+std::string instructions_for(const Policy& policy, OnExit fate);
 
 // These block, and throw an Error whose text is for the model.
 ToolResult run_command(const ToolCall& call);

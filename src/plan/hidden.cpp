@@ -35,7 +35,7 @@ void hide_pattern(Draft& draft, const std::string& written) {
         const Resolved found = resolve(draft.files, match.str());
         if (draft.workspace && found.path.contains(*draft.workspace)) {
             if (!found.links.empty() && workspace.contains(match)) continue;  // a link back to the top
-            fail("--hide {} covers the whole workspace; narrow it, or use --workspace-mode empty", written);
+            fail("--hide {} matches the whole workspace; narrow it, or use --workspace-mode empty", written);
         }
         hide_target(draft, found);
         require_few_masks(draft, written);

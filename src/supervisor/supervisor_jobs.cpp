@@ -24,7 +24,7 @@ void Supervisor::note_job_started() {
 
 void Supervisor::note_job_report(const Message& message) {
     if (!monitor_) return;
-    monitor_->count_oom_kills();
+    monitor_->catch_up();
     const auto* emptied = std::get_if<Emptied>(&message);
     if (emptied == nullptr) return;
     job_count_ -= std::min<size_t>(job_count_, 1);

@@ -33,7 +33,7 @@ def check_tool(box, output):
     result, slow = map(json.loads, output.splitlines())
     assert (result["exit_code"], result["stdout"], result["stderr"]) == (3, "text\n", "oops\n")
     assert hints(result)[0].startswith("--allow-net denied.test") and slow["reason"] == "timeout"
-    assert not (box.project / "new").exists()
+    assert not (box.project / "new").exists() and "discarded" in result
 
 
 def test_every_example_has_a_test():

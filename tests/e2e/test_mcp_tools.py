@@ -214,3 +214,8 @@ def test_a_read_past_the_output_limit_names_the_limit(user_box, serve):
     server = serve(user_box, "--max-output", "1K")
     assert "--max-output" in server.call("read_file", path="file")["error"]
     assert server.call("read_file", path="file", length=500)["content"] == "x" * 500
+
+
+@pytest.mark.parametrize("flags, fate", [([], "kept"), (["--set", "workspace.on_exit=discard"], "discarded")])
+def test_the_model_is_told_what_really_becomes_of_its_changes(user_box, serve, flags, fate):
+    assert f"Changes to the workspace are {fate}" in serve(user_box, *flags).initialize()["instructions"]

@@ -122,8 +122,7 @@ void require_kernel_out_of_reach(const Draft& draft) {
     const auto require_apart = [&](const Path& top, std::string_view kind) {
         if (top.contains(kernel.path) || kernel.path.contains(top) ||
             any_of(kernel.links, [&](const Path& link) { return top.contains(link); })) {
-            fail("microvm.kernel: the {} {} could choose what {} holds; keep the kernel elsewhere", kind, top,
-                 setting);
+            fail("microvm.kernel: the {} {} could replace {}; keep the kernel elsewhere", kind, top, setting);
         }
     };
     if (draft.workspace) require_apart(*draft.workspace, "workspace");
@@ -152,7 +151,7 @@ void microvm::plan_qemu(Draft& draft, const PlanAdditions& additions) {
     if (emulates) {
         draft.plan.degraded.emplace_back(
             "microvm: accel=tcg emulates the CPU, and QEMU does not promise isolation there; the namespace "
-            "sandbox around QEMU still holds");
+            "sandbox around QEMU still applies");
     }
     GuestPlan& guest = draft.plan.guest;
     guest.boot_timeout = policy.microvm.boot_timeout;

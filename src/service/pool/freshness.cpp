@@ -97,7 +97,7 @@ std::vector<Path> Freshness::mount_points() const {
 }
 
 std::optional<std::string> Freshness::check_mounts(const Plan& now) {
-    if (walls_of(now) != walls_) return "other paths have to be shown or hidden";
+    if (walls_of(now) != walls_) return "the set of visible paths has changed";
     for (const Source& source : sources_) {
         if (identity_of(source.path) != source.identity) return fmt::format("{} has changed", source.path);
     }
