@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <set>
 
 #include "core/base/error.hpp"
 #include "sys/files.hpp"
@@ -27,14 +28,6 @@ void print_help(const Syntax& syntax, const std::vector<KnownFlag>& known) {
     print(text);
 }
 
-bool is_flag(const std::string& word) {
-    return word.size() > 1 && word.starts_with('-') && word != "--";
-}
-
-std::string_view name_in(std::string_view word) {
-    return word.substr(0, word.starts_with("--") ? word.find('=') : 2);
-}
-
 std::string complain_of_unknown(const std::vector<KnownFlag>& known, std::string_view name) {
     std::vector<std::string_view> names;
     names.reserve(known.size());
@@ -42,19 +35,40 @@ std::string complain_of_unknown(const std::vector<KnownFlag>& known, std::string
     return fmt::format("unknown option {}; did you mean {}?", name, nearest(name, names));
 }
 
-/// CLI11 compares each new option with all the others, so it is told only of those that some word names.
-std::vector<const KnownFlag*> flags_named_in(Arguments arguments, const std::vector<KnownFlag>& known) {
-    std::vector<const KnownFlag*> named;
-    for (const std::string& word : arguments) {
-        const KnownFlag* flag = is_flag(word) ? find_flag(known, name_in(word)) : nullptr;
-        if (flag != nullptr && !contains(named, flag)) named.push_back(flag);
-    }
-    return named;
-}
+/// The words that CLI11 may see, and the flags among them.
+struct OptionWords {
+    size_t count = 0;
+    std::set<const KnownFlag*> flags;
+    std::optional<std::string> mistake;  ///< in the word that follows them
+};
 
-std::string complain_of_value(const KnownFlag& flag) {
-    if (flag.placeholder.empty()) return flag.long_name() + " takes no value";
-    return fmt::format("{} needs a value: {}", flag.long_name(), flag.placeholder);
+/// CLI11 reads on past an unknown option, and takes the next word for the value of "--name=". The words of a
+/// hostile command would then pass for our options, so it is shown none from the first mistake on.
+OptionWords find_options(const Syntax& syntax, const std::vector<KnownFlag>& known, Arguments arguments) {
+    OptionWords found;
+    for (size_t& at = found.count; at < arguments.size() && arguments[at] != "--"; ++at) {
+        const std::string_view word = arguments[at];
+        if (word.size() < 2 || !word.starts_with('-')) {
+            if (syntax.ends_at_operand) break;
+            continue;
+        }
+        const std::string_view name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+        const std::string_view rest = word.substr(name.size());
+        const KnownFlag* flag = find_flag(known, name);
+        if (flag == nullptr) {
+            found.mistake = complain_of_unknown(known, name);
+        } else if (flag->placeholder.empty()) {
+            if (!rest.empty()) found.mistake = fmt::format("{} takes no value", name);
+        } else if (rest == "=" ||
+                   (rest.empty() && (at + 1 == arguments.size() || arguments[at + 1].empty()))) {
+            found.mistake = fmt::format("{} needs a value: {}", name, flag->placeholder);
+        } else if (rest.empty()) {
+            ++at;
+        }
+        if (found.mistake) break;
+        found.flags.insert(flag);
+    }
+    return found;
 }
 
 void take_flag(const KnownFlag& flag, const std::string& value, ParsedArguments& parsed) {
@@ -124,55 +138,36 @@ void ParsedArguments::throw_if_wrong() const {
 ParsedArguments parse_arguments(const Syntax& syntax, Arguments arguments) {
     if (!arguments.empty() && arguments.back() == syntax_request) throw Syntax(syntax);
     const std::vector<KnownFlag> known = known_flags(syntax);
-    ParsedArguments parsed;
-    const auto complain = [&](std::string mistake) {
-        if (!parsed.error) parsed.error = std::move(mistake);
-    };
+    const OptionWords options = find_options(syntax, known, arguments);
+    const Arguments ours = arguments.first(options.count);
+    const Arguments rest = arguments.subspan(options.count);
+    ParsedArguments parsed{.error = options.mistake};
 
     CLI::App app;
     app.set_help_flag();
-    app.allow_extras()->prefix_command(syntax.ends_at_operand);
+    app.allow_extras();
+    // Declaring only the flags in use keeps CLI11's cost off the start.
     std::map<const CLI::Option*, std::pair<const KnownFlag*, size_t>> declared;  // with how many were taken
-    for (const KnownFlag* flag : flags_named_in(arguments, known)) {
+    for (const KnownFlag* flag : options.flags) {
         const std::string names(flag->names);
         CLI::Option* option = flag->placeholder.empty() ? app.add_flag(names) : app.add_option(names);
         declared[option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)] = {flag, 0};
     }
-    try {
-        app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
-    } catch (const CLI::ParseError& error) {
-        const KnownFlag* last = find_flag(known, arguments.back());
-        complain(last != nullptr ? complain_of_value(*last) : error.what());
-    }
-
-    // What is left are the unknown flags and the operands.
-    const std::vector<std::string> rest = app.remaining();
-    auto word = rest.begin();
-    for (; word != rest.end() && *word != "--" && (is_flag(*word) || !syntax.ends_at_operand); ++word) {
-        if (is_flag(*word)) complain(complain_of_unknown(known, name_in(*word)));
-        if (!is_flag(*word)) parsed.operands.push_back(*word);
-    }
-    parsed.operands.insert(parsed.operands.end(), word != rest.end() && *word == "--" ? word + 1 : word,
-                           rest.end());
-
-    // CLI11 would take the next word for the value of "--name=", and lets any flag have one.
-    for (const std::string& given : arguments.first(arguments.size() - (rest.end() - word))) {
-        const KnownFlag* flag = is_flag(given) ? find_flag(known, name_in(given)) : nullptr;
-        const std::string_view value = std::string_view(given).substr(name_in(given).size());
-        if (flag != nullptr && (flag->placeholder.empty() ? !value.empty() : value == "="))
-            complain(complain_of_value(*flag));
-    }
+    app.parse(std::vector<std::string>(ours.rbegin(), ours.rend()));
     for (const CLI::Option* option : app.parse_order()) {
         auto& [flag, taken] = declared.at(option);
-        const std::string value = flag->placeholder.empty() ? "" : option->results().at(taken++);
-        if (!flag->placeholder.empty() && value.empty()) complain(complain_of_value(*flag));
-        take_flag(*flag, value, parsed);
+        take_flag(*flag, flag->placeholder.empty() ? "" : option->results().at(taken++), parsed);
     }
-    // After a mistake it is unknown where the command starts, so a later --json may still be ours.
-    const auto end = std::ranges::find(arguments, "--");
-    if (parsed.error && find_flag(known, "--json") != nullptr &&
-        std::find(arguments.begin(), end, "--json") != end)
-        parsed.flags["--json"];
+    parsed.operands = app.remaining();
+    if (options.mistake) {
+        // Where the command starts is now unknown, so a later --json may still be ours.
+        const auto end = std::ranges::find(rest, "--");
+        if (find_flag(known, "--json") != nullptr && std::find(rest.begin(), end, "--json") != end)
+            parsed.flags["--json"];
+    } else if (!rest.empty()) {
+        parsed.operands.insert(parsed.operands.end(), rest.begin() + (rest.front() == "--" ? 1 : 0),
+                               rest.end());
+    }
     if (parsed.has("--help")) {
         print_help(syntax, known);
         parsed.help_shown = true;

@@ -83,7 +83,7 @@ bool NewSecrets::may_be_hosts(const Path& file, const FileInfo& info, const Live
 /// files.
 std::vector<Mount> NewSecrets::plan_masks() const {
     Policy policy = policy_;
-    policy.isolation = Isolation::namespaces;
+    policy.isolation = Policy().isolation;  // the default, which has masks
     policy.strict = false;
     std::vector<Mount> masks = make_plan(policy, host_, plan_.id).mounts;
     std::erase_if(masks, [](const Mount& mount) { return mount.kind != MountKind::mask; });

@@ -117,9 +117,9 @@ private:
             deny("it is a socket, which can only be connected to", "the host's files");
         } else if (best == Reach::not_permitted) {
             deny(plan_.identity.outside.uid != host_.caller.uid
-                     ? "its permissions, or a folder's, close it to the unprivileged user that stands in for "
-                       "root"
-                     : "its permissions, or a folder's, close it to a user without capabilities",
+                     ? "its permissions, or a folder's, deny it to the unprivileged user that the command "
+                       "runs as"
+                     : "its permissions, or a folder's, deny it to a user without capabilities",
                  "file permissions");
         } else if (best == Reach::masked) {
             deny("it is masked, because it may hold credentials", "masks");

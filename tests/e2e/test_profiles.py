@@ -79,6 +79,19 @@ def test_options_end_at_the_command(user_box, separator):
     assert done.stdout == "|".join(["--json", *words, ""])
 
 
+@pytest.mark.parametrize("mistake", [["--timeout="], ["--timeout=", "--"], ["-mytool"], ["--tmeout=5"], ["--strict=1"]])
+def test_after_a_mistake_no_word_of_the_command_is_taken_for_an_option(user_box, mistake):
+    done = user_box.run(*mistake, "tool", "--result", "written", "-h")
+    assert (done.returncode, done.stdout) == (125, "") and not (user_box.project / "written").exists()
+    assert user_box.run("--result", "written", *mistake, "tool").returncode == 125
+    assert "setup_error" in (user_box.project / "written").read_text()
+
+
+def test_a_value_may_look_like_an_option(user_box):
+    user_box.folder("-home")
+    assert user_box.out("pwd", "--chdir", "-home").endswith("/-home\n")
+
+
 def test_the_manual_covers_every_flag_and_key(user_box):
     manual = "".join(page.read_text() for page in (REPOSITORY / "man").glob("*.md"))
     flags = re.findall(r"^  (?:-\w, )?(--[\w-]+)", user_box.agentbox("run", "--help").stdout, re.MULTILINE)
