@@ -1,5 +1,7 @@
 #include "gate/supervisor/configuration.hpp"
 
+#include <set>
+
 #include "approval/approver.hpp"
 #include "core/base/error.hpp"
 #include "gate/shared/authority.hpp"

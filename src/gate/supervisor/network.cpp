@@ -1,5 +1,7 @@
 #include "gate/supervisor/network.hpp"
 
+#include <span>
+
 #include "core/base/error.hpp"
 #include "gate/supervisor/trust.hpp"
 #include "sys/text.hpp"
