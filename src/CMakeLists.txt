@@ -27,7 +27,7 @@ function(agentbox_module name)
 endfunction()
 
 # From the bottom up. Each includes only those before it.
-foreach(module core sys git policy host plan limits seccomp broker jobs image backends lifecycle stdio audit approval
+foreach(module core sys git policy host plan limits seccomp privsep broker jobs image backends lifecycle stdio audit approval
                gate findings trace workspace quarantine covers changes supervisor explain service mcp cli)
   add_subdirectory(${module})
 endforeach()

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "privsep/parser.hpp"
 #include "service/control/client.hpp"
 #include "service/named/live_files.hpp"
 #include "sys/notice.hpp"
@@ -65,7 +66,11 @@ void mention_gap(const std::vector<std::string>& paths, std::string_view what) {
 }
 
 int diff(Request& request) {
-    KeptRun run = request.is_live ? take_snapshot(service::open_files(request.id))
+    const LiveRequest review{.kind = LiveRequest::Kind::diff,
+                             .is_review = !request.wants_stat,
+                             .named = request.paths,
+                             .excluded = request.excluded};
+    KeptRun run = request.is_live ? take_snapshot(service::open_files(request.id), review)
                                   : request.store.open(request.id, KeptRun::Use::read);
     const PatchStyle style = request.wants_stat           ? PatchStyle::stat
                              : isatty(STDOUT_FILENO) != 0 ? PatchStyle::terminal
@@ -95,15 +100,15 @@ void finish_whatever_the_signal() {
 }
 
 int apply(Request& request) {
-    const auto apply_run = [&](KeptRun& run) {
+    const auto apply_run = [&](KeptRun run, const std::vector<std::string>& unreviewed) {
         finish_whatever_the_signal();
-        return run.apply({run.relative_paths(request.paths), run.relative_paths(request.excluded)},
-                         request.host);
+        return run.apply(
+            {run.relative_paths(request.paths), run.relative_paths(request.excluded), unreviewed},
+            request.host);
     };
-    const auto apply_kept = [&](KeptRun run) { return apply_run(run); };
     const ApplyOutcome outcome = request.is_live
                                      ? apply_live_changes(service::open_files(request.id), apply_run)
-                                     : apply_kept(request.store.open(request.id, KeptRun::Use::write));
+                                     : apply_run(request.store.open(request.id, KeptRun::Use::write), {});
     if (request.wants_json) print(outcome_as_json(outcome, request.id));
     for (const std::string& line : describe_outcome(outcome, request.id)) notice(line);
     if (!outcome.conflicts.empty()) {
@@ -195,6 +200,7 @@ std::vector<std::string> take_excluded(std::vector<std::string>& arguments) {
 }  // namespace
 
 int changes_main(Arguments arguments) {
+    privsep::run_if_parser();
     std::vector<std::string> rest(arguments.begin(), arguments.end());
     const std::vector<std::string> excluded = take_excluded(rest);
     const ParsedArguments parsed = parse_arguments(

@@ -7,18 +7,22 @@
 #include <archive_entry.h>
 #include <sys/time.h>
 
+#include <csignal>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/base/error.hpp"
-#include "image/confined_parser.hpp"
+#include "core/wire.hpp"
+#include "privsep/parser.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {
 namespace {
 
+/// Passes on one piece of a parser's output, which must not be empty.
+using Emit = std::function<void(std::string_view piece)>;
 using Support = int (*)(archive*);
 
 /// libarchive peels up to 25 layers of compression as it opens a stream, and calls us back for none of them.
@@ -202,18 +206,55 @@ void parse_package(const Chunks& source, const Emit& emit) {
     fail("it has no data.tar");
 }
 
+/// A piece of output, or an empty one at the end. Without one, the parser asks for input and waits for it, so
+/// neither side ever writes while the other does.
+using Answer = std::optional<std::string>;
+
+template <void (*Parse)(const Chunks& source, const Emit& emit)>
+void serve(const privsep::Parent& parent) {
+    std::string input;
+    const Chunks source = [&] {
+        parent.send(wire::encode(Answer()));
+        return std::string_view(input = parent.receive());
+    };
+    const Emit emit = [&](std::string_view piece) { parent.send(wire::encode(Answer(piece))); };
+    Parse(source, emit);
+    emit("");
+}
+
+const privsep::Parser decompressor("agentbox-decompress", serve<decompress>);
+const privsep::Parser tar_parser("agentbox-parse-tar", serve<parse_tar>);
+const privsep::Parser package_parser("agentbox-parse-deb", serve<parse_package>);
+
+/// The pieces that `parser` emits, which are untrusted. Its process ends with the last copy of the result.
+Chunks parse_confined(const privsep::Parser& parser, Chunks source) {
+    return [process = std::make_shared<privsep::Process>(parser), source = std::move(source),
+            last = std::make_shared<Answer>()]() -> std::string_view {
+        Answer& answer = *last;
+        if (answer && answer->empty()) return {};
+        try {
+            while (!(answer = wire::decode<Answer>(process->receive(), "the archive's parser")))
+                process->send(std::string(source()));
+        } catch (const privsep::Stopped& stopped) {
+            if (stopped.signal == SIGVTALRM) fail("the archive decompresses to nothing; do not trust it");
+            throw;
+        }
+        return *answer;
+    };
+}
+
 }  // namespace
 
 Chunks decompressed(Chunks source) {
-    return parse_confined(decompress, std::move(source));
+    return parse_confined(decompressor, std::move(source));
 }
 
 Chunks data_of_package(Chunks source) {
-    return parse_confined(parse_package, std::move(source));
+    return parse_confined(package_parser, std::move(source));
 }
 
 bool read_tar(const Chunks& source, const EntrySink& sink) {
-    const Chunks pieces = parse_confined(parse_tar, source);
+    const Chunks pieces = parse_confined(tar_parser, source);
     std::optional<std::string_view> ahead;  // read in search of content, which it is not
     const Chunks content = [&] {
         if (ahead) return std::string_view();

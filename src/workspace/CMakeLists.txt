@@ -1,1 +1,1 @@
-agentbox_module(workspace plan libz.a libcrypto.a)
+agentbox_module(workspace plan privsep libz.a libcrypto.a)

@@ -52,6 +52,7 @@ std::string_view explain(Concern concern) {
         case Concern::wider_mode: return "its mode would let more users in";
         case Concern::history: return "git could bring out a held file from it";
         case Concern::last_copy: return "it may have moved to a path that was left out or held";
+        case Concern::scan_failed: return "the output scan failed on it";
         case Concern::secret: return "it seems to hold a secret";
         case Concern::encoded: return "it holds a long encoded payload";
         case Concern::executable: return "it is a new executable";

@@ -64,6 +64,7 @@ enum class Concern {
     wider_mode,
     last_copy,
     history,
+    scan_failed,
     // From the output scan; held back only if the policy says so.
     secret,
     encoded,
@@ -71,10 +72,10 @@ enum class Concern {
     script,
     unscanned,
 };
-constexpr std::array<std::string_view, 16> concern_names{
-    "too_deep",      "too_large",  "crowded_out", "setuid",    "special_file", "escaping_symlink",
-    "host_executed", "masked",     "wider_mode",  "last_copy", "history",      "secret",
-    "encoded",       "executable", "script",      "unscanned"};
+constexpr std::array<std::string_view, 17> concern_names{
+    "too_deep",      "too_large", "crowded_out", "setuid",    "special_file", "escaping_symlink",
+    "host_executed", "masked",    "wider_mode",  "last_copy", "history",      "scan_failed",
+    "secret",        "encoded",   "executable",  "script",    "unscanned"};
 
 constexpr bool is_left_out(Concern concern) {
     return concern <= Concern::crowded_out;

@@ -116,7 +116,7 @@ private:
         if (is_changed && change->second.held) {
             const Concern concern = *change->second.concerns.begin();
             if (concern == Concern::escaping_symlink || concern == Concern::host_executed ||
-                concern == Concern::masked || is_from_scan(concern))
+                concern == Concern::masked || concern == Concern::scan_failed || is_from_scan(concern))
                 return true;
         }
         if (!file.is_symlink) return false;

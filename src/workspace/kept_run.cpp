@@ -137,6 +137,18 @@ KeptRun::KeptRun(Fd folder, Use use) : folder_(std::move(folder)), is_lent_(use 
     if (!changes_.empty() && (fstat(content_.get(), &status) < 0 ||
                               static_cast<uint64_t>(status.st_size) != summary_.content_size))
         fail("the content file is missing or cut short");
+    // What ended the scan, such as a limit on processes, may be over. Any finding now keeps the file held.
+    TextParser parser;
+    for (auto& [path, change] : changes_) {
+        if (change.concerns.erase(Concern::scan_failed) == 0) continue;
+        change.concerns.merge(scan_stored(parser, path, change));
+        change.held = !change.concerns.empty();
+    }
+}
+
+std::set<Concern> KeptRun::scan_stored(TextParser& parser, const std::string& path, const Change& change) {
+    return scan_change(parser, path, change, content_of(path, change.before).value_or(Content()),
+                       content_of(path, change.after).value_or(Content()));
 }
 
 std::optional<Content> KeptRun::content_of(const std::string& /*path*/, const Node& node) {
@@ -189,7 +201,13 @@ ApplyOutcome KeptRun::apply(const ApplyRequest& request, const Host& host) {
     outcome.history = hold_history(reviewed, choose().chosen, *this, summary_, workspace, host);
     outcome.selection = choose();
     Changes& chosen = outcome.selection.chosen;
-    if (chosen.empty()) return outcome;
+    for (const std::string& path : request.unreviewed) {
+        const bool is_gone = !changes_.contains(path) && request.named.empty();
+        if (chosen.contains(path) || is_gone)
+            outcome.conflicts.push_back(
+                {path, "the sandbox has changed it since the diff; read the diff again"});
+    }
+    if (chosen.empty() || !outcome.conflicts.empty()) return outcome;
     const Changes asked = chosen;
     drop_git_shortcuts(chosen);
 

@@ -28,6 +28,9 @@ public:
     const Changes& changes() const { return changes_; }
     std::optional<Content> content_of(const std::string& path, const Node& node) override;
 
+    /// What the output scan says of the stored version of a changed file.
+    std::set<Concern> scan_stored(TextParser& parser, const std::string& path, const Change& change);
+
     /// From the user's paths, which start at the workspace's top or are absolute, to relative ones.
     std::vector<std::string> relative_paths(const std::vector<std::string>& written) const;
 

@@ -5,6 +5,8 @@
 #include <span>
 #include <unordered_map>
 
+#include "core/base/error.hpp"
+
 namespace agentbox {
 namespace {
 
@@ -82,15 +84,39 @@ std::vector<Match> search_matches(std::span<const std::string_view> before,
     return matches;
 }
 
-/// A stretch of old lines that gives way to a stretch of new ones.
-struct Edit {
-    size_t old_begin;
-    size_t old_end;
-    size_t new_begin;
-    size_t new_end;
+/// So that a search that was taken over can hide no line from the reader.
+std::vector<Edit> checked(std::vector<Edit> edits, const Lines& before, const Lines& after) {
+    edits.push_back({before.size(), before.size(), after.size(), after.size()});
+    Edit last{};
+    for (const Edit& edit : edits) {
+        const bool is_in_order = last.old_end <= edit.old_begin && edit.old_begin <= edit.old_end &&
+                                 edit.old_end <= before.size() && last.new_end <= edit.new_begin &&
+                                 edit.new_begin <= edit.new_end && edit.new_end <= after.size();
+        if (!is_in_order || !std::ranges::equal(std::span(before).first(edit.old_begin).subspan(last.old_end),
+                                                std::span(after).first(edit.new_begin).subspan(last.new_end)))
+            fail("the confined parser gave a wrong diff; do not trust these changes");
+        last = edit;
+    }
+    edits.pop_back();
+    return edits;
+}
+
+/// An edit with its new text.
+struct Replacement {
+    size_t begin;
+    size_t end;
+    std::string text;
+
+    auto operator<=>(const Replacement&) const =
+        default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
+    bool is_insertion() const { return begin == end; }
 };
 
-std::vector<Edit> find_edits(const Lines& before, const Lines& after) {
+}  // namespace
+
+std::vector<Edit> find_edits(std::string_view before_text, std::string_view after_text) {
+    const Lines before = lines_of(before_text);
+    const Lines after = lines_of(after_text);
     const size_t head =
         std::mismatch(before.begin(), before.end(), after.begin(), after.end()).first - before.begin();
     std::span<const std::string_view> old_middle = std::span(before).subspan(head);
@@ -113,25 +139,13 @@ std::vector<Edit> find_edits(const Lines& before, const Lines& after) {
     return edits;
 }
 
-/// An edit with its new text.
-struct Replacement {
-    size_t begin;
-    size_t end;
-    std::string text;
-
-    auto operator<=>(const Replacement&) const =
-        default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
-    bool is_insertion() const { return begin == end; }
-};
-
-}  // namespace
-
-std::optional<std::string> merge_lines(std::string_view base, std::string_view ours,
-                                       std::string_view theirs) {
+std::optional<std::string> merge_lines(std::string_view base, std::string_view ours, std::string_view theirs,
+                                       const FindEdits& find) {
     const Lines old_lines = lines_of(base);
     std::set<Replacement> replacements;  // an edit that both sides made counts once
-    for (const Lines& side : {lines_of(ours), lines_of(theirs)}) {
-        for (const Edit& edit : find_edits(old_lines, side)) {
+    for (const std::string_view version : {ours, theirs}) {
+        const Lines side = lines_of(version);
+        for (const Edit& edit : checked(find(base, version), old_lines, side)) {
             std::string text;
             for (size_t i = edit.new_begin; i < edit.new_end; ++i) text += side[i];
             replacements.insert({edit.old_begin, edit.old_end, std::move(text)});
@@ -154,11 +168,11 @@ std::optional<std::string> merge_lines(std::string_view base, std::string_view o
 }
 
 // dtl can group hunks too, but numbers them wrongly where one side is empty.
-std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {
+std::vector<Hunk> diff_lines(std::string_view before, std::string_view after, const FindEdits& find) {
     constexpr size_t context = 3;
     const Lines old_lines = lines_of(before);
     const Lines new_lines = lines_of(after);
-    const std::vector<Edit> edits = find_edits(old_lines, new_lines);
+    const std::vector<Edit> edits = checked(find(before, after), old_lines, new_lines);
     std::vector<Hunk> hunks;
     const auto add = [&](char mark, const Lines& lines, size_t begin, size_t end) {
         Hunk& hunk = hunks.back();

@@ -21,10 +21,9 @@ bool are_alike(const Changes& first, const Changes& second) {
 /// One request for the changes.
 class Snapshotter {
 public:
-    Snapshotter(const LivingWorkspace& live, const LiveRequest& request)
+    Snapshotter(LivingWorkspace& live, const LiveRequest& request)
         : live_(live),
-          kind_(request.kind),
-          is_for_tenant_(request.is_for_tenant),
+          request_(request),
           limits_(with_one_run_fitting_the_store(live.policy.changes)),
           summary_(describe_run(live.plan.id, live.plan, live.policy, live.host)) {
         const WorkspaceMode mode = live.plan.workspace.mode;
@@ -32,7 +31,7 @@ public:
             fail("this sandbox's workspace is {}, so {}; start it with --workspace-mode cow", name_of(mode),
                  mode == WorkspaceMode::read_only ? "it has no changes" : "no changes are tracked");
         }
-        if (kind_ == Kind::apply && live.baseline->host_tree() == nullptr)
+        if (request_.kind == Kind::apply && live.baseline->host_tree() == nullptr)
             fail("this sandbox's workspace began empty, so there is nothing to apply to; use `agentbox cp`");
     }
     Snapshotter(const Snapshotter&) = delete;
@@ -54,11 +53,12 @@ public:
 
     /// Learns from the snapshot what the client has applied.
     void settle() {
-        if (kind_ != Kind::apply) return;
+        if (request_.kind != Kind::apply) return;
         KeptRun rest(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::write);
         rest.clean_up_workspace();
         std::erase_if(changes_, [&](const auto& change) { return rest.changes().contains(change.first); });
         live_.baseline->note_applied(changes_, summary_.git_folder.has_value(), *stored_);
+        live_.reviewed.note_applied(changes_, rest.changes());
     }
 
 private:
@@ -66,7 +66,7 @@ private:
         Baseline::Found found = live_.baseline->compare(limits_.max_files.value_or(UINT64_MAX));
         if (!found.is_complete)
             fail("there are more changes than changes.max_files allows; remove some in the sandbox");
-        if (is_for_tenant_) live_.baseline->drop_unseen(found, live_.plan);
+        if (request_.is_for_tenant) live_.baseline->drop_unseen(found, live_.plan);
         return found;
     }
 
@@ -92,7 +92,7 @@ private:
         changes_ = std::move(found.changes);
         summary_.kept = std::chrono::system_clock::now();
         summary_.git_folder = found.git_folder;
-        if (kind_ == Kind::list) return;
+        if (request_.kind == Kind::list) return;
         folder_ = ChangeStore(live_.host.own)
                       .lend(summary_, changes_, open_changed, found.host_tree(), limits_.max_size);
         stored_.emplace(open_at(AT_FDCWD, folder_->str(), O_RDONLY | O_DIRECTORY), KeptRun::Use::read);
@@ -102,17 +102,20 @@ private:
     bool is_stored_as_scanned() {
         if (!stored_ || !limits_.hold_findings) return true;
         KeptRun& stored = *stored_;
+        TextParser parser;
         return !any_of(stored.changes(), [&](const Changes::value_type& entry) {
             const auto& [path, change] = entry;
-            if (change.held || !change.after.is_file()) return false;
-            const std::optional<Content> content = stored.content_of(path, change.after);
-            return content && !scan_change(path, change, *content, live_.baseline->host_tree()).empty();
+            return !change.held && change.after.is_file() &&
+                   !stored.scan_stored(parser, path, change).empty();
         });
     }
 
     LiveReply reply() {
-        if (folder_) return {.folder = folder_->str()};
-        return {.manifest = encode_listing(summary_, changes_)};
+        if (!folder_ || !stored_) return {.manifest = encode_listing(summary_, changes_)};
+        LiveReply reply{.folder = folder_->str()};
+        if (request_.is_review) live_.reviewed.note_shown(*stored_, request_.named, request_.excluded);
+        if (request_.kind == Kind::apply) reply.unreviewed = live_.reviewed.changed_since(*stored_);
+        return reply;
     }
 
     void drop_folder() {
@@ -120,9 +123,8 @@ private:
         if (folder_) remove_tree(AT_FDCWD, std::exchange(folder_, {})->str());
     }
 
-    const LivingWorkspace& live_;
-    Kind kind_;
-    bool is_for_tenant_;
+    LivingWorkspace& live_;
+    const LiveRequest& request_;
     ChangesPolicy limits_;
     RunSummary summary_;
     Changes changes_;
@@ -157,17 +159,18 @@ LiveReply copy_in(const LivingWorkspace& live, const LiveRequest& request) {
 
 }  // namespace
 
-void LivingWorkspace::serve(int connection, const Pause& pause) const {
+void LivingWorkspace::serve(int connection, const Pause& pause) {
+    LiveLink link(connection);
     try {
-        const LiveRequest request = receive_request(connection);
-        if (request.kind == Kind::copy_out) return send_reply(connection, copy_out(*this, request));
-        if (request.kind == Kind::copy_in) return send_reply(connection, copy_in(*this, request));
+        const LiveRequest request = link.receive_request();
+        if (request.kind == Kind::copy_out) return link.send(copy_out(*this, request));
+        if (request.kind == Kind::copy_in) return link.send(copy_in(*this, request));
         Snapshotter snapshotter(*this, request);
-        send_reply(connection, snapshotter.take(pause));
-        if (request.kind != Kind::list) wait_for_hang_up(connection);
+        link.send(snapshotter.take(pause));
+        if (request.kind != Kind::list) link.wait_for_hang_up();
         snapshotter.settle();
     } catch (const std::exception& error) {
-        send_reply(connection, {.error = error.what()});
+        link.send(LiveReply{.error = error.what()});
     }
 }
 

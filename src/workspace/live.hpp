@@ -3,6 +3,7 @@
 #include "workspace/baseline.hpp"
 #include "workspace/export.hpp"
 #include "workspace/live_messages.hpp"
+#include "workspace/reviewed.hpp"
 #include "workspace/store.hpp"
 
 namespace agentbox {
@@ -15,9 +16,10 @@ struct LivingWorkspace {
     const Host& host;
     Baseline* baseline;      ///< null where writes reach the host or are refused
     std::array<Fd, 3> tops;  ///< by Area
+    Reviewed reviewed;
 
     /// Answers one request, and blocks until its client has finished.
-    void serve(int connection, const std::function<void(bool)>& pause) const;
+    void serve(int connection, const std::function<void(bool)>& pause);
 };
 
 }  // namespace agentbox

@@ -1,10 +1,13 @@
 #pragma once
 
-// What `agentbox cp` and `agentbox changes` ask of a living sandbox's supervisor: one line of JSON each way.
+// What `agentbox cp` and `agentbox changes` ask of a living sandbox's supervisor.
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
+
+#include "core/frames.hpp"
 
 namespace agentbox {
 
@@ -20,6 +23,12 @@ struct LiveRequest {
     std::string inside;
     std::string on_host;         ///< absolute, with its ending as written
     bool is_for_tenant = false;  ///< the answer must hold nothing that a command inside could not read
+    // For diff: what the user is shown, as written.
+    bool is_review = false;
+    std::vector<std::string> named;
+    std::vector<std::string> excluded;
+
+    void fields(auto& visit) { visit(kind, inside, on_host, is_for_tenant, is_review, named, excluded); }
 };
 
 struct LiveReply {
@@ -28,16 +37,32 @@ struct LiveReply {
     std::string folder;    ///< on the host: the snapshot, or where the paths of copy_in start
     std::string program;   ///< for copy_in: agentbox's copy inside
     std::vector<std::string> notices;
-    bool is_whole = true;  ///< false if a copy leaves something out
+    bool is_whole = true;                 ///< false if a copy leaves something out
+    std::vector<std::string> unreviewed;  ///< for apply: the paths that are no longer as a diff showed them
+
+    void fields(auto& visit) { visit(error, manifest, folder, program, notices, is_whole, unreviewed); }
 };
 
-// These block, and throw if the other end is gone.
-void send_request(int connection, const LiveRequest& request);
-LiveRequest receive_request(int connection);
-void send_reply(int connection, const LiveReply& reply);
-LiveReply receive_reply(int connection);
+/// Either end of a connection. Each call blocks, and throws if the other end is gone.
+class LiveLink {
+public:
+    /// Borrows `connection`.
+    explicit LiveLink(int connection);
 
-/// Returns once the other end has hung up.
-void wait_for_hang_up(int connection);
+    void send(LiveRequest request) { send_message(std::move(request)); }
+    void send(LiveReply reply) { send_message(std::move(reply)); }
+    LiveRequest receive_request() { return std::get<LiveRequest>(receive_message()); }
+    LiveReply receive_reply() { return std::get<LiveReply>(receive_message()); }
+    void wait_for_hang_up() { stream_.wait_and_receive(); }
+
+private:
+    using Message = std::variant<LiveRequest, LiveReply>;
+    static std::string encode(const Message& message);
+    static Message decode(std::string_view bytes);
+    void send_message(const Message& message) const;
+    Message receive_message();
+
+    MessageStream<Message, encode, decode> stream_;
+};
 
 }  // namespace agentbox

@@ -9,6 +9,7 @@ namespace agentbox {
 struct ApplyRequest {
     std::vector<std::string> named;  ///< empty for all
     std::vector<std::string> excluded;
+    std::vector<std::string> unreviewed;  ///< see Reviewed
 };
 
 struct ApplyOutcome {

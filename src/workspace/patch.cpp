@@ -3,9 +3,8 @@
 #include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/git_encoding.hpp"
-#include "workspace/line_diff.hpp"
 #include "workspace/relative_path.hpp"
-#include "workspace/scan.hpp"
+#include "workspace/text_parser.hpp"
 
 namespace agentbox {
 namespace {
@@ -107,7 +106,7 @@ private:
         const std::string old_text = before.text();
         const std::string new_text = after.text();
         Count count;
-        for (const Hunk& hunk : diff_lines(old_text, new_text)) {
+        for (const Hunk& hunk : diff_lines(old_text, new_text, parser_.edit_finder())) {
             count.added += std::ranges::count(hunk.lines, '+', &DiffLine::mark);
             count.removed += std::ranges::count(hunk.lines, '-', &DiffLine::mark);
         }
@@ -186,7 +185,7 @@ private:
         line(Colour::bold, after.exists() ? fmt::format("+++ {}{}", new_name, end) : "+++ /dev/null");
         const std::string old_text = before.text();
         const std::string new_text = after.text();
-        for (const Hunk& hunk : diff_lines(old_text, new_text)) write_hunk(hunk);
+        for (const Hunk& hunk : diff_lines(old_text, new_text, parser_.edit_finder())) write_hunk(hunk);
     }
 
     void write_hunk(const Hunk& hunk) {
@@ -251,6 +250,7 @@ private:
     Count total_;
     std::string buffer_;
     PatchGaps gaps_;
+    TextParser parser_;
 };
 
 }  // namespace

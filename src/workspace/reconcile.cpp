@@ -3,10 +3,8 @@
 #include "core/base/error.hpp"
 #include "sys/text.hpp"
 #include "workspace/history.hpp"
-#include "workspace/line_diff.hpp"
 #include "workspace/live_index.hpp"
 #include "workspace/relative_path.hpp"
-#include "workspace/scan.hpp"
 #include "workspace/selection.hpp"
 
 namespace agentbox {
@@ -81,7 +79,7 @@ bool Reconciler::merge(const std::string& path, Change& change) {
     if (!versions || versions->found.mode != change.before.mode) return false;
     const auto& [found, base, ours, theirs] = *versions;
     if (is_binary(base) || is_binary(ours) || is_binary(theirs)) return false;
-    const std::optional<std::string> text = merge_lines(base, ours, theirs);
+    const std::optional<std::string> text = merge_lines(base, ours, theirs, parser_.edit_finder());
     if (!text) return false;
     rewrite(path, change, *versions, *text);
     merged.push_back(path);

@@ -2,6 +2,7 @@
 
 #include "workspace/apply.hpp"
 #include "workspace/sources.hpp"
+#include "workspace/text_parser.hpp"
 
 namespace agentbox {
 
@@ -42,6 +43,7 @@ private:
     const Tree& destination_;
     Sources& sources_;
     std::set<std::string> rewritten_;  ///< their nodes point into `texts_`
+    TextParser parser_;
     Fd texts_;
     uint64_t texts_size_ = 0;
 };

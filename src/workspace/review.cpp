@@ -3,9 +3,9 @@
 #include <deque>
 
 #include "plan/host_executed.hpp"
+#include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
-#include "workspace/scan.hpp"
 
 namespace agentbox {
 namespace {
@@ -13,6 +13,18 @@ namespace {
 std::string read_for_scan(const Content& content) {
     std::string start = content.read(sniffed_bytes);
     return is_binary(start) || start.size() == content.size ? start : content.read(most_scanned_bytes);
+}
+
+/// A copy of a mask has it, and so does a program that was built from one, anywhere in its bytes.
+bool has_placeholder(const Content& content) {
+    bool is_found = false;
+    std::string window;
+    content.for_each_block([&](std::string_view block) {
+        window.erase(0, window.size() - std::min(window.size(), mask_placeholder.size())).append(block);
+        is_found |=
+            memmem(window.data(), window.size(), mask_placeholder.data(), mask_placeholder.size()) != nullptr;
+    });
+    return is_found;
 }
 
 /// A paused rebase runs the commands in its list, and alternates bring in another repository's objects.
@@ -203,19 +215,20 @@ void hold_deletions(Changes& changes) {
     for (auto& [path, change] : changes) hold_if_deletion(change);
 }
 
-std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
-                              const Tree* host) {
-    std::string before;
+std::set<Concern> scan_change(TextParser& parser, const std::string& path, const Change& change,
+                              const Content& before, const Content& after) {
+    bool has_new_placeholder = has_placeholder(after);
+    std::string old_bytes;
     try {
-        const Fd file = change.original           ? memory_file(*change.original)
-                        : change.before.is_file() ? host->open_file(path)
-                                                  : Fd();
-        if (file) before = read_for_scan({file.get(), 0, change.before.size});
+        has_new_placeholder = has_new_placeholder && !has_placeholder(before);
+        old_bytes = read_for_scan(before);
     } catch (const SystemError&) {
-        before.clear();  // it is being rewritten on the host, so everything counts as new
+        old_bytes.clear();  // it is being rewritten on the host, so everything counts as new
     }
-    const std::string after = read_for_scan(content);
-    return scan(relative::name(path), {change.before, before}, {change.after, after});
+    std::set<Concern> concerns =
+        parser.scan(relative::name(path), {change.before, old_bytes}, {change.after, read_for_scan(after)});
+    if (has_new_placeholder) concerns.insert(Concern::masked);
+    return concerns;
 }
 
 bool must_hold(const Change& change, const ChangesPolicy& policy) {
@@ -225,13 +238,18 @@ bool must_hold(const Change& change, const ChangesPolicy& policy) {
 void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
             const ChangesPolicy& policy) {
     Reviewer reviewer(changes, destination);
+    TextParser parser;
     if (policy.max_size) leave_out_what_does_not_fit(changes, destination, policy.max_size->count);
     for (auto& [path, change] : changes) {
         reviewer.add_hazards(path, change);
         if (change.after.is_file() && !change.is_left_out()) {
             const Fd file = open_changed(path);
-            change.concerns.merge(
-                scan_change(path, change, {file.get(), 0, change.after.size}, destination.tree));
+            const Fd old = change.original           ? memory_file(*change.original)
+                           : change.before.is_file() ? destination.tree->open_file(path)
+                                                     : Fd();
+            change.concerns.merge(scan_change(parser, path, change,
+                                              {old.get(), 0, old ? change.before.size : 0},
+                                              {file.get(), 0, change.after.size}));
         }
         change.held = must_hold(change, policy);
     }

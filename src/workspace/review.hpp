@@ -5,6 +5,7 @@
 #include "policy/changes.hpp"
 #include "workspace/compare.hpp"
 #include "workspace/content.hpp"
+#include "workspace/text_parser.hpp"
 
 namespace agentbox {
 
@@ -31,9 +32,9 @@ struct Destination {
 void review(Changes& changes, const OpenChangedFile& open_changed, const Destination& destination,
             const ChangesPolicy& policy);
 
-/// The output scan's part of a review, for one file. `host` may be null if the file is new.
-std::set<Concern> scan_change(const std::string& path, const Change& change, const Content& content,
-                              const Tree* host);
+/// The output scan's part of a review, for one file. `before` is empty if the file is new.
+std::set<Concern> scan_change(TextParser& parser, const std::string& path, const Change& change,
+                              const Content& before, const Content& after);
 
 /// Holds each deletion, for when a part of the changes is missing.
 void hold_deletions(Changes& changes);

@@ -4,7 +4,6 @@
 
 #include <unordered_set>
 
-#include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
 
@@ -125,11 +124,6 @@ std::set<Concern> scan(std::string_view name, const ScannedFile& before, const S
         if (program != kind_of_program(name, before) || became_runnable || is_binary(after.bytes))
             concerns.insert(*program);
     }
-    // A copy of a mask, or something that was built from one.
-    const auto has_placeholder = [](const ScannedFile& file) {
-        return file.bytes.find(mask_placeholder) != std::string_view::npos;
-    };
-    if (has_placeholder(after) && !has_placeholder(before)) concerns.insert(Concern::masked);
     const bool is_read_whole = after.bytes.size() == after.node.size;
     if (name == "packed-refs" &&
         (!is_read_whole || has_new_match(find_replace_refs, before.bytes, after.bytes)))

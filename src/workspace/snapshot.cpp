@@ -33,7 +33,7 @@ Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional
 FileTime coarse_now() {
     timespec now{};
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return FileTime(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+    return file_time(now);
 }
 
 FileTime mark_start_of_run() {

@@ -44,13 +44,13 @@ NodeKind node_kind(mode_t mode) {
     }
 }
 
+}  // namespace
+
 FileTime file_time(const timespec& time) {
     constexpr time_t farthest = 9'000'000'000;  // a command can set times that overflow 64-bit nanoseconds
     return FileTime(std::chrono::seconds(std::clamp(time.tv_sec, -farthest, farthest)) +
                     std::chrono::nanoseconds(time.tv_nsec));
 }
-
-}  // namespace
 
 bool is_too_deep(std::string_view path) {
     constexpr ptrdiff_t most_folders = 128;

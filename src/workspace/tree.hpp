@@ -17,6 +17,8 @@ struct Entry : Node {
     bool is_unreachable = false;  ///< a folder above it is closed to us, so it only seems absent
 };
 
+FileTime file_time(const timespec& time);
+
 /// Past this, a path is left out. It bounds every recursion, and leaves room for a name within PATH_MAX.
 bool is_too_deep(std::string_view path);
 

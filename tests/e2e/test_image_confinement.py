@@ -93,7 +93,7 @@ def test_archives_are_parsed_by_processes_that_can_open_nothing(user_box, kind):
         assert "close_range(0" in trace and "SECCOMP_RET_ERRNO|0x1" in trace
         confined = re.split(r"seccomp\(SECCOMP_SET_MODE_FILTER.*= 0\n", trace)[-1]
         allowed = set(re.findall(r"^(\w+)\(.* = \d\w*$", confined, re.MULTILINE))
-        assert allowed <= {"read", "sendto", "brk", "mmap", "mremap", "munmap", "futex", "setitimer"}, confined
+        assert allowed <= {"recvmsg", "sendmsg", "poll", "ppoll", "brk", "mmap", "mremap", "munmap", "futex", "setitimer"}, confined
 
 
 @pytest.mark.parametrize("flags", [[], ["-p", "low"], ["--noexec"]], ids=str)

@@ -61,11 +61,12 @@ void check_diff(std::string_view input) {
     const std::string_view name = take_line(input);
     const std::string_view before = input.substr(0, input.find('|'));
     const std::string_view after = input.substr(std::min(before.size() + 1, input.size()));
-    require(patched(before, diff_lines(before, after)) == after,
+    require(patched(before, diff_lines(before, after, find_edits)) == after,
             "the diff leads from the old text to the new");
-    require(merge_lines(before, after, before) == after && merge_lines(before, after, after) == after,
+    require(merge_lines(before, after, before, find_edits) == after &&
+                merge_lines(before, after, after, find_edits) == after,
             "a merge with nothing new on one side gives the other");
-    require(merge_lines(before, after, name) == merge_lines(before, name, after),
+    require(merge_lines(before, after, name, find_edits) == merge_lines(before, name, after, find_edits),
             "a merge favours neither side");
     require(!IgnoreRules(std::string(after) + "\n!*").ignores(name, false).value_or(false),
             "the last ignore rule decides");

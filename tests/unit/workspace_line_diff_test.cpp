@@ -51,7 +51,7 @@ TEST_CASE("the hunks turn any text into any other") {
         const std::string before = random_text(random, random() % 40, 4);
         const std::string after = random_text(random, random() % 40, 5);
         CAPTURE(before, after);
-        REQUIRE(patched(before, diff_lines(before, after)) == after);
+        REQUIRE(patched(before, diff_lines(before, after, find_edits)) == after);
     }
 }
 
@@ -59,7 +59,7 @@ TEST_CASE("texts that exhaust the search still get a correct diff") {
     std::mt19937 random(2);
     const std::string before = random_text(random, 60'000, 50);
     const std::string after = random_text(random, 50'000, 50);
-    const bool is_correct = patched(before, diff_lines(before, after)) == after;
+    const bool is_correct = patched(before, diff_lines(before, after, find_edits)) == after;
     CHECK(is_correct);
 }
 
@@ -68,7 +68,7 @@ TEST_CASE("edits far apart in a long text give short hunks") {
     const std::string middle = random_text(random, 50'000, 1000) + '\n';
     const std::string before = "a\n" + middle + "b\n";
     const std::string after = "A\n" + middle + "B\n";
-    const std::vector<Hunk> hunks = diff_lines(before, after);
+    const std::vector<Hunk> hunks = diff_lines(before, after, find_edits);
     REQUIRE(hunks.size() == 2);
     CHECK(hunks[0].lines.size() == 5);
     CHECK(hunks[1].lines.size() == 5);

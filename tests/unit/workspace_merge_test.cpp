@@ -6,17 +6,17 @@
 using namespace agentbox;
 
 TEST_CASE("a merge takes the edits of both sides, and a shared edit once") {
-    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "a\nb\nC\n") == "A\nb\nC\n");
-    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "a\nB\nc\n") == "A\nB\nc\n");
-    CHECK(merge_lines("a\nb\nc\n", "b\nc\n", "a\nb\nc\nd") == "b\nc\nd");
-    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "A\nb\nC\n") == "A\nb\nC\n");
+    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "a\nb\nC\n", find_edits) == "A\nb\nC\n");
+    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "a\nB\nc\n", find_edits) == "A\nB\nc\n");
+    CHECK(merge_lines("a\nb\nc\n", "b\nc\n", "a\nb\nc\nd", find_edits) == "b\nc\nd");
+    CHECK(merge_lines("a\nb\nc\n", "A\nb\nc\n", "A\nb\nC\n", find_edits) == "A\nb\nC\n");
 }
 
 TEST_CASE("a merge refuses to guess") {
-    CHECK(!merge_lines("a\nb\n", "A\nb\n", "x\nb\n"));
-    CHECK(!merge_lines("a\nb\n", "b\n", "A\nb\n"));
-    CHECK(!merge_lines("a\n", "a\nb\n", "a\nc\n"));
-    CHECK(!merge_lines("a\nb\n", "a\nb", "a\nb\nc\n"));
+    CHECK(!merge_lines("a\nb\n", "A\nb\n", "x\nb\n", find_edits));
+    CHECK(!merge_lines("a\nb\n", "b\n", "A\nb\n", find_edits));
+    CHECK(!merge_lines("a\n", "a\nb\n", "a\nc\n", find_edits));
+    CHECK(!merge_lines("a\nb\n", "a\nb", "a\nb\nc\n", find_edits));
 }
 
 TEST_CASE("ignore rules match as git's do") {

@@ -17,18 +17,16 @@ namespace {
 
 using Kind = LiveRequest::Kind;
 
-KeptRun open_snapshot(const Fd& connection, const LiveRequest& request) {
-    const std::string folder = ask(connection, request).folder;
-    Fd opened = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
-    check(opened.get(), "open the snapshot", folder);
-    return {std::move(opened),
-            request.kind == Kind::apply ? KeptRun::Use::write_snapshot : KeptRun::Use::read};
+KeptRun open_snapshot(const LiveReply& reply, KeptRun::Use use) {
+    Fd opened = open_at(AT_FDCWD, reply.folder, O_RDONLY | O_DIRECTORY);
+    check(opened.get(), "open the snapshot", reply.folder);
+    return {std::move(opened), use};
 }
 
 /// Returns once the supervisor has removed the snapshot.
 void give_back(const Fd& connection) {
     shutdown(connection.get(), SHUT_WR);
-    wait_for_hang_up(connection.get());
+    LiveLink(connection.get()).wait_for_hang_up();
 }
 
 /// The supervisor has another current folder. The ending stays, since it has a meaning.
@@ -69,24 +67,23 @@ void copy_in(const std::string& source, const std::string& name, const std::stri
 }  // namespace
 
 LiveReply ask(const Fd& connection, const LiveRequest& request) {
-    send_request(connection.get(), request);
-    LiveReply reply = receive_reply(connection.get());
+    LiveLink link(connection.get());
+    link.send(request);
+    LiveReply reply = link.receive_reply();
     if (reply.error) throw Error(*reply.error);
     return reply;
 }
 
 KeptRun take_snapshot(Fd connection, const LiveRequest& request) {
-    KeptRun run = open_snapshot(connection, request);
+    KeptRun run = open_snapshot(ask(connection, request), KeptRun::Use::read);
     give_back(connection);
     return run;
 }
 
-ApplyOutcome apply_live_changes(Fd connection, const std::function<ApplyOutcome(KeptRun&)>& apply) {
-    ApplyOutcome outcome;
-    {
-        KeptRun run = open_snapshot(connection, {Kind::apply});  // its lock keeps the supervisor waiting
-        outcome = apply(run);
-    }
+ApplyOutcome apply_live_changes(Fd connection, const ApplySnapshot& apply) {
+    const LiveReply reply = ask(connection, {Kind::apply});
+    // The snapshot's lock keeps the supervisor waiting until the apply is over.
+    ApplyOutcome outcome = apply(open_snapshot(reply, KeptRun::Use::write_snapshot), reply.unreviewed);
     give_back(connection);
     return outcome;
 }

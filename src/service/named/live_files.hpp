@@ -12,8 +12,9 @@ LiveReply ask(const Fd& connection, const LiveRequest& request);
 
 /// The changes at one moment, for reading. It outlasts the connection.
 KeptRun take_snapshot(Fd connection, const LiveRequest& request = {LiveRequest::Kind::diff});
+using ApplySnapshot = std::function<ApplyOutcome(KeptRun, const std::vector<std::string>& unreviewed)>;
 /// Applies all or the named changes as they are now. The sandbox counts later ones from there.
-ApplyOutcome apply_live_changes(Fd connection, const std::function<ApplyOutcome(KeptRun&)>& apply);
+ApplyOutcome apply_live_changes(Fd connection, const ApplySnapshot& apply);
 
 /// One end of a copy: NAME:PATH, or a path on the host.
 struct CopyEnd {
