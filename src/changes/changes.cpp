@@ -12,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto pause_between_looks = 200ms;
+constexpr auto pause_between_listings = 50ms;
 
 /// Why a run that exited with 0 may have left its files half written.
 std::optional<std::string> doubt_about(const Result& result) {
@@ -51,7 +52,7 @@ std::map<Path, FileTime> ChangeTracker::take_merged() {
 void ChangeTracker::revise(const ChangesPolicy& wanted) {
     std::vector<PlannedExport> exports = plan_exports(wanted);
     if (wanted.on_exit != OnExit::discard) (void)ChangeStore(host_.own);
-    if (handles_ != nullptr) rehearse(with_one_run_fitting_the_store(wanted), exports);
+    if (handles_ != nullptr) rehearse(limits_of_one_run(wanted, policy_), exports);
     adopt(wanted, std::move(exports));
 }
 
@@ -60,6 +61,7 @@ void ChangeTracker::begin(const protocol::Spawn& /*command*/) {
     if (!saves_originals_ || !policy_.is_named) return;
     baseline_->begin_command();
     ++commands_;
+    next_listing_ = Clock::now() + pause_between_listings;
     next_look_ = Clock::now() + pause_between_looks;
 }
 
@@ -68,10 +70,15 @@ void ChangeTracker::attach(Handles& handles, Controls& controls) {
     controls_ = &controls;
     if (baseline_) {
         baseline_->attach(handles.workspace_writes, handles.scratch);
-        saves_originals_ = plan_->workspace.mode == WorkspaceMode::cow && (keeps_ || policy_.is_named);
+        const bool needs_originals = has_project() && (keeps_ || policy_.is_named);
         // A user may have more named sandboxes than inotify instances.
-        if (saves_originals_) new_writes_ = baseline_->start_saving_originals(!policy_.is_named);
+        if (needs_originals) new_writes_ = baseline_->start_saving_originals(!policy_.is_named);
+        saves_originals_ = needs_originals && plan_->workspace.mode == WorkspaceMode::cow;
+        if (saves_originals_ && !policy_.is_named) baseline_->list_host();
+        next_listing_ = Clock::now() + pause_between_listings;
     }
+    const bool delivers = wanted_.on_exit == OnExit::apply || !exports_.empty();
+    if (delivers && !policy_.is_named && handles.scratch) disk_gaps_.emplace(handles.scratch.get());
     watchdog_.start();
 }
 
@@ -92,7 +99,14 @@ void ChangeTracker::serve(Fd connection) {
 void ChangeTracker::watch(Poller& poller) {
     if (file_server_) file_server_->watch(poller);
     watchdog_.watch(poller);
+    if (disk_gaps_) disk_gaps_->watch(poller);
     if (!saves_originals_ || (policy_.is_named && commands_ == 0)) return;
+    if (next_listing_) {
+        poller.at(*next_listing_, [this] {
+            next_listing_.reset();
+            if (baseline_->list_host()) next_listing_ = Clock::now() + pause_between_listings;
+        });
+    }
     const auto look = [this] { look_at_writes(); };
     const bool is_rested = Clock::now() >= rested_at_;
     if (is_rested) poller.on_readable(new_writes_, look);
@@ -107,6 +121,7 @@ void ChangeTracker::finish(Result& result) {
 void ChangeTracker::deliver(Result& result) {
     file_server_.reset();
     if (result.reason == Reason::setup_error) return;
+    if (disk_gaps_) disk_gaps_->look();
 
     // Keeping comes first, so that an export into the workspace is not taken for an edit on the host.
     size_t kept = 0;
@@ -154,7 +169,7 @@ std::vector<PlannedExport> ChangeTracker::plan_exports(const ChangesPolicy& want
 
 void ChangeTracker::adopt(const ChangesPolicy& wanted, std::vector<PlannedExport> exports) {
     exports_ = std::move(exports);
-    wanted_ = with_one_run_fitting_the_store(wanted);
+    wanted_ = limits_of_one_run(wanted, policy_);
     keeps_ = wanted.on_exit != OnExit::discard;
     watchdog_.expect(plan_->id, keeps_);
 }
@@ -165,7 +180,7 @@ void ChangeTracker::rehearse(const ChangesPolicy& wanted, const std::vector<Plan
         if (wanted.on_exit != OnExit::discard) collector(wanted).rehearse();
         for (const PlannedExport& planned : exports) {
             step = planned.written + ": ";
-            const ExportOutcome outcome = run(planned, ExportMode::rehearse);
+            const ExportOutcome outcome = run(planned, {.is_rehearsal = true});
             if (!outcome.is_whole) fail("{}", describe_holds(outcome.selection.held).front());
         }
     } catch (const Error& error) {
@@ -208,7 +223,7 @@ int ChangeTracker::top_of(Area area) const {
         .get();
 }
 
-ExportOutcome ChangeTracker::run(const PlannedExport& planned, ExportMode mode) const {
+ExportOutcome ChangeTracker::run(const PlannedExport& planned, const ExportMode& mode) const {
     // The modes of the host's own files stay as they are.
     const bool is_on_host = planned.area == Area::workspace && !baseline_;
     const Tree area(top_of(planned.area), is_on_host ? Tree::Modes::respect : Tree::Modes::override);
@@ -217,8 +232,11 @@ ExportOutcome ChangeTracker::run(const PlannedExport& planned, ExportMode mode) 
 
 void ChangeTracker::export_one(const PlannedExport& planned, Result& result) const {
     try {
-        const ExportOutcome outcome =
-            run(planned, contains(result.limits_reached, "disk") ? ExportMode::add_only : ExportMode::copy);
+        const auto may_be_cut_short = [&](const Changes& changes) {
+            return contains(result.limits_reached, "disk") ||
+                   (disk_gaps_ && disk_gaps_->find_suspect(changes, result.usage));
+        };
+        const ExportOutcome outcome = run(planned, {.may_be_cut_short = may_be_cut_short});
         add_findings(result, outcome.changes, outcome.folder.str());
         for (const std::string& line : describe_holds(outcome.selection.held))
             notice(planned.written + ": " + line);
@@ -230,8 +248,14 @@ void ChangeTracker::export_one(const PlannedExport& planned, Result& result) con
 
 void ChangeTracker::apply(Result& result) const {
     try {
-        const ApplyOutcome outcome =
-            ChangeStore(host_.own).open(result.id, KeptRun::Use::write).apply({}, host_);
+        KeptRun kept = ChangeStore(host_.own).open(result.id, KeptRun::Use::write);
+        if (const auto suspect =
+                disk_gaps_ ? disk_gaps_->find_suspect(kept.changes(), result.usage) : std::nullopt)
+            fail(
+                "nothing was applied, as the disk limit may have cut {} short; raise it with --disk, or read "
+                "`agentbox changes diff {}` and apply that",
+                *suspect, result.id);
+        const ApplyOutcome outcome = kept.apply({}, host_);
         for (const std::string& line : outcome.history)
             result.findings.add({std::string(name_of(Concern::history)), line});
         for (const std::string& line : describe_outcome(outcome, result.id)) notice(line);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "changes/collector.hpp"
+#include "changes/disk_gaps.hpp"
 #include "changes/file_server.hpp"
 #include "changes/watchdog.hpp"
 #include "lifecycle/observer.hpp"
@@ -41,7 +42,7 @@ private:
     void start_file_server();
     bool has_project() const;
     int top_of(Area area) const;
-    ExportOutcome run(const PlannedExport& planned, ExportMode mode) const;
+    ExportOutcome run(const PlannedExport& planned, const ExportMode& mode) const;
     void export_one(const PlannedExport& planned, Result& result) const;
     void apply(Result& result) const;
     const Policy& policy_;
@@ -60,6 +61,8 @@ private:
     size_t commands_ = 0;  ///< of a named sandbox, that have not ended
     Clock::time_point rested_at_;
     Clock::time_point next_look_;
+    std::optional<Clock::time_point> next_listing_;
+    std::optional<DiskGaps> disk_gaps_;
     std::optional<FileServer> file_server_;  ///< last, since its thread uses the rest
 };
 

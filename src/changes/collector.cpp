@@ -94,6 +94,12 @@ void ChangesCollector::add_mask_writes(Baseline::Found& found) {
     const Tree scratch(parts_.scratch.get(), Tree::Modes::override);
     for (quarantine::MaskFile& mask : quarantine::MaskFile::all_in(parts_.plan)) {
         const std::optional<std::string> path = parts_.baseline.name_of(mask.host_path());
+        if (path && found.host && find_mask_source(*path, found.writes, parts_.plan)) {
+            // Another mask has been moved over this one.
+            found.changes[*path] = {
+                found.host->inspect(*path), found.writes.inspect(*path), false, {Concern::masked}};
+            continue;
+        }
         const auto written = path ? mask.take_write(scratch) : std::nullopt;
         if (!path || !written || !found.host) continue;
         found.changes[*path] = {found.host->inspect(*path), written->entry, false, {Concern::masked}};
@@ -118,7 +124,12 @@ void ChangesCollector::store(Baseline::Found& found, const std::string& command,
     summary.git_folder = found.git_folder;
     ChangesPolicy limits = parts_.limits;
     limits.max_size = Bytes{std::min(room_, limits.max_size ? limits.max_size->count : UINT64_MAX)};
+    uint64_t size = 0;
+    for (const auto& [path, change] : found.changes) size += change.is_left_out() ? 0 : change.after.size;
+    const bool needs_room = std::min(size, room_) > allowance();
+    const Fd lock = needs_room ? ChangeStore::lock(parts_.host.own) : Fd();
     ChangeStore store(parts_.host.own);
+    if (needs_room) store.require_room(limits);
     store.keep(summary, found.changes, opener(found), *found.host_tree(), limits);
     store.withdraw(parts_.plan.id);
 }
@@ -135,13 +146,23 @@ size_t ChangesCollector::keep(const std::string& command, Result& result) {
         if (found.is_complete) keep_all_of(found);
     } catch (const SystemError& error) {
         obstacle = error.what();
+    } catch (const StoreFull& error) {
+        obstacle = error.what();
     }
     bool has_all_sources = true;
     if (!obstacle.empty()) {
         found = find_sources(parts_.baseline, sources_, most_changes(), true);
         room_ = room_for_content(parts_.host.own.state / "changes", found.changes);
-        has_all_sources = make_sources_fit(found.changes, sources_, room_) && found.is_complete;
-        keep_all_of(found);
+        const auto keep_what_fits = [&] {
+            has_all_sources = make_sources_fit(found.changes, sources_, room_) && found.is_complete;
+            keep_all_of(found);
+        };
+        try {
+            keep_what_fits();
+        } catch (const StoreFull&) {
+            room_ = allowance();
+            keep_what_fits();
+        }
     }
     add_to_list(result, found);
     add_findings(result, found.changes, "");

@@ -35,6 +35,11 @@ public:
 
 private:
     uint64_t most_changes() const { return parts_.limits.max_files.value_or(UINT64_MAX); }
+    /// What a run may keep of its sources although others have filled the store since it began.
+    uint64_t allowance() const {
+        constexpr uint64_t share = 128;
+        return parts_.limits.max_total ? parts_.limits.max_total->count / share : UINT64_MAX;
+    }
     void add_mask_writes(Baseline::Found& found);
     OpenChangedFile opener(const Baseline::Found& found) const;
     void review(Baseline::Found& found);

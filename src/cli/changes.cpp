@@ -75,14 +75,18 @@ int diff(Request& request) {
     const PatchStyle style = request.wants_stat           ? PatchStyle::stat
                              : isatty(STDOUT_FILENO) != 0 ? PatchStyle::terminal
                                                           : PatchStyle::plain;
+    const RunSummary& summary = run.summary();
+    const bool is_in_repository = summary.project && summary.project->contains(summary.workspace);
+    const std::string place(is_in_repository ? summary.workspace.below(*summary.project) : "");
     const PatchGaps gaps =
         write_patch(without(run.changes(), run.relative_paths(request.excluded)),
-                    run.relative_paths(request.paths), run, style, print, run.summary().id_length);
+                    run.relative_paths(request.paths), run, style, print, summary.id_length, place);
     for (const std::string& line : describe_holds(gaps.held)) notice(line);
     if (!gaps.held.empty())
         notice(fmt::format("to see a held file, name it: agentbox changes diff {} PATH", request.id));
     mention_gap(gaps.in_git_folder, "what git takes from no patch");
-    mention_gap(gaps.inexpressible, "modes, empty folders and special files that git cannot express");
+    mention_gap(gaps.inexpressible,
+                "modes, empty folders, moved masks and special files that git cannot express");
     mention_gap(gaps.without_base,
                 "files that the host changed during the run, as it would undo that (name one to see it)");
     std::vector<std::string> not_stored = gaps.not_stored;

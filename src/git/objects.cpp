@@ -22,8 +22,7 @@ ObjectId id_from_bytes(std::string_view raw) {
     return id;
 }
 
-ObjectId id_of(std::string_view type, std::string_view content, size_t id_length) {
-    const std::string object = fmt::format("{} {}{}{}", type, content.size(), '\0', content);
+std::string raw_hash_of(std::string_view object, size_t id_length) {
     std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
     if (id_length == sha1_length) {
         SHA_CTX context;
@@ -36,7 +35,12 @@ ObjectId id_of(std::string_view type, std::string_view content, size_t id_length
         SHA256_Update(&context, object.data(), object.size());
         SHA256_Final(digest.data(), &context);
     }
-    return fmt::format("{:02x}", fmt::join(digest, "")).substr(0, id_length);
+    return {digest.begin(), digest.begin() + id_length / 2};
+}
+
+ObjectId id_of(std::string_view type, std::string_view content, size_t id_length) {
+    return id_from_bytes(
+        raw_hash_of(fmt::format("{} {}{}{}", type, content.size(), '\0', content), id_length));
 }
 
 bool is_checkout_of(std::string_view content, const ObjectId& blob) {

@@ -14,6 +14,7 @@ constexpr size_t sha256_length = 64;
 
 bool is_object_id(std::string_view text);
 ObjectId id_from_bytes(std::string_view raw);
+std::string raw_hash_of(std::string_view object, size_t id_length);
 /// `type` is "blob", "tree", "commit" or "tag".
 ObjectId id_of(std::string_view type, std::string_view content, size_t id_length);
 /// Whether a file of this content could have been checked out from `blob`, with either kind of line ending.

@@ -112,8 +112,13 @@ std::map<Path, FileTime> Baseline::take_merged() {
 
 int Baseline::start_saving_originals(bool listens) {
     const std::scoped_lock lock(mutex_);
-    if (git_folder_) git_folder_->start_saving_originals(false);
+    if (git_folder_ && git_folder_->is_overlay()) git_folder_->start_saving_originals(false);
     return workspace_.start_saving_originals(listens);
+}
+
+bool Baseline::list_host() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return !lock || workspace_.list_host();
 }
 
 void Baseline::save_originals() {

@@ -44,10 +44,11 @@ public:
     /// See Feature::take_merged.
     std::map<Path, FileTime> take_merged();
 
-    // See Originals. The last two do nothing while a comparison is under way, so as not to hold up the
+    // See Originals. The last three do nothing while a comparison is under way, so as not to hold up the
     // caller.
     /// Gives a descriptor to watch, if `listens`.
     int start_saving_originals(bool listens);
+    bool list_host();
     void save_originals();
     void begin_command();
 

@@ -92,6 +92,8 @@ struct Change {
     bool held = false;  ///< because of the first concern
     /// The bytes of `before`, where the host has had others since. Only until they are stored.
     std::shared_ptr<const std::string> original;
+    /// The masked file whose mask the command has moved or copied here. An apply writes its real content.
+    std::optional<std::string> mask_source;
 
     bool makes_folder() const { return after.is_folder() && !before.is_folder(); }
     bool removes_folder() const { return before.is_folder() && !after.is_folder(); }

@@ -2,6 +2,8 @@
 
 #include "plan/git.hpp"
 #include "plan/resolve.hpp"
+#include "plan/secret_files.hpp"
+#include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -87,6 +89,35 @@ Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_
     return found;
 }
 
+std::optional<std::string> find_mask_source(const std::string& path, const Tree& writes, const Plan& plan) {
+    const std::string name = relative::name(path);
+    if (!may_be_secret(relative::name(relative::parent(path)), name) || Sources::is_named_like_product(path))
+        return std::nullopt;
+    const std::optional<std::string> written = read_all(writes.open_file(path).get());
+    if (!written) return std::nullopt;
+    const Path& top = plan.workspace.host_path;
+    std::multimap<std::tuple<bool, bool, ptrdiff_t>, std::string, std::greater<>> likeliest;
+    for (const Mount& mount : plan.mounts) {
+        if (mount.kind != MountKind::mask || !mount.in_place || !top.contains(mount.source)) continue;
+        const std::string source(mount.source.below(top));
+        if (source == path && *written == mount.content) return std::nullopt;  // its own mask, untouched
+        const bool is_gone = !writes.inspect(source).is_file();
+        const bool is_same = *written == mount.content;
+        // A file of another kind would be masked by other rules, which might show these secrets.
+        const bool is_of_its_kind = name == mount.source.name() ||
+                                    (name.starts_with(".env") && mount.source.name().starts_with(".env"));
+        const bool was_edited = is_gone && !contains(plan.workspace.masked, top / path) &&
+                                written->find(mask_placeholder) != std::string::npos;
+        const bool was_copied = !written->empty() && !contains(plan.workspace.masked, top / path);
+        if (source == path || !is_of_its_kind || !(is_same ? is_gone || was_copied : was_edited)) continue;
+        const auto common_end =
+            std::mismatch(path.rbegin(), path.rend(), source.rbegin(), source.rend()).first - path.rbegin();
+        likeliest.emplace(std::tuple(is_same, is_gone, common_end), source);
+    }
+    if (likeliest.empty() || likeliest.count(likeliest.begin()->first) > 1) return std::nullopt;
+    return likeliest.begin()->second;
+}
+
 void review_found(Baseline::Found& found, const OpenChangedFile& open_changed, Sources& sources,
                   const Plan& plan, const Policy& policy, const ChangesPolicy& limits, const Host& host) {
     const WorkspacePlan& workspace = plan.workspace;
@@ -106,6 +137,10 @@ void review_found(Baseline::Found& found, const OpenChangedFile& open_changed, S
     }
     project.is_build_product = [&](const std::string& path) { return sources.is_product(path, false); };
     review(found.changes, open_changed, project, limits);
+    for (auto& [path, change] : found.changes) {
+        if (change.concerns.contains(Concern::masked))
+            change.mask_source = find_mask_source(path, found.writes, plan);
+    }
     if (!found.is_complete) hold_deletions(found.changes);
 }
 

@@ -11,6 +11,10 @@ namespace agentbox {
 Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes,
                              bool names_the_rest);
 
+/// The masked file whose mask the command has moved or copied to `path`, if that is beyond doubt and `path`
+/// would be masked in turn.
+std::optional<std::string> find_mask_source(const std::string& path, const Tree& writes, const Plan& plan);
+
 /// Reviews them as changes to the plan's workspace.
 void review_found(Baseline::Found& found, const OpenChangedFile& open_changed, Sources& sources,
                   const Plan& plan, const Policy& policy, const ChangesPolicy& limits, const Host& host);

@@ -184,7 +184,7 @@ PlannedExport plan_copy_out(const std::string& source, const std::string& destin
 }
 
 ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const WorkspacePlan& workspace,
-                         const Policy& policy, const Host& host, ExportMode mode) {
+                         const Policy& policy, const Host& host, const ExportMode& mode) {
     const Entry source = area.inspect(planned.source);
     if (!source.exists()) fail("the command left nothing there, or only by way of a symlink");
     const bool is_folder = source.is_folder();
@@ -212,7 +212,7 @@ ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const W
     add_nested_repositories(destination, gathered.changes, host);
     review(
         gathered.changes, [&](const std::string& path) { return gathered.open(path); }, destination,
-        policy.changes);
+        limits_of_one_run(policy.changes, policy));
     if (!is_folder) {
         // The user chose this name, but could not know what kind of file would bear it.
         for (auto& [path, change] : gathered.changes) {
@@ -224,10 +224,11 @@ ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const W
 
     outcome.selection = select(gathered.changes);
     outcome.is_whole = is_folder ? !outcome.selection.lacks_content() : outcome.selection.held.empty();
-    if (mode == ExportMode::rehearse) return outcome;
+    if (mode.is_rehearsal) return outcome;
     const auto replaces = [](const Changes::value_type& entry) { return entry.second.before.exists(); };
-    const size_t spared =
-        mode == ExportMode::add_only ? std::erase_if(outcome.selection.chosen, replaces) : 0;
+    const size_t spared = mode.may_be_cut_short && mode.may_be_cut_short(outcome.selection.chosen)
+                              ? std::erase_if(outcome.selection.chosen, replaces)
+                              : 0;
     Journal journal(tree);
     const std::vector<Conflict> conflicts = apply_changes(outcome.selection.chosen, gathered, tree, journal);
     if (!conflicts.empty()) fail("{}", describe_conflicts(conflicts).front());

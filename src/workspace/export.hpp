@@ -36,14 +36,13 @@ struct ExportOutcome {
     bool is_whole = true;  ///< false if something was left out, or the one thing asked for was held back
 };
 
-enum class ExportMode {
-    copy,
-    add_only,  ///< the files may be cut short, so none of the host's is replaced
-    rehearse,  ///< copies nothing
+struct ExportMode {
+    bool is_rehearsal = false;                             ///< copies nothing
+    std::function<bool(const Changes&)> may_be_cut_short;  ///< if so, no file of the host's is replaced
 };
 
 /// Copies out of `area` by the rules of an apply. It replaces files, and removes nothing. Throws.
 ExportOutcome run_export(const PlannedExport& planned, const Tree& area, const WorkspacePlan& workspace,
-                         const Policy& policy, const Host& host, ExportMode mode = ExportMode::copy);
+                         const Policy& policy, const Host& host, const ExportMode& mode = {});
 
 }  // namespace agentbox

@@ -40,15 +40,13 @@ public:
             Policy policy;
             policy.files = run_.profiles;
             const Tree unread(-1);
-            const Destination project =
-                describe_destination(&unread, top_, {.host_path = top_}, policy, host_);
+            const Destination project = describe_destination(
+                &unread, top_, {.mode = WorkspaceMode::cow, .host_path = top_}, policy, host_);
             for (const CarriedFile& file : files) {
                 constexpr size_t longest_path = 300;
                 if (!is_held(file, project)) continue;
                 found.push_back(
-                    fmt::format("{} carries {}",
-                                file.commit.empty() ? "the index" : "commit " + file.commit.substr(0, 12),
-                                file.path.substr(0, longest_path)));
+                    fmt::format("{} carries {}", file.carrier, file.path.substr(0, longest_path)));
             }
         } catch (const Error& error) {
             found.emplace_back(error.what());
@@ -59,6 +57,7 @@ public:
 private:
     std::vector<CarriedFile> carried_files() const {
         Changes objects;
+        std::set<git::ObjectId> named;
         std::vector<CarriedFile> staged;
         for (const auto& [path, change] : changes_) {
             if (!relative::contains(folder_, path)) continue;
@@ -71,12 +70,30 @@ private:
             // Git would read an object, a ref or an index through it, from a file that was not checked.
             if (change.after.is_symlink() && !change.held) fail("{} is a symlink", path);
             if (name.starts_with("objects/")) objects.emplace(relative::below("objects", name), change);
-            if (is_index && change.after.is_file()) add_newly_staged(path, change, staged);
+            if (!change.after.is_file() || name.starts_with("objects/")) continue;
+            if (is_index) {
+                add_newly_staged(path, change, staged);
+            } else {
+                add_named_ids(path, change.after, named);
+            }
         }
         std::vector<CarriedFile> files =
-            files_in_new_commits(objects, source_, top_, on_host_, id_length_, host_);
+            files_in_new_commits(objects, named, source_, top_, on_host_, id_length_, host_);
         files.insert(files.end(), staged.begin(), staged.end());
         return files;
+    }
+
+    /// A ref can name a tree, which `git checkout` takes files from, and can lead there by way of any file.
+    void add_named_ids(const std::string& path, const Node& file, std::set<git::ObjectId>& ids) const {
+        constexpr uint64_t largest = uint64_t{256} << 20;
+        const bool is_list = relative::name(path) == "packed-refs";
+        if (is_list && file.size > largest) fail("{} cannot be read", path);
+        const std::string text =
+            source_.content_of(path, file).value_or(Content()).read(is_list ? largest : id_length_);
+        for (const std::string_view line : split(text, '\n')) {
+            const git::ObjectId id = lower_case(line.substr(0, id_length_));
+            if (id.size() == id_length_ && git::is_object_id(id)) ids.insert(id);
+        }
     }
 
     void add_newly_staged(const std::string& path, const Change& change,

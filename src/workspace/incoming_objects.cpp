@@ -23,6 +23,14 @@ git cat-file --batch-check < commits > answers
 sed -n 's/ missing$//p' answers > new
 export GIT_ALTERNATE_OBJECT_DIRECTORIES="$1/objects"
 git diff-tree --stdin -r -c --root --raw -z --no-renames --no-abbrev < new 2> complaints
+sed -n 's/^tag //p' objects | sed 's/$/^{}/' - "$1/named" > named
+git cat-file --batch-check='%(objecttype) %(objectname)' < named > peeled
+sed -n 's/^tree //p' peeled | sort -u > trees
+while read -r tree; do
+    base=$(git --git-dir="$2/.." rev-parse -q --verify 'HEAD^{tree}' || git hash-object -t tree /dev/null)
+    printf 'tree %.12s\0' "$tree"
+    git diff-tree -r --raw -z --no-renames --no-abbrev "$base" "$tree" 2>> complaints
+done < trees
 test ! -s complaints
 )sh";
 
@@ -42,6 +50,12 @@ public:
     ~ScratchRepository() { remove_tree(AT_FDCWD, path_.str()); }
 
     const Path& path() const { return path_; }
+
+    void list(const std::set<git::ObjectId>& named) const {
+        const Fd file = create("named");
+        if (!file || !try_write_all(file.get(), fmt::format("{}\n", fmt::join(named, "\n"))))
+            throw SystemError("write to", errno, path_.str());
+    }
 
     void add(const std::string& name, const Content& content) const {
         mkdirat(folder_.get(), ("objects/" + relative::parent(name)).c_str(), S_IRWXU);
@@ -72,14 +86,16 @@ std::optional<std::string> output_of(const std::vector<std::string>& arguments, 
     return status == 0 ? std::move(text) : std::nullopt;
 }
 
-/// A commit's id, then for each file ":MODE... ID... STATUS" and its path. There is a colon for each parent.
+/// A commit's id or "tree ID", then for each file ":MODE... ID... STATUS" and its path. There is a colon for
+/// each parent.
 std::vector<CarriedFile> parse_raw_diff(std::string_view output) {
     std::vector<CarriedFile> files;
-    git::ObjectId commit;
+    std::string carrier;
     const std::vector<std::string_view> fields = split(output, '\0');
     for (size_t at = 0; at < fields.size(); ++at) {
-        if (git::is_object_id(fields[at])) {
-            commit = fields[at];
+        if (const bool is_commit = git::is_object_id(fields[at]);
+            is_commit || fields[at].starts_with("tree ")) {
+            carrier = is_commit ? fmt::format("commit {:.12}", fields[at]) : fields[at];
             continue;
         }
         const size_t parents = fields[at].find_first_not_of(':');
@@ -88,16 +104,16 @@ std::vector<CarriedFile> parse_raw_diff(std::string_view output) {
             fail("git's answer makes no sense");
         if (words[parents] != "000000")
             files.push_back({std::string(fields[at]), std::string(words[2 * parents + 1]),
-                             words[parents] == "120000", commit});
+                             words[parents] == "120000", carrier});
     }
     return files;
 }
 
 }  // namespace
 
-std::vector<CarriedFile> files_in_new_commits(const Changes& objects, ContentSource& source,
-                                              const Path& working_tree, const Path& git_folder,
-                                              size_t id_length, const Host& host) {
+std::vector<CarriedFile> files_in_new_commits(const Changes& objects, const std::set<git::ObjectId>& named,
+                                              ContentSource& source, const Path& working_tree,
+                                              const Path& git_folder, size_t id_length, const Host& host) {
     const auto is_written = [&](const std::string& name) {
         return objects.contains(name) && objects.at(name).after.is_file();
     };
@@ -115,7 +131,8 @@ std::vector<CarriedFile> files_in_new_commits(const Changes& objects, ContentSou
         if (!content) fail("{} was not kept", name);
         (scratch ? *scratch : scratch.emplace(id_length)).add(name, *content);
     }
-    if (!scratch) return {};
+    if (!scratch && named.empty()) return {};
+    (scratch ? *scratch : scratch.emplace(id_length)).list(named);
     const std::optional<std::string> output =
         output_of({"agentbox", "run", "--profile", "low", "--no-audit", "--workspace", working_tree.str(),
                    "--workspace-mode", "ro", "--ro", scratch->path().str(), "--", "sh", "-ec", script, "sh",

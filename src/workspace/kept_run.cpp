@@ -214,6 +214,7 @@ ApplyOutcome KeptRun::apply(const ApplyRequest& request, const Host& host) {
     Sources sources(host, summary_.workspace, summary_.project);
     Reconciler reconciler(chosen, request.named, *this, workspace, sources);
     try {
+        reconciler.substitute(summary_, host);
         outcome.parted = find_parted(chosen, workspace);
         create_private_file(folder_.get(), applying_name);
         outcome.conflicts = reconciler.apply(journal);

@@ -132,12 +132,16 @@ void Layer::note_applied(const Changes& changes, ContentSource& source) {
 }
 
 int Layer::start_saving_originals(bool listens) {
+    if (snapshot_) originals_.emplace(writes(), *host_tree(), covered_, started_).save_all(*snapshot_);
     if (!is_overlay()) return -1;
-    Originals& originals =
-        originals_ ? *originals_ : originals_.emplace(writes(), *host_tree(), covered_, started_);
+    Originals& originals = originals_.emplace(writes(), *host_tree(), covered_, started_);
     if (listens) originals.listen();
     originals.catch_up();
     return originals.descriptor();
+}
+
+bool Layer::list_host() {
+    return originals_ && originals_->list_host();
 }
 
 void Layer::save_originals() {

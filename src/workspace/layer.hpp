@@ -20,9 +20,11 @@ public:
     std::map<Path, FileTime> take_merged() { return std::exchange(merged_, {}); }
 
     int start_saving_originals(bool listens);
+    bool list_host();
     void save_originals();
     void begin_command();
 
+    bool is_overlay() const { return layout_ == Comparison::Layout::upper_layer; }
     const Path& path() const { return path_; }
     Tree writes() const { return Tree(writes_.get(), Tree::Modes::override); }
     const Tree* host_tree() const { return host_ ? &*host_ : nullptr; }
@@ -32,7 +34,6 @@ public:
 private:
     bool was_merged(const std::string& path, const Change& change, const Entry& on_host,
                     ContentSource& source) const;
-    bool is_overlay() const { return layout_ == Comparison::Layout::upper_layer; }
     void settle_index(Changes& changes) const;
     void mark_deleted_on_host(Changes& changes) const;
 

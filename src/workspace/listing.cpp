@@ -55,6 +55,7 @@ std::vector<std::string> remarks_on(const Change& change) {
         remarks.push_back(fmt::format("mode {:04o} to {:04o}", before.mode, after.mode));
     }
     if (after.is_symlink()) remarks.push_back("links to " + after.target);
+    if (change.mask_source) remarks.push_back("stands for the masked " + *change.mask_source);
     if (change.host_changed) remarks.emplace_back("changed on the host during the run");
     for (const Concern concern : change.concerns) remarks.emplace_back(name_of(concern));
     return remarks;

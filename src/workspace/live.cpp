@@ -24,7 +24,7 @@ public:
     Snapshotter(LivingWorkspace& live, const LiveRequest& request)
         : live_(live),
           request_(request),
-          limits_(with_one_run_fitting_the_store(live.policy.changes)),
+          limits_(limits_of_one_run(live.policy.changes, live.policy)),
           summary_(describe_run(live.plan.id, live.plan, live.policy, live.host)) {
         const WorkspaceMode mode = live.plan.workspace.mode;
         if (live.baseline == nullptr) {

@@ -5,8 +5,16 @@
 
 #include <cstddef>
 
+#include "git/index.hpp"
+
 namespace agentbox {
 namespace {
+
+size_t number(std::string_view big_endian) {
+    size_t value = 0;
+    for (const char byte : big_endian) value = value << 8 | static_cast<unsigned char>(byte);
+    return value;
+}
 
 class IndexPair {
 public:
@@ -60,12 +68,6 @@ private:
         return number(first_.substr(at_ - distance, size));
     }
 
-    static size_t number(std::string_view big_endian) {
-        size_t value = 0;
-        for (const char byte : big_endian) value = value << 8 | static_cast<unsigned char>(byte);
-        return value;
-    }
-
     std::string_view first_;
     std::string_view second_;
     size_t hash_size_;
@@ -73,6 +75,20 @@ private:
 };
 
 }  // namespace
+
+std::optional<std::string> without_caches(std::string_view index, size_t id_length) {
+    const auto extensions = git::read_index(index, id_length, [](const git::IndexEntry&) { return true; });
+    if (!extensions) return std::nullopt;
+    constexpr size_t header_size = 8;
+    std::string kept(index.substr(0, index.size() - extensions->size()));
+    for (std::string_view rest = *extensions; rest.size() >= header_size + id_length / 2;) {
+        const std::string_view extension = rest.substr(0, header_size + number(rest.substr(4, 4)));
+        if (extension[0] < 'A' || extension[0] > 'Z') kept += extension;
+        rest.remove_prefix(extension.size());
+    }
+    if (kept.size() + id_length / 2 == index.size()) return std::nullopt;
+    return kept + git::raw_hash_of(kept, id_length);
+}
 
 bool stage_the_same(std::string_view first, std::string_view second) {
     constexpr size_t sha1_size = 20;

@@ -4,6 +4,7 @@
 
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
+#include "workspace/sources.hpp"
 
 namespace agentbox {
 namespace {
@@ -18,10 +19,58 @@ bool is_same_version(const Entry& now, const Entry& then) {
     return now.looks_like(then) && now.inode == then.inode && now.status_changed == then.status_changed;
 }
 
+bool is_worth_noting(const std::string& path) {
+    return !contains(split(path, '/'), ".git") && !Sources::is_named_like_product(path);
+}
+
 }  // namespace
 
 Originals::Originals(Tree upper, Tree host, const Excluded& covered, FileTime started)
     : upper_(upper), host_(host), covered_(covered), command_began_(started), folders_{{"", {}}} {}
+
+void Originals::save_all(const Snapshot& snapshot) {
+    std::vector<std::pair<uint64_t, std::string>> files;
+    for (const auto& [path, entry] : snapshot.entries) {
+        if (entry.is_file() && !snapshot.closed.contains(path) && is_worth_noting(path))
+            files.emplace_back(entry.size, path);
+    }
+    std::ranges::sort(files);
+    for (const auto& [size, path] : files) {
+        if (size <= room_)
+            folders_[relative::parent(path)].originals.emplace(relative::name(path), save(path));
+    }
+}
+
+bool Originals::list_host() {
+    constexpr size_t most_files = 500'000;
+    auto& [unlisted, folders, files] = host_names_;
+    // The first slice is on the path of every run.
+    for (int64_t slice = folders.empty() ? 500 : 20'000;
+         slice > 0 && !unlisted.empty() && files.size() < most_files; unlisted.pop_front()) {
+        const std::string folder = unlisted.front();
+        const Fd opened = host_.open(folder, O_RDONLY | O_DIRECTORY);
+        struct stat status {};
+        if (!opened || fstat(opened.get(), &status) < 0) continue;
+        folders.emplace(folder, status.st_ino);
+        constexpr int cost_of_folder = 10;
+        slice -= cost_of_folder;
+        try {
+            for (const DirEntry& entry : list_directory(opened.get())) {
+                --slice;
+                const std::string path = relative::join(folder, entry.name);
+                if (entry.kind != FileKind::directory) {
+                    files.insert(std::hash<std::string>()(path));
+                } else if (is_worth_noting(entry.name) && !is_too_deep(path) &&
+                           folders.size() + unlisted.size() < most_folders) {
+                    unlisted.push_back(path);
+                }
+            }
+        } catch (const SystemError&) {
+            continue;  // the host is removing it
+        }
+    }
+    return !unlisted.empty() && files.size() < most_files;
+}
 
 void Originals::listen() {
     events_ = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
@@ -55,6 +104,7 @@ void Originals::list(const std::string& path, Folder& folder) {
         inotify_add_watch(events_.get(), descriptor_path(opened.get()).c_str(), IN_CREATE | IN_MOVED_TO);
     folder.listed = std::chrono::system_clock::now();
     const bool is_steady = !was_moved(path);
+    const bool is_another = was_swapped(path);
     std::map<std::string, Original> present;
     for (const DirEntry& entry : list_directory(opened.get())) {
         const std::string below = relative::join(path, entry.name);
@@ -65,6 +115,9 @@ void Originals::list(const std::string& path, Folder& folder) {
                 folders_.try_emplace(below);
         } else if (folder.originals.contains(entry.name)) {
             present.insert(folder.originals.extract(entry.name));
+        } else if (is_another || (host_names_.files.contains(std::hash<std::string>()(below)) &&
+                                  !host_.inspect(below).exists())) {
+            present.emplace(entry.name, Original{.was_lost = true});
         } else {
             present.emplace(entry.name, is_steady ? save(below) : Original());
         }
@@ -80,6 +133,14 @@ bool Originals::was_moved(std::string folder) const {
         if (!entry.is_folder() ||
             (entry.status_changed >= command_began_ && entry.status_changed != entry.modified))
             return true;
+    }
+    return false;
+}
+
+bool Originals::was_swapped(std::string folder) const {
+    for (; !folder.empty(); folder = relative::parent(folder)) {
+        const auto noted = host_names_.folders.find(folder);
+        if (noted != host_names_.folders.end() && noted->second != host_.inspect(folder).inode) return true;
     }
     return false;
 }
@@ -110,10 +171,13 @@ void Originals::release(const Original& original) {
 void Originals::begin_command() {
     catch_up();
     command_began_ = std::chrono::system_clock::now();
+    host_names_ = {};
 }
 
 void Originals::note_applied(const std::string& path, const Node& node, ContentSource& source) {
     std::map<std::string, Original>& originals = folders_[relative::parent(path)].originals;
+    host_names_.files.erase(std::hash<std::string>()(path));
+    host_names_.folders.erase(path);
     if (const auto old = originals.extract(relative::name(path))) release(old.mapped());
     const std::optional<Content> content = node.is_file() ? source.content_of(path, node) : std::nullopt;
     if (!content) return;
@@ -134,9 +198,10 @@ void Originals::correct(Changes& changes) const {
         for (const auto& [name, original] : folder.originals) {
             const std::string path = relative::join(folder_path, name);
             const auto found = changes.find(path);
-            if (found == changes.end() || !original.is_known) continue;
+            if (found == changes.end()) continue;
             Change& change = found->second;
-            if (change.before.is_folder() || change.after.is_folder()) continue;
+            change.host_changed |= original.was_lost;
+            if (!original.is_known || change.before.is_folder() || change.after.is_folder()) continue;
             if (is_same_version(host_.inspect(path), original.entry)) {
                 if (change.before.looks_like(original.entry)) change.host_changed = false;
             } else if (original.entry.is_file() && !original.bytes) {

@@ -75,13 +75,14 @@ std::string describe(const Node& node) {
 class PatchWriter {
 public:
     PatchWriter(const Changes& changes, ContentSource& source, PatchStyle style,
-                const std::function<void(std::string_view)>& write, size_t id_length)
+                const std::function<void(std::string_view)>& write, size_t id_length, std::string place = "")
         : changes_(changes),
           source_(source),
           for_terminal_(style == PatchStyle::terminal),
           only_counts_(style == PatchStyle::stat),
           write_(write),
-          id_length_(id_length) {}
+          id_length_(id_length),
+          place_(std::move(place)) {}
 
     PatchGaps run() {
         for (const auto& [path, change] : changes_) write_change(path, change);
@@ -121,6 +122,7 @@ private:
             const bool holds = change.held && concern == *change.concerns.begin();
             remark(path, fmt::format("{}{}", holds ? "held back: " : "", explain(concern)));
         }
+        if (change.mask_source) remark(path, "an apply writes the real values of " + *change.mask_source);
         if (change.host_changed)
             remark(path, "the host changed it during the run; this is against the host's version");
         if (!is_expressible(path, change)) {
@@ -129,7 +131,9 @@ private:
         }
         const std::optional<Blob> before = blob_of(path, change.before);
         const std::optional<Blob> after = blob_of(path, change.after);
-        if (!before || !after) {
+        if (change.mask_source && !for_terminal_) {
+            gaps_.inexpressible.push_back(path);  // a patch would write the placeholders
+        } else if (!before || !after) {
             gaps_.not_stored.push_back(path);
         } else if (before->exists() && after->exists() && before->is_symlink() != after->is_symlink()) {
             write_file(path, *before, {});
@@ -165,8 +169,8 @@ private:
         if (has_both && has_same_bytes && !has_new_mode) return;
         if (only_counts_) return write_count(path, before, after);
 
-        const std::string old_name = git_quoted("a/" + path);
-        const std::string new_name = git_quoted("b/" + path);
+        const std::string old_name = git_quoted("a/" + relative::join(place_, path));
+        const std::string new_name = git_quoted("b/" + relative::join(place_, path));
         line(Colour::bold, fmt::format("diff --git {} {}", old_name, new_name));
         if (!before.exists()) line(Colour::bold, fmt::format("new file mode {}", after.mode()));
         if (!after.exists()) line(Colour::bold, fmt::format("deleted file mode {}", before.mode()));
@@ -180,7 +184,7 @@ private:
             return;
         }
         // The tab tells a name's spaces from a timestamp's.
-        const std::string_view end = path.find(' ') == std::string::npos ? "" : "\t";
+        const std::string_view end = old_name.find(' ') == std::string::npos ? "" : "\t";
         line(Colour::bold, before.exists() ? fmt::format("--- {}{}", old_name, end) : "--- /dev/null");
         line(Colour::bold, after.exists() ? fmt::format("+++ {}{}", new_name, end) : "+++ /dev/null");
         const std::string old_text = before.text();
@@ -246,6 +250,7 @@ private:
     bool only_counts_;
     const std::function<void(std::string_view)>& write_;
     size_t id_length_;
+    std::string place_;
     size_t files_ = 0;
     Count total_;
     std::string buffer_;
@@ -256,8 +261,8 @@ private:
 }  // namespace
 
 PatchGaps write_patch(const Changes& changes, const std::vector<std::string>& named, ContentSource& source,
-                      PatchStyle style, const std::function<void(std::string_view)>& write,
-                      size_t id_length) {
+                      PatchStyle style, const std::function<void(std::string_view)>& write, size_t id_length,
+                      const std::string& place) {
     if (style == PatchStyle::terminal)
         return {.not_stored = PatchWriter(select_for_viewing(changes, named), source, style, write, id_length)
                                   .run()
@@ -276,7 +281,7 @@ PatchGaps write_patch(const Changes& changes, const std::vector<std::string>& na
         if (change.host_changed && is_shown && !contains(named, path)) without_base.push_back(path);
     }
     for (const std::string& path : without_base) selection.chosen.erase(path);
-    PatchGaps gaps = PatchWriter(selection.chosen, source, style, write, id_length).run();
+    PatchGaps gaps = PatchWriter(selection.chosen, source, style, write, id_length, place).run();
     gaps.not_stored.insert(gaps.not_stored.end(), without_base.begin(), without_base.end());
     gaps.without_base = std::move(without_base);
     gaps.held = std::move(selection.held);

@@ -26,9 +26,10 @@ struct PatchGaps {
     std::vector<std::string> without_base;
 };
 
-/// Of all changes, or those at and below `named`.
+/// Of all changes, or those at and below `named`. A plain patch puts `place` before each path: git reads
+/// paths from the top of the repository, and silently skips those outside its current folder.
 PatchGaps write_patch(const Changes& changes, const std::vector<std::string>& named, ContentSource& source,
                       PatchStyle style, const std::function<void(std::string_view)>& write,
-                      size_t id_length = git::sha1_length);
+                      size_t id_length = git::sha1_length, const std::string& place = "");
 
 }  // namespace agentbox

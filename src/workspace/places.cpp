@@ -3,6 +3,8 @@
 #include "plan/git.hpp"
 #include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
+#include "plan/sensitive.hpp"
+#include "plan/survey.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 
@@ -33,6 +35,18 @@ std::vector<Path> executed_in(const Path& project, const Host& host) {
     for (const std::string_view name : host_executed_names()) {
         paths.push_back(project / name);
         add_symlinks_below(paths, project / name, host);
+    }
+    return paths;
+}
+
+/// Such a name counts in any folder, and may be a symlink to a file with an ordinary one.
+std::vector<Path> executed_below(const Path& project, const Host& host) {
+    std::vector<Path> paths;
+    const Depth depth = SensitivePaths(host).covers_a_home(project) ? Depth::top_only : Depth::whole_tree;
+    for (const Path& path : survey(host, *host.files, project, depth).notable) {
+        if (!is_host_executed_name(path.name())) continue;
+        paths.push_back(path);
+        add_symlinks_below(paths, path, host);
     }
     return paths;
 }
@@ -96,6 +110,8 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
     }
     const Path& project = workspace.host_path.contains(folder) ? workspace.host_path : folder;
     note_executed(destination, executed_in(project, host), project, host);
+    if (workspace.mode != WorkspaceMode::empty)
+        note_executed(destination, executed_below(workspace.host_path, host), project, host);
     Path above = project;
     while (!above.is_root() && !is_repository(above, host)) above = above.parent();
     if (above != project && !above.is_root())
@@ -120,6 +136,22 @@ void add_nested_repositories(Destination& destination, const Changes& changes, c
                 note_executed(destination, executed_in(folder, host), folder, host);
         }
     }
+}
+
+ChangesPolicy limits_of_one_run(ChangesPolicy wanted, const Policy& policy) {
+    const auto count_of = [](const Limit<Bytes>& limit) { return limit ? limit->count : UINT64_MAX; };
+    const ChangesPolicy usual;
+    // `agentbox stop` sets its keys in `wanted` alone.
+    const auto is_default = [&](const char* key, Limit<Bytes> ChangesPolicy::*limit) {
+        return !policy.origins.contains(key) && count_of(wanted.*limit) == count_of(usual.*limit);
+    };
+    if (is_default("changes.max_size", &ChangesPolicy::max_size))
+        wanted.max_size = Bytes{std::max(
+            count_of(usual.max_size), count_of(policy.limits.disk ? policy.limits.disk : usual.max_total))};
+    if (!is_default("changes.max_total", &ChangesPolicy::max_total) &&
+        count_of(wanted.max_total) < count_of(wanted.max_size))
+        wanted.max_size = wanted.max_total;
+    return wanted;
 }
 
 RunSummary describe_run(const std::string& id, const Plan& plan, const Policy& policy, const Host& host) {

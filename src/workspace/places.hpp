@@ -24,6 +24,9 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
 /// Adds what the host executes in repositories below the destination, as far as `changes` reach into them.
 void add_nested_repositories(Destination& destination, const Changes& changes, const Host& host);
 
+/// By default there is room for all that fitted in the sandbox. A `max_total` that was set bounds `max_size`.
+ChangesPolicy limits_of_one_run(ChangesPolicy wanted, const Policy& policy);
+
 /// What is known of a run before its changes are.
 RunSummary describe_run(const std::string& id, const Plan& plan, const Policy& policy, const Host& host);
 

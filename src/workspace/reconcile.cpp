@@ -1,6 +1,7 @@
 #include "workspace/reconcile.hpp"
 
 #include "core/base/error.hpp"
+#include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "workspace/history.hpp"
 #include "workspace/live_index.hpp"
@@ -9,6 +10,10 @@
 
 namespace agentbox {
 namespace {
+
+/// From here on, a node's `stored_at` points into `texts_`.
+constexpr uint64_t start_of_texts = uint64_t{1} << 62;
+constexpr uint64_t largest_index = uint64_t{256} << 20;
 
 bool is_in_git_folder(const std::string& path) {
     return contains(split(path, '/'), ".git");
@@ -32,6 +37,34 @@ bool is_gits_note(const std::string& path) {
 
 bool is_disposable(const std::string& path) {
     return is_in_git_folder(path) || Sources::is_named_like_product(path);
+}
+
+void Reconciler::substitute(const RunSummary& run, const Host& host) {
+    for (auto& [path, change] : changes_) {
+        // A submodule may have any name, even "refs".
+        const bool may_be_index = is_in_git_folder(path) && relative::name(path) == "index";
+        if (!change.after.is_file() || (!may_be_index && !change.mask_source)) continue;
+        const std::string written = content_of(path, change.after).value_or(Content()).read(largest_index);
+        if (change.mask_source) {
+            const Path file = run.workspace / *change.mask_source;
+            const auto real = read_all(destination_.open_file(*change.mask_source).get());
+            if (!real)
+                fail("{} stands for the masked {}, which cannot be read; put that back, or leave this out",
+                     path, file);
+            const std::string shown = mask_content(*host.files, file, file).value_or("");
+            hold_text(path, change.after, written == shown ? *real : unmask(file, *real, shown, written));
+            change.after.mode &= destination_.inspect(*change.mask_source).mode;
+        } else if (const auto index = without_caches(written, run.id_length)) {
+            hold_text(path, change.after, *index);
+        }
+    }
+}
+
+void Reconciler::hold_text(const std::string& path, Node& node, const std::string& text) {
+    if (!texts_) texts_ = memory_file("");
+    if (!try_write_all(texts_.get(), text)) throw SystemError("merge", errno, path);
+    node.size = text.size();
+    node.stored_at = start_of_texts + std::exchange(texts_size_, texts_size_ + text.size());
 }
 
 std::vector<Conflict> Reconciler::apply(Journal& journal) {
@@ -68,7 +101,7 @@ bool Reconciler::resolve(const std::string& path) {
 }
 
 bool Reconciler::resolve_index(const std::string& path, Change& change) {
-    const std::optional<Versions> versions = read_versions(path, change, uint64_t{256} << 20);
+    const std::optional<Versions> versions = read_versions(path, change, largest_index);
     if (!versions || !stage_the_same(versions->base, versions->theirs)) return false;
     rewrite(path, change, *versions, versions->ours);  // the host has only refreshed it
     return true;
@@ -97,29 +130,23 @@ std::optional<Reconciler::Versions> Reconciler::read_versions(const std::string&
     std::optional<std::string> theirs = file ? read_all(file.get(), largest) : std::nullopt;
     if (!theirs || theirs->size() != versions.found.size) return std::nullopt;
     versions.theirs = std::move(*theirs);
-    versions.base = stored_.content_of(path, change.before).value_or(Content()).read();
-    versions.ours = stored_.content_of(path, change.after).value_or(Content()).read();
+    versions.base = content_of(path, change.before).value_or(Content()).read();
+    versions.ours = content_of(path, change.after).value_or(Content()).read();
     return versions;
 }
 
 /// Makes it a change from what the host has now.
 void Reconciler::rewrite(const std::string& path, Change& change, const Versions& versions,
                          const std::string& wanted) {
-    if (!texts_) texts_ = memory_file("");
-    const auto append = [&](Node& node, const std::string& text) {
-        if (!try_write_all(texts_.get(), text)) throw SystemError("merge", errno, path);
-        node.size = text.size();
-        node.stored_at = std::exchange(texts_size_, texts_size_ + text.size());
-    };
     change.before = static_cast<const Node&>(versions.found);
-    append(change.before, versions.theirs);
-    append(change.after, wanted);
+    hold_text(path, change.before, versions.theirs);
+    hold_text(path, change.after, wanted);
     rewritten_.insert(path);
 }
 
 std::optional<Content> Reconciler::content_of(const std::string& path, const Node& node) {
-    if (!rewritten_.contains(path) || !node.stored_at) return stored_.content_of(path, node);
-    return Content{texts_.get(), *node.stored_at, node.size};
+    if (!node.stored_at || *node.stored_at < start_of_texts) return stored_.content_of(path, node);
+    return Content{texts_.get(), *node.stored_at - start_of_texts, node.size};
 }
 
 }  // namespace agentbox

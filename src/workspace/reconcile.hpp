@@ -14,6 +14,8 @@ public:
                const Tree& destination, Sources& sources)
         : changes_(changes), named_(named), stored_(stored), destination_(destination), sources_(sources) {}
 
+    /// Replaces what must not arrive as the command left it: git's index, and a mask that has moved.
+    void substitute(const RunSummary& run, const Host& host);
     /// Applies the changes, or gives the conflicts that are left and applies none.
     std::vector<Conflict> apply(Journal& journal);
     std::optional<Content> content_of(const std::string& path, const Node& node) override;
@@ -23,6 +25,7 @@ public:
     std::vector<std::string> passed_over;
 
 private:
+    void hold_text(const std::string& path, Node& node, const std::string& text);
     bool resolve(const std::string& path);
     bool merge(const std::string& path, Change& change);
     bool resolve_index(const std::string& path, Change& change);
@@ -42,7 +45,7 @@ private:
     ContentSource& stored_;
     const Tree& destination_;
     Sources& sources_;
-    std::set<std::string> rewritten_;  ///< their nodes point into `texts_`
+    std::set<std::string> rewritten_;
     TextParser parser_;
     Fd texts_;
     uint64_t texts_size_ = 0;

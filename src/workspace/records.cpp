@@ -81,12 +81,14 @@ Node decode_node(const json::object& object) {
 json::object encode_change(const std::string& path, const Change& change) {
     json::array concerns;
     for (const Concern concern : change.concerns) concerns.emplace_back(name_of(concern));
-    return {{"path", path},
-            {"before", encode_node(change.before)},
-            {"after", encode_node(change.after)},
-            {"host_changed", change.host_changed},
-            {"concerns", concerns},
-            {"held", change.held}};
+    json::object object{{"path", path},
+                        {"before", encode_node(change.before)},
+                        {"after", encode_node(change.after)},
+                        {"host_changed", change.host_changed},
+                        {"concerns", concerns},
+                        {"held", change.held}};
+    if (change.mask_source) object["mask_source"] = *change.mask_source;
+    return object;
 }
 
 Changes::value_type decode_change(const json::object& object) {
@@ -96,6 +98,7 @@ Changes::value_type decode_change(const json::object& object) {
     for (const json::value& concern : object.at("concerns").as_array())
         change.concerns.insert(enum_of<Concern>(concern, concern_names));
     change.held = object.at("held").as_bool();
+    if (const json::value* source = object.if_contains("mask_source")) change.mask_source = path_of(*source);
     const bool lacks_content = change.after.is_file() && !change.after.stored_at && !change.is_left_out();
     if (path.empty() || lacks_content || (change.held && change.concerns.empty()))
         fail("a record is damaged");

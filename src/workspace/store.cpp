@@ -47,12 +47,6 @@ bool try_lock(const Fd& folder) {
 
 }  // namespace
 
-ChangesPolicy with_one_run_fitting_the_store(ChangesPolicy policy) {
-    if (policy.max_total && (!policy.max_size || policy.max_total->count < policy.max_size->count))
-        policy.max_size = policy.max_total;
-    return policy;
-}
-
 ChangeStore::ChangeStore(const OwnFolders& own) : path_(own.state / "changes") {
     make_private_directories(path_);
     folder_ = open_at(AT_FDCWD, path_.str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
@@ -199,11 +193,17 @@ void ChangeStore::require_room(const ChangesPolicy& policy) const {
         largest = std::max(largest, {size, run.id});
     }
     if (total == 0 || total < policy.max_total->count) return;
-    fail(
+    throw StoreFull(fmt::format(
         "the kept changes fill changes.max_total of {}; apply some, or clear the largest with `agentbox "
         "changes discard {}`, or all with "
         "`agentbox changes discard --all`",
-        to_text(*policy.max_total), largest.second);
+        to_text(*policy.max_total), largest.second));
+}
+
+Fd ChangeStore::lock(const OwnFolders& own) {
+    Fd folder = ChangeStore(own).open_folder(".");
+    check(retry_on_eintr([&] { return flock(folder.get(), LOCK_EX); }), "lock the kept changes");
+    return folder;
 }
 
 std::optional<std::string> ChangeStore::reminder() const {

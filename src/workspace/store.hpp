@@ -4,8 +4,9 @@
 
 namespace agentbox {
 
-/// Lowers `max_size` to `max_total`.
-ChangesPolicy with_one_run_fitting_the_store(ChangesPolicy policy);
+struct StoreFull : Error {
+    using Error::Error;
+};
 
 /// The user's kept changes: a private folder with one KeptRun for each run's id.
 /// Only the user removes changes. A run with nothing left stays on record for a while, and so does one that
@@ -28,8 +29,10 @@ public:
     KeptRun open(const std::string& id, KeptRun::Use use) const;
     void discard(const std::string& id);
 
-    /// Throws if the store is full. A run that has been let in is kept whatever the others have added since.
+    /// Throws StoreFull.
     void require_room(const ChangesPolicy& policy) const;
+    /// While the result is open, no other run can find room too. Open the store after this.
+    static Fd lock(const OwnFolders& own);
     /// A line about the runs that are past their age, if there are any.
     std::optional<std::string> reminder() const;
     /// Puts a run on record that means to keep its changes.

@@ -125,3 +125,27 @@ def test_a_packed_ref_that_replaces_an_object_is_held(repo):
     assert "held back .git/packed-refs" in repo.sh(line, "--apply").stderr
     assert repo.host("git reset -q --hard; ls -A; git log --format=%s") == ".git\nf\nbase\n"
     assert repo.sh("git tag v1; git pack-refs --all", "--apply").stderr == "" and repo.host("git tag") == "v1\n"
+
+
+TREE = "tree=$(printf '100644 blob %s\\t{}\\n' $(echo planted | git hash-object -w --stdin) | git mktree)"
+
+
+@pytest.mark.parametrize("tag", ["git tag v1 $tree", "git tag -m x v1 $tree", "git tag v1 $tree; git pack-refs --all"])
+@pytest.mark.parametrize("name, is_held", [(".envrc", True), ("plain", False)])
+def test_a_tag_that_names_a_tree_is_checked(user_box, tag, name, is_held):
+    repository(user_box)
+    notices = outcome(user_box, f"{TREE.format(name)}; {tag}", "--apply")["notices"]
+    assert ("carries .envrc" in notices, user_box.host("git tag")) == (is_held, "" if is_held else "v1\n")
+
+
+def test_a_forged_cache_of_trees_in_the_index_brings_no_file(user_box):
+    user_box.write("file", "one\n")
+    repository(user_box)
+    forge = """import hashlib, sys
+honest, forged = map(bytes.fromhex, sys.argv[1:])
+body = open(".git/index", "rb").read()[:-20].replace(honest, forged)
+open(".git/index", "wb").write(body + hashlib.sha1(body).digest())"""
+    script = f"""{TREE.format(".envrc")}; echo two > file; git add file
+        python3 -c '{forge}' $(git write-tree) $tree; test $(git write-tree) = $tree"""
+    outcome(user_box, script, "--apply")
+    assert user_box.host("git commit -qm next; git fsck --no-dangling; git ls-tree --name-only HEAD; git show HEAD:file") == "file\ntwo\n"

@@ -29,6 +29,7 @@ HOLDS = [
     ("mkdir .claude; ln -s ../setup .claude/settings.json", "echo x > setup", "setup", "host_executed"),
     (REPOSITORY, "mkdir .git/sequencer; echo x > .git/sequencer/todo", ".git/sequencer/todo", "host_executed"),
     ("ln -s setup .envrc", "echo x > setup", "setup", "host_executed"),
+    ("mkdir -p a/b; ln -s ../../setup a/b/.envrc", "echo deep > setup", "setup", "host_executed"),
     ("mkdir sub", "echo x > sub/.envrc", "sub/.envrc", "host_executed"),
     ("mkdir sub", "echo 'gitdir: ../x' > sub/.git", "sub/.git", "host_executed"),
     ("mkdir -p x/objects x/refs; : > x/HEAD", "echo x > x/config", "x/config", "host_executed"),
