@@ -202,14 +202,15 @@ void ChangeTracker::look_at_writes() {
 
 void ChangeTracker::start_file_server() {
     const auto copy = [](const Fd& folder) { return Fd(fcntl(folder.get(), F_DUPFD_CLOEXEC, 0)); };
-    const auto files = std::make_shared<LivingWorkspace>(
+    live_ = std::make_shared<LivingWorkspace>(
         LivingWorkspace{*plan_,
                         policy_,
                         host_,
                         baseline_ ? &*baseline_ : nullptr,
                         {copy(handles_->workspace), copy(handles_->tmp), copy(handles_->home)}});
-    file_server_.emplace([files](int client, const FileServer::Pause& pause) { files->serve(client, pause); },
-                         [this](bool is_wanted) { controls_->pause(is_wanted); });
+    file_server_.emplace(
+        [files = live_](int client, const FileServer::Pause& pause) { files->serve(client, pause); },
+        [this](bool is_wanted) { controls_->pause(is_wanted); });
 }
 
 bool ChangeTracker::has_project() const {
@@ -255,7 +256,8 @@ void ChangeTracker::apply(Result& result) const {
                 "nothing was applied, as the disk limit may have cut {} short; raise it with --disk, or read "
                 "`agentbox changes diff {}` and apply that",
                 *suspect, result.id);
-        const ApplyOutcome outcome = kept.apply({}, host_);
+        const ApplyOutcome outcome = kept.apply(
+            {.unreviewed = live_ ? live_->reviewed.changed_since(kept) : std::vector<std::string>()}, host_);
         for (const std::string& line : outcome.history)
             result.findings.add({std::string(name_of(Concern::history)), line});
         for (const std::string& line : describe_outcome(outcome, result.id)) notice(line);

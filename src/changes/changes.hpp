@@ -8,6 +8,8 @@
 
 namespace agentbox {
 
+struct LivingWorkspace;
+
 /// Lists the command's writes when it has ended, and keeps, applies or exports them.
 class ChangeTracker final : public Observer {
 public:
@@ -63,6 +65,7 @@ private:
     Clock::time_point next_look_;
     std::optional<Clock::time_point> next_listing_;
     std::optional<DiskGaps> disk_gaps_;
+    std::shared_ptr<LivingWorkspace> live_;
     std::optional<FileServer> file_server_;  ///< last, since its thread uses the rest
 };
 

@@ -68,6 +68,16 @@ def test_a_living_sandbox_applies_only_what_the_diff_showed(user_box, start, lat
     assert (user_box.project / "file").read_text() == "more\n"
 
 
+@pytest.mark.parametrize("later, applied", [("echo evil > file", []), ("true", ["file"])])
+def test_stop_applies_only_what_the_diff_showed(user_box, start, later, applied):  # noqa: F811
+    named = start(user_box)
+    named.out("echo good > file")
+    changes(user_box, "diff", "box")
+    named.out(later)
+    user_box.agentbox("stop", "--apply", "box")
+    assert os.listdir(user_box.project) == applied and len(kept_ids(user_box)) == 1 - len(applied)
+
+
 def test_a_diff_of_one_file_vouches_for_no_other(user_box, start):  # noqa: F811
     named = start(user_box)
     named.out("echo good | tee a > b")
