@@ -73,3 +73,13 @@ TEST_CASE("edits far apart in a long text give short hunks") {
     CHECK(hunks[0].lines.size() == 5);
     CHECK(hunks[1].lines.size() == 5);
 }
+
+TEST_CASE("a search that hides a changed line, or points outside the texts, is not believed") {
+    const auto diff_with = [](const std::vector<Edit>& edits) {
+        return diff_lines("a\nb\n", "A\nB\n", [&](std::string_view, std::string_view) { return edits; });
+    };
+    CHECK(diff_with({{0, 2, 0, 2}}).size() == 1);
+    CHECK_THROWS(diff_with({{0, 1, 0, 1}}));
+    CHECK_THROWS(diff_with({{0, 3, 0, 2}}));
+    CHECK_THROWS(diff_with({{1, 2, 1, 2}, {0, 1, 0, 1}}));
+}
