@@ -207,6 +207,12 @@ ApplyOutcome KeptRun::apply(const ApplyRequest& request, const Host& host) {
             outcome.conflicts.push_back(
                 {path, "the sandbox has changed it since the diff; read the diff again"});
     }
+    for (const auto& [path, change] : chosen) {
+        // No mask covers the new path, so a living sandbox would come to see the real values there.
+        if (is_lent_ && change.mask_source)
+            outcome.conflicts.push_back(
+                {path, "it is a moved mask; stop the sandbox with --keep, then release it"});
+    }
     if (chosen.empty() || !outcome.conflicts.empty()) return outcome;
     const Changes asked = chosen;
     drop_git_shortcuts(chosen);

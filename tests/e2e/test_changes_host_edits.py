@@ -162,3 +162,14 @@ def test_a_mask_brings_no_secret_to_a_file_that_would_show_it_or_was_left_alone(
     keep(user_box, "mv api/.env public.txt")
     assert report(user_box, "apply", "last", "public.txt")["applied"] == ["public.txt"] and kept_ids(user_box) == []
     assert "api-value" not in (user_box.project / "public.txt").read_text()
+
+
+@pytest.mark.parametrize("mode", ["cow", "copy"])
+def test_a_moved_mask_is_released_only_once_its_sandbox_has_ended(user_box, start, mode):  # noqa: F811
+    user_box.write("api/.env", "KEY=real-value\n")
+    named = start(user_box, "--workspace-mode", mode)
+    named.out("mv api lib")
+    assert "stop the sandbox" in changes(user_box, "apply", "box", "lib/.env", expect=1).stderr
+    assert named.out("cat lib/.env") == "KEY=hidden-by-agentbox\n"
+    user_box.host("$AGENTBOX stop --keep box; $AGENTBOX changes apply last lib/.env")
+    assert (user_box.project / "lib/.env").read_text() == "KEY=real-value\n"
