@@ -12,12 +12,15 @@ int TreeBuilder::parent_of(const Path& path) {
         return root_;
     }
     if (last_parent_folder_ && parent == last_parent_) return last_parent_folder_.get();
-    Fd folder = open_without_symlinks(root_, std::string(parent.below(Path())), O_PATH | O_DIRECTORY);
-    if (!folder && errno == ENOENT) {
+    Fd folder;
+    if (last_parent_folder_ && parent.contains(last_parent_)) {
+        folder = open_without_symlinks(root_, std::string(parent.below(Path())), O_PATH | O_DIRECTORY);
+    } else if (const int above = parent_of(parent); above >= 0) {
+        // Most are new, so looking first would be wasted.
         const std::string name(parent.name());
-        const int above = parent_of(parent);
-        if (above >= 0 && (mkdirat(above, name.c_str(), 0755) == 0 || errno == EEXIST))
-            folder = open_without_symlinks(above, name, O_PATH | O_DIRECTORY);
+        const int error = mkdirat(above, name.c_str(), 0755) < 0 ? errno : ENOENT;
+        folder = open_without_symlinks(above, name, O_PATH | O_DIRECTORY);
+        if (!folder && errno == ENOENT) errno = error;
     }
     last_parent_ = parent;
     last_parent_folder_ = std::move(folder);
