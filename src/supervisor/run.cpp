@@ -4,7 +4,6 @@
 #include "supervisor/interactive.hpp"
 #include "supervisor/launch.hpp"
 #include "supervisor/publish_hint.hpp"
-#include "sys/cpus.hpp"
 #include "sys/notice.hpp"
 
 namespace agentbox {
@@ -76,7 +75,6 @@ private:
         }
 
         supervisor.conclude();
-        move_to_another_cpu(supervisor.sandbox().init_pid());  // it takes the sandbox apart meanwhile
         supervisor.record_usage(result_);
         supervisor.judge(supervisor.ending(), io.finish(), limits_, command_.front(), result_);
         supervisor.finish(result_);
