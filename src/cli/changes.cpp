@@ -1,7 +1,6 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "privsep/parser.hpp"
 #include "service/control/client.hpp"
 #include "service/named/live_files.hpp"
 #include "sys/notice.hpp"
@@ -204,7 +203,6 @@ std::vector<std::string> take_excluded(std::vector<std::string>& arguments) {
 }  // namespace
 
 int changes_main(Arguments arguments) {
-    privsep::run_if_parser();
     std::vector<std::string> rest(arguments.begin(), arguments.end());
     const std::vector<std::string> excluded = take_excluded(rest);
     const ParsedArguments parsed = parse_arguments(

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "core/base/error.hpp"
 #include "lifecycle/result.hpp"
+#include "privsep/parser.hpp"
 #include "sys/files.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
@@ -57,6 +58,7 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv, argv + argc);
     agentbox::run_if_init(words);
     agentbox::gate::run_if_gate(words);
+    agentbox::privsep::run_if_parser();
     agentbox::fill_closed_streams();
     // Nothing is buffered, and the caller would wait while static objects are taken apart.
     std::_Exit(agentbox::dispatch(std::span(words).subspan(std::min(argc, 1))));

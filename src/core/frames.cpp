@@ -14,6 +14,8 @@
 namespace agentbox {
 namespace {
 
+constexpr size_t most_read_at_once = size_t{256} << 10;  // about what a socket holds
+
 struct alignas(cmsghdr) ControlBuffer {
     std::array<char, CMSG_SPACE(most_passed_descriptors * sizeof(int))> bytes{};
 };
@@ -157,8 +159,8 @@ std::optional<FrameStream::Frame> FrameStream::receive_frame() {
             bytes.erase(0, frame_header_size);
             return std::exchange(partial_, {});
         }
-        bytes.resize(wanted);
-        const ssize_t count = receive_with_descriptors(socket_.get(), &bytes[held], wanted - held,
+        bytes.resize(std::min(wanted, held + most_read_at_once));
+        const ssize_t count = receive_with_descriptors(socket_.get(), &bytes[held], bytes.size() - held,
                                                        partial_.descriptors, MSG_DONTWAIT);
         bytes.resize(held + std::max<ssize_t>(count, 0));
         if (count < 0 && errno == EAGAIN) break;

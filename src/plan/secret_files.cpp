@@ -6,6 +6,7 @@
 #include "git/keys.hpp"
 #include "plan/dotenv.hpp"
 #include "plan/sensitive.hpp"
+#include "sys/lines.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
 
@@ -170,13 +171,6 @@ bool holds_credential(std::string_view line) {
 }
 
 /// Each with its line ending.
-std::vector<std::string_view> lines_of(std::string_view text) {
-    std::vector<std::string_view> lines;
-    for (; !text.empty(); text.remove_prefix(lines.back().size()))
-        lines.push_back(text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1));
-    return lines;
-}
-
 std::string without_credentials(std::string_view text) {
     if (holds_private_key(text)) return {};
     std::string shown;

@@ -1,6 +1,7 @@
 #include "plan/system_files.hpp"
 
 #include "git/keys.hpp"
+#include "sys/lines.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
 
@@ -86,10 +87,8 @@ std::string without_secret_url_parts(std::string_view text) {
 
 std::string filter_lines(std::string_view text, const std::function<bool(std::string_view)>& keeps) {
     std::string rest;
-    while (!text.empty()) {
-        const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    for (const std::string_view line : lines_of(text)) {
         if (keeps(trim(line))) rest += line;
-        text.remove_prefix(line.size());
     }
     return rest;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every decision about the network, as pure functions. All doors of the gate ask here.
+// Every decision about the network, as pure functions. Each way through the gate asks here.
 
 #include "policy/network.hpp"
 

@@ -102,7 +102,7 @@ Process::Process(const Parser& parser, std::pair<Fd, Fd> sockets)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, sockets.second.get(), link_descriptor);
-    const std::vector<std::string> arguments{parser.name, "changes"};  // that command calls run_if_parser
+    const std::vector<std::string> arguments{parser.name};
     const std::array<char*, 1> environment{};
     const int error = posix_spawn(&pid_, "/proc/self/exe", &actions, nullptr, to_pointers(arguments).data(),
                                   environment.data());

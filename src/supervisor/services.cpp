@@ -44,7 +44,6 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
 bool Services::admit(const Plan& plan, const std::vector<std::string>& command, const Path& folder,
                      std::optional<audit::LiveFolders> live, Result& result,
                      const std::function<void(Poller&)>& meanwhile) {
-    if (network_) network_->catch_up();  // so that the record holds no secret that was just renewed
     audit_.record_start(plan, command, folder, result, live);
     return screen_.admit(command, result, meanwhile);
 }

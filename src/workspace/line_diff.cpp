@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/base/error.hpp"
+#include "sys/lines.hpp"
 
 namespace agentbox {
 namespace {
@@ -13,16 +14,6 @@ namespace {
 using Lines = std::vector<std::string_view>;
 /// The positions of a line that both texts keep.
 using Match = std::pair<size_t, size_t>;
-
-Lines lines_of(std::string_view text) {
-    Lines lines;
-    while (!text.empty()) {
-        const size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
-        lines.push_back(text.substr(0, length));
-        text.remove_prefix(length);
-    }
-    return lines;
-}
 
 /// dtl takes quadratic time at worst and cannot be interrupted. Once the budget is spent, this calls all
 /// lines equal, which ends the search at once; the false matches are weeded out afterwards.
