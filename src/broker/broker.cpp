@@ -8,6 +8,7 @@
 
 #include "broker/metadata_calls.hpp"
 #include "broker/overlay_calls.hpp"
+#include "broker/socket_call.hpp"
 #include "sys/processes.hpp"
 #include "sys/text.hpp"
 
@@ -24,7 +25,8 @@ bool loads_library_from_noexec(const seccomp_notif& call) {
 }
 
 bool is_for_init(const seccomp_notif& call) {
-    return is_rename(call.data.nr) || is_link(call.data.nr) || call.data.nr == SYS_ptrace;
+    return is_rename(call.data.nr) || is_link(call.data.nr) || is_socket_call(call.data.nr) ||
+           call.data.nr == SYS_ptrace;
 }
 
 /// A thread's id in its own pid namespace.
@@ -55,6 +57,7 @@ Broker::Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quo
 void Broker::watch(Poller& poller) {
     poller.on_readable(listener_.descriptor(), [this] { answer(); });
     poller.on_readable(to_init_.descriptor(), [this] { hear_init(); });
+    if (!backlog_.empty()) poller.on_writable(to_init_.descriptor(), [this] { flush(); });
 }
 
 void Broker::answer() {
@@ -71,16 +74,25 @@ void Broker::answer() {
 }
 
 bool Broker::ask_init(seccomp_notif call) {
-    if (to_init_.descriptor() < 0) return false;
+    constexpr size_t longest_backlog = 1 << 16;
+    if (to_init_.descriptor() < 0 || backlog_.size() >= longest_backlog) return false;
     const auto thread = id_inside(static_cast<pid_t>(call.pid));
     if (!thread) return false;
     call.pid = static_cast<uint32_t>(*thread);
-    return to_init_.send(call) && with_init_.insert(call.id).second;
+    with_init_.insert(call.id);
+    backlog_.push_back(call);
+    flush();
+    return true;
+}
+
+void Broker::flush() {
+    while (!backlog_.empty() && to_init_.send(backlog_.front())) backlog_.pop_front();
 }
 
 void Broker::hear_init() {
     const auto response = to_init_.receive();
-    if (response && with_init_.erase(response->id) == 1) listener_.respond(response->id, response->verdict);
+    if (response && with_init_.erase(response->id) == 1)
+        listener_.respond(response->id, response->verdict, response->result);
 }
 
 Broker::Verdict Broker::decide(const seccomp_notif& call) const {

@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include <deque>
 #include <functional>
 #include <set>
 
@@ -35,6 +36,7 @@ private:
 
     void answer();
     bool ask_init(seccomp_notif call);
+    void flush();
     void hear_init();
     Verdict decide(const seccomp_notif& call) const;
     Verdict aimed_at(pid_t target) const;
@@ -44,7 +46,8 @@ private:
 
     CallListener listener_;
     CallRelay to_init_;
-    std::set<uint64_t> with_init_;  ///< the calls that init has yet to answer
+    std::set<uint64_t> with_init_;       ///< the calls that init has yet to answer
+    std::deque<seccomp_notif> backlog_;  ///< those of them that its socket has had no room for
     pid_t init_;
     Quotas quotas_;
     std::optional<CallReporter> reporter_;

@@ -30,21 +30,21 @@ std::optional<seccomp_notif> CallListener::receive() {
     return is_whole ? std::optional(call) : std::nullopt;
 }
 
-void CallListener::respond(uint64_t id, CallVerdict verdict) const {
-    seccomp_notif_resp response{.id = id, .error = -verdict.value_or(0)};
+void CallListener::respond(uint64_t id, CallVerdict verdict, int64_t result) const {
+    seccomp_notif_resp response{.id = id, .val = result, .error = -verdict.value_or(0)};
     if (!verdict) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     if (is_relayed_) {
-        send(source_.get(), &response, sizeof response, MSG_NOSIGNAL);
+        retry_on_eintr([&] { return send(source_.get(), &response, sizeof response, MSG_NOSIGNAL); });
     } else {
-        ioctl(source_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+        retry_on_eintr([&] { return ioctl(source_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response); });
     }
 }
 
 bool CallListener::is_waiting(uint64_t id) const {
     // A tracer reaps nobody while it waits for our response.
     pollfd relay{source_.get(), 0, 0};
-    if (is_relayed_) return poll(&relay, 1, 0) == 0;
-    return ioctl(source_.get(), SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+    if (is_relayed_) return retry_on_eintr([&] { return poll(&relay, 1, 0); }) == 0;
+    return retry_on_eintr([&] { return ioctl(source_.get(), SECCOMP_IOCTL_NOTIF_ID_VALID, &id); }) == 0;
 }
 
 void CallListener::wake_synchronously() const {
@@ -65,7 +65,7 @@ std::optional<CallRelay::Response> CallRelay::receive() {
         return std::nullopt;
     }
     if ((response.flags & SECCOMP_USER_NOTIF_FLAG_CONTINUE) != 0) return Response{response.id, std::nullopt};
-    return Response{response.id, -response.error};
+    return Response{response.id, -response.error, response.val};
 }
 
 }  // namespace agentbox

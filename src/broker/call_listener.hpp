@@ -22,7 +22,7 @@ public:
     int descriptor() const { return source_.get(); }
     /// Never blocks.
     std::optional<seccomp_notif> receive();
-    void respond(uint64_t id, CallVerdict verdict) const;
+    void respond(uint64_t id, CallVerdict verdict, int64_t result = 0) const;
     /// While a call waits, its thread's id cannot have been reused.
     bool is_waiting(uint64_t id) const;
     /// Has each caller hand its CPU straight to us, from Linux 6.6 on.
@@ -39,6 +39,7 @@ public:
     struct Response {
         uint64_t id;
         CallVerdict verdict;
+        int64_t result = 0;  ///< of a call that was carried out
     };
 
     explicit CallRelay(Fd socket) : socket_(std::move(socket)) {}

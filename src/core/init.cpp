@@ -12,6 +12,8 @@
 #include "core/ids.hpp"
 #include "core/mount_calls.hpp"
 #include "core/network.hpp"
+#include "core/socket_proxy.hpp"
+#include "core/wire.hpp"
 
 namespace agentbox {
 
@@ -73,13 +75,28 @@ void NamespaceInit::raise_walls() {
     // Made now, because the filters may put the call to a supervisor that is not listening yet.
     auto [ours, relay] =
         spec_.seccomp.asks_supervisor ? make_socket_pair(SOCK_SEQPACKET) : std::pair<Fd, Fd>();
-    calls_ = confine(spec_);
-    if (spec_.seccomp.asks_supervisor) {
-        if (!supervisor_.send(Listening{}, {calls_.get(), relay.get()}))
-            throw SystemError("reach the supervisor", errno);
-        calls_ = std::move(ours);
+    if (!backend_data_.empty()) {
+        const Fd& scratch = std::ranges::find(handover_, Role::scratch, &Handover::value_type::first)->second;
+        SocketProxy::instance =
+            new SocketProxy(spec_, wire::decode<Filter>(backend_data_, "the supervisor"), scratch.get());
     }
-    report_ready();
+    calls_ = confine(spec_);
+    const auto report = [this, passed = std::vector{calls_.get(), relay.get()}] {
+        if (spec_.seccomp.asks_supervisor && !supervisor_.send(Listening{}, passed))
+            throw SystemError("reach the supervisor", errno);
+        report_ready();
+    };
+    // With a proxy, this thread's sendmsg would wait for an answer that nobody can give yet.
+    const auto report_or_exit = [&] {
+        try {
+            report();
+        } catch (const std::exception& error) {
+            supervisor_.send(SetupFailed::from(error));
+            _exit(EXIT_FAILURE);
+        }
+    };
+    SocketProxy::instance != nullptr ? SocketProxy::instance->run(report_or_exit) : report();
+    if (spec_.seccomp.asks_supervisor) calls_ = std::move(ours);
 }
 
 void Init::enter_namespaces() {

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "core/base/error.hpp"
+#include "core/socket_proxy.hpp"
 #include "core/spawn.hpp"
 #include "jobs/sessions.hpp"
 #include "jobs/socket_requests.hpp"
@@ -37,7 +38,9 @@ Spec with_own_limits(Spec spec, const Limits& own, size_t other_reapers) {
     if (own.open_files) wanted.open_files = own.open_files;
     if (own.file_size) wanted.file_size = own.file_size;
     if (!own.pids) return spec;
-    const uint64_t with_others = *own.pids + count_other_threads() + other_reapers;  // the kernel counts all
+    // The kernel counts all.
+    const uint64_t with_others =
+        *own.pids + count_other_threads() + other_reapers + (SocketProxy::instance != nullptr ? 1 : 0);
     wanted.pids = std::min(with_others, wanted.pids.value_or(with_others));
     spec.limits.pids_by_rlimit = true;
     return spec;

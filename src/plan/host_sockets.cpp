@@ -3,10 +3,13 @@
 #include "plan/host_sockets.hpp"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 
 #include <set>
 
+#include "plan/debugging.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -61,8 +64,6 @@ bool is_dead(const Path& path) {
            errno == ECONNREFUSED;
 }
 
-}  // namespace
-
 void mask_host_sockets(Draft& draft) {
     std::vector<Mount>& mounts = draft.plan.mounts;
     if (!any_of(mounts, [](const Mount& mount) { return binds_folder(mount) && !mount.is_system; })) return;
@@ -86,6 +87,51 @@ void mask_host_sockets(Draft& draft) {
     }
     // An alias shows what is mounted by then.
     mounts.insert(std::ranges::find(mounts, MountKind::alias, &Mount::kind), masks.begin(), masks.end());
+}
+
+/// Why the socket proxy could not hold the wall, or nothing.
+std::string_view obstacle_to_proxy(const Draft& draft) {
+    const Policy& policy = draft.policy;
+    if (draft.plan.abilities.has_guest) return "with a guest";
+    if (!draft.host.listener_is_free) return "where a container holds the seccomp listener";
+    if (contains(policy.syscalls.allow, "io_uring_setup")) return "with io_uring allowed";
+    // A nested sandbox needs either the only listener or ptrace. The last two options take the listener
+    // anyway.
+    if (!allows_debugging(draft) && policy.commands.allow.empty() && !policy.audit.trace)
+        return "with --noexec or without ptrace";
+    // The proxy would connect without the command's label.
+    if (!policy.security.apparmor_profile.empty() || !policy.security.selinux_label.empty())
+        return "with a security label";
+    // A container's filter may refuse these calls. With these arguments they do nothing.
+    if ((syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno != EBADF) ||
+        process_vm_readv(0, nullptr, 0, nullptr, 0, 0) < 0 ||
+        read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope") == "3\n")
+        return "where no process may inspect another";
+    return {};
+}
+
+}  // namespace
+
+void keep_out_host_sockets(Draft& draft) {
+    Plan& plan = draft.plan;
+    const auto may_hold_sockets = [&](const Mount& mount) {
+        // An image holds none, but a root that is a folder may.
+        if (is_part_of_root(mount)) return !draft.policy.filesystem.rootfs.empty();
+        return binds_folder(mount) && !mount.is_system &&
+               (!is_system_folder(mount.source) || contains(draft.granted, mount.source));
+    };
+    if (!any_of(plan.mounts, may_hold_sockets)) return mask_host_sockets(draft);
+    const std::string_view obstacle = obstacle_to_proxy(draft);
+    if (obstacle.empty()) return plan.seccomp.guards.push_back(Guard::ask_connects);
+    mask_host_sockets(draft);
+    const auto is_asked_for = [&](const Mount& mount) {
+        return may_hold_sockets(mount) && (is_part_of_root(mount) || contains(draft.granted, mount.source));
+    };
+    if (!any_of(plan.mounts, is_asked_for)) return;
+    plan.degraded.push_back(fmt::format(
+        "sockets: before Landlock ABI 9 and {}, only masks keep out the host's unix sockets, so one that "
+        "appears in a shown folder during the run can be connected to",
+        obstacle));
 }
 
 }  // namespace agentbox

@@ -105,7 +105,8 @@ void plan_seccomp(Draft& draft) {
     add_if(restricts_programs, Guard::ask_loader);
     add_if(restricts_programs || draft.policy.audit.trace, Guard::tell_programs);
     add_if(draft.policy.audit.trace, Guard::tell_everything);
-    const bool has_listener = any_of(plan.seccomp.guards, needs_listener);
+    const bool has_listener =
+        any_of(plan.seccomp.guards, [](Guard guard) { return needs_listener(guard) && !asks_init(guard); });
     add_if(has_listener, Guard::no_listener);
     add_if(has_listener, Guard::ask_child_handler);
     // Where init takes the listener, a nested sandbox needs ptrace in its place.

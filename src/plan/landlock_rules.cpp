@@ -3,7 +3,6 @@
 #include "core/base/error.hpp"
 #include "plan/draft.hpp"
 #include "plan/host_sockets.hpp"
-#include "plan/root.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -103,23 +102,12 @@ void plan_landlock(Draft& draft) {
     if (!plan.abilities.has_namespaces) return replace_mounts(draft);
 
     repeat_mounts(plan);
-    bool shows_host_folder = false;
     for (const Mount& mount : plan.mounts) {
-        // An image holds no sockets, but a folder may.
-        shows_host_folder |= is_part_of_root(mount) && !draft.policy.filesystem.rootfs.empty();
-        if (mount.kind != MountKind::bind || !contains(draft.granted, mount.source)) continue;
-        shows_host_folder |= mount.is_folder;
-        const bool is_named_socket =
-            !mount.is_folder && draft.files.info(mount.source).kind == FileKind::socket;
-        if (is_named_socket) plan.landlock.rules.push_back({mount.target, Kind::socket});
+        if (mount.kind == MountKind::bind && !mount.is_folder && contains(draft.granted, mount.source) &&
+            draft.files.info(mount.source).kind == FileKind::socket)
+            plan.landlock.rules.push_back({mount.target, Kind::socket});
     }
-    if (plan.landlock.abi >= abi_with_socket_paths) return;
-    mask_host_sockets(draft);
-    if (shows_host_folder) {
-        plan.degraded.emplace_back(
-            "sockets: before Landlock ABI 9 only masks keep out the host's unix sockets, so one that appears "
-            "in a shown folder during the run can be connected to");
-    }
+    if (plan.landlock.abi < abi_with_socket_paths) keep_out_host_sockets(draft);
 }
 
 }  // namespace agentbox

@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
 
 struct Precompiled {
-    std::initializer_list<Guard> guards;  ///< none for the allowlist
+    std::initializer_list<Guard> guards;  ///< none for the first two: the allowlist, and the socket proxy's
     std::initializer_list<sock_filter> filter;
 };
 
@@ -60,6 +60,7 @@ std::vector<Rule> harmless_forms() {
     return {{"newfstatat", SCMP_ACT_ALLOW, {{3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, AT_EMPTY_PATH}}},
             {"statx", SCMP_ACT_ALLOW, {{2, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, AT_EMPTY_PATH}}},
             {"mmap", SCMP_ACT_ALLOW, {{3, SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS, MAP_ANONYMOUS}}},
+            {"sendto", SCMP_ACT_ALLOW, {{4, SCMP_CMP_EQ, 0, 0}}},
             {"prlimit64", SCMP_ACT_ALLOW, {{0, SCMP_CMP_EQ, 0, 0}}}};
 }
 
@@ -90,11 +91,13 @@ Filter questions_for_tracer(const Guards& guards) {
     return compile(rules);
 }
 
-/// No process may become a tracer and answer in our place. And the outer sandbox's question about a rename
-/// or link outranks ours, so the refusal of one cannot be left to the supervisor.
+/// No process may become a tracer and answer in our place. And the outer sandbox's question about a rename,
+/// link or socket outranks ours, so the refusal of one cannot be left to the supervisor.
 Filter refusals_under_tracer(const std::vector<std::string>& denied) {
-    std::vector<Rule> rules = refusals_of(
-        denied, [](std::string_view name) { return name.starts_with("rename") || name.starts_with("link"); });
+    std::vector<Rule> rules = refusals_of(denied, [](std::string_view name) {
+        return name.starts_with("rename") || name.starts_with("link") || name.starts_with("send") ||
+               name == "connect";
+    });
     rules.push_back({"ptrace", refuse});
     return compile(rules);
 }
@@ -103,6 +106,10 @@ Filter refusals_under_tracer(const std::vector<std::string>& denied) {
 
 bool is_denial_reported(std::string_view call) {
     return !contains(std::array{"seccomp", "sendmsg", "close", "brk", "mmap", "munmap"}, call);
+}
+
+Filter socket_proxy_filter() {
+    return precompiled[1].filter;
 }
 
 Filters make_filters(const SeccompPlan& plan) {

@@ -23,6 +23,8 @@ std::vector<seccomp::Guards> usual_sets() {
     using enum Guard;
     std::vector<seccomp::Guards> sets{{ask_exit_tracers, ask_init_only},
                                       {ask_renames, ask_exit_tracers, ask_init_only},
+                                      {ask_connects, ask_exit_tracers, ask_init_only},
+                                      {ask_renames, ask_connects, ask_exit_tracers, ask_init_only},
                                       {ask_forks, ask_child_handler, ask_files, ask_processes},
                                       {ask_forks, ask_child_handler, ask_files, ask_processes, ask_signals}};
     for (int guard = 0; !needs_listener(Guard(guard)); ++guard) sets.push_back({Guard(guard)});
@@ -34,6 +36,7 @@ std::vector<seccomp::Guards> usual_sets() {
 int main(int argc, char** argv) try {
     if (argc != 2) fail("usage: precompile_filters OUTPUT");
     std::string text = to_entry({}, seccomp::compile(seccomp::allowlist_rules(), seccomp::outside_allowlist));
+    text += to_entry({}, seccomp::compile(seccomp::socket_proxy_rules(), seccomp::outside_allowlist));
     for (const seccomp::Guards& guards : usual_sets())
         text += to_entry(guards, seccomp::compile(seccomp::rules_of(guards)));
     const Fd output = open_at(AT_FDCWD, argv[1], O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);

@@ -5,8 +5,26 @@
 
 namespace agentbox::testing {
 
-TEST_CASE("the host's sockets are masked only where Landlock cannot refuse them and no grant names them") {
+TEST_CASE("the socket proxy runs only where Landlock cannot refuse the sockets of a bound folder") {
     FakeHost fake;
+    const auto has_proxy = [&](const std::vector<std::string>& settings, const std::string& profile) {
+        return contains(fake.plan(settings, profile).seccomp.guards, Guard::ask_connects);
+    };
+    CHECK_FALSE(has_proxy({}, "medium"));
+    fake.host.landlock_abi = 8;
+    CHECK(has_proxy({}, "medium"));
+    CHECK(has_proxy({"workspace.mode=ro"}, "high"));
+    CHECK_FALSE(has_proxy({}, "high"));
+    CHECK_FALSE(has_proxy({}, "low"));
+    fake.host.listener_is_free = false;
+    CHECK_FALSE(has_proxy({}, "medium"));
+    CHECK(any_of(fake.plan({}, "medium").degraded,
+                 [](const std::string& line) { return line.starts_with("sockets:"); }));
+}
+
+TEST_CASE("without the proxy, sockets are masked where Landlock cannot refuse them and no grant names them") {
+    FakeHost fake;
+    fake.host.listener_is_free = false;
     const Path socket("/home/u/project/run/db.sock");
     fake.add(socket.str(), FileKind::socket);
     const auto is_masked = [&](const std::vector<std::string>& settings, const std::string& profile) {

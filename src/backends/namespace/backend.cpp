@@ -2,7 +2,11 @@
 
 #include "backends/backend.hpp"
 
+#include "broker/socket_broker.hpp"
+#include "core/base/strings.hpp"
+#include "core/wire.hpp"
 #include "jobs/jobs.hpp"
+#include "seccomp/filters.hpp"
 
 namespace agentbox {
 
@@ -15,6 +19,7 @@ public:
 
 private:
     void serve() override {
+        calls_ = divert_socket_calls(std::move(calls_), spec_);
         jobs_
             .emplace(spec_, supervisor_,
                      Jobs::Descriptors{std::move(socket_requests_), std::move(calls_), std::move(oom_score_)})
@@ -31,6 +36,11 @@ class NamespaceBackend final : public Backend {
         return {.has_namespaces = true, .shows_devices = true, .limits_pids_of_one_command = true};
     }
     InitKind init_kind() const override { return {"namespace", true, make_init<CommandInit>}; }
+    /// Its own data is the filter of the socket proxy, if there is to be one.
+    void build(Sandbox& sandbox, const Plan& plan) const override {
+        const bool has_proxy = contains(plan.seccomp.guards, Guard::ask_connects);
+        sandbox.build({spec_of(plan), has_proxy ? wire::encode(seccomp::socket_proxy_filter()) : ""});
+    }
 };
 
 }  // namespace

@@ -1,5 +1,9 @@
 // Which system calls exist inside. Names that an architecture lacks are passed over.
 
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
 #include <cerrno>
 
 #include "core/seccomp/rules.hpp"
@@ -86,6 +90,20 @@ std::vector<Rule> allowlist_rules() {
          "adjtimex iopl ioperm vhangup lookup_dcookie uselib",
          refuse},
     };
+}
+
+/// Narrow, so that the proxy's capabilities open no more of the kernel than it uses.
+std::vector<Rule> socket_proxy_rules() {
+    constexpr uint32_t allow = SCMP_ACT_ALLOW;
+    return {
+        {"connect sendto sendmsg getsockopt pidfd_open pidfd_getfd process_vm_readv process_vm_writev "
+         "openat openat2 read lseek getdents64 fstat newfstatat fcntl close close_range poll ppoll tgkill "
+         "rt_sigaction rt_sigprocmask rt_sigreturn timer_create timer_settime clock_gettime capset getuid "
+         "getgid gettid futex brk mmap munmap mprotect prlimit64 exit_group",
+         allow},
+        {"socket", allow, {{0, SCMP_CMP_EQ, AF_UNIX, 0}}},
+        {"ioctl", allow, {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, SIOCPROTOPRIVATE}}},
+        {"ioctl", allow, {{1, SCMP_CMP_MASKED_EQ, 0xff00, SECCOMP_IOC_MAGIC << _IOC_TYPESHIFT}}}};
 }
 
 }  // namespace agentbox::seccomp

@@ -182,7 +182,14 @@ std::vector<Rule> guard_rules(Guard guard) {
         case Guard::no_debugging: return {{"ptrace process_vm_readv process_vm_writev kcmp", refuse}};
         case Guard::ask_renames:
             return {{"rename renameat renameat2 link linkat", ask, {{5, SCMP_CMP_NE, unasked_call, 0}}}};
-        case Guard::ask_connects: return {{"connect", ask}};
+        case Guard::ask_connects:
+            // A datagram can go to any address, and sendmsg keeps it behind a pointer.
+            return {{"connect sendmsg sendmmsg", ask},
+                    {"sendto", ask, {is_not(4, 0)}},
+                    {"prlimit64 sched_setaffinity sched_setscheduler sched_setattr",
+                     refuse,
+                     {is(0, socket_proxy_thread)}},
+                    {"setpriority", refuse, {is(1, socket_proxy_thread)}}};
         case Guard::ask_exit_tracers:
             return {{"ptrace", ask, {is(0, PTRACE_SEIZE), has(3, PTRACE_O_TRACEEXIT)}},
                     {"ptrace", ask, {is(0, PTRACE_SETOPTIONS), has(3, PTRACE_O_TRACEEXIT)}},

@@ -19,6 +19,9 @@ struct Rule {
 
 /// Decides by the call's number alone. What it does not name gets ENOSYS.
 std::vector<Rule> allowlist_rules();
+/// The same for the socket proxy's thread, which has this id inside.
+std::vector<Rule> socket_proxy_rules();
+constexpr int socket_proxy_thread = 2;
 /// Looks at arguments. What it does not match is left to the other filters.
 std::vector<Rule> guard_rules(Guard guard);
 
