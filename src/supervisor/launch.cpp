@@ -112,6 +112,11 @@ void launch(const Policy& policy, Host& host, AuditTrail& audit, const std::vect
             }
             try {
                 for (const Path& folder : plan.own_folders) make_private_directories(folder);
+                if (cgroup != nullptr && contains(plan.seccomp.guards, Guard::ask_connects)) {
+                    Limits limits = backend.host_limits(policy);
+                    if (limits.pids) ++*limits.pids;  // the socket proxy's thread
+                    cgroup->set_limits(limits);
+                }
                 backend.build(*sandbox, plan);
                 {
                     Supervisor supervisor({*sandbox, plan, cgroup, *services}, workload);

@@ -84,10 +84,7 @@ def test_a_hosts_socket_in_the_workspace_needs_a_grant_by_name(box):
         box.own(box.project / "s")
         code = "import socket; socket.socket(socket.AF_UNIX).connect('s')"
         result = box.result("-p", "medium", "python3", "-c", code)
-        if result["layers"]["landlock"] >= 9:
-            assert "PermissionError" in result["stderr"]
-        else:
-            assert any(entry.startswith("sockets:") for entry in result["degraded"])
+        assert "PermissionError" in result["stderr"]
         assert box.python(code).returncode == 1
         assert box.python(code, "-p", "medium", "--rw", "s").returncode == 0
 

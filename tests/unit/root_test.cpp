@@ -33,5 +33,7 @@ TEST_CASE("a root's sockets are listed as within reach where Landlock cannot clo
     };
     CHECK_FALSE(mentions_sockets());
     machine.host.landlock_abi = 8;
+    CHECK_FALSE(mentions_sockets());
+    machine.host.listener_is_free = false;
     CHECK(mentions_sockets());
 }
