@@ -15,41 +15,18 @@ Item* pointer(uint64_t address) {
     return reinterpret_cast<Item*>(address);  // NOLINT(performance-no-int-to-ptr): in the caller's memory
 }
 
-/// Interrupts this thread's system calls while it lives. No flag keeps one connect from blocking, and
-/// O_NONBLOCK is the command's to change. A later connect takes up where an interrupted one left off.
-class Interruptions {
-public:
-    Interruptions() { set({{0, 200'000}, {0, 200'000}}); }
-    Interruptions(const Interruptions&) = delete;
-    ~Interruptions() { set({}); }
-
-    static void prepare() {
-        struct sigaction action {};
-        action.sa_handler = [](int) {};
-        check(sigaction(SIGURG, &action, nullptr), proxy_step);
-        sigaddset(&action.sa_mask, SIGURG);
-        pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
-        sigevent event{.sigev_signo = SIGURG, .sigev_notify = SIGEV_THREAD_ID};
-        event._sigev_un._tid = gettid();
-        check(timer_create(CLOCK_MONOTONIC, &event, &timer), proxy_step);
-    }
-
-private:
-    static void set(itimerspec times) { timer_settime(timer, 0, &times, nullptr); }
-    static inline timer_t timer{};
-};
+/// Thrown to let other calls have their turn.
+struct TurnIsOver {};
 
 }  // namespace
 
-void SocketCall::prepare_thread() {
-    Interruptions::prepare();
-}
-
-std::optional<long> SocketCall::attempt() {
-    const SocketCaller caller(static_cast<pid_t>(request.pid));
+std::optional<long> SocketCall::attempt(const SocketCaller& caller) {
+    turn_ends_ = Clock::now() + std::chrono::milliseconds(1);
     int error = 0;
     try {
         return carry_out(caller);
+    } catch (const TurnIsOver&) {
+        return std::nullopt;
     } catch (const SystemError& failure) {
         error = failure.code == EAGAIN || failure.code == EINTR ? reason_not_to_block(caller) : failure.code;
     }
@@ -64,10 +41,9 @@ std::optional<long> SocketCall::attempt() {
 long SocketCall::carry_out(const SocketCaller& caller) {
     const auto& arguments = request.data.args;
     if (!socket_) socket_ = Fd(check(caller.descriptor(arguments[0]).release(), proxy_step));
-    type_ = socket_option(socket_, SO_TYPE);
+    type_ = check(socket_option(socket_, SO_TYPE), proxy_step);
     if (request.data.nr == SYS_connect) {
         const msghdr message{pointer<void>(arguments[1]), static_cast<socklen_t>(arguments[2])};
-        const Interruptions while_connecting;
         SocketProxy::instance->connect(caller, socket_, message);
         return 0;
     }
@@ -97,6 +73,7 @@ void SocketCall::send(const SocketCaller& caller, msghdr message, std::vector<io
         type_ == SOCK_STREAM || total <= std::max<size_t>(most_copied, socket_option(socket_, SO_SNDBUF)),
         EMSGSIZE);
     for (size_t skipped = bytes_sent_;;) {
+        if (last_progress > turn_ends_) throw TurnIsOver();
         for (iovec& piece : pieces) {
             const size_t step = std::min(skipped, piece.iov_len);
             piece = {static_cast<char*>(piece.iov_base) + step, piece.iov_len - step};
@@ -110,13 +87,9 @@ void SocketCall::send(const SocketCaller& caller, msghdr message, std::vector<io
             SocketProxy::instance->send(caller, socket_, message, {bytes.data(), bytes.size()}, flags());
         bytes_sent_ += skipped;
         last_progress = Clock::now();
-        if (request.data.nr == SYS_sendmmsg) {
-            auto length = static_cast<unsigned>(bytes_sent_);
-            const iovec ours{&length, sizeof length};
-            const iovec theirs{&pointer<mmsghdr>(request.data.args[1])[messages_sent_].msg_len,
-                               sizeof length};
-            check(process_vm_writev(caller.thread, &ours, 1, &theirs, 1, 0), proxy_step);
-        }
+        if (request.data.nr == SYS_sendmmsg)
+            caller.write(&pointer<mmsghdr>(request.data.args[1])[messages_sent_].msg_len,
+                         unsigned(bytes_sent_));
         if (bytes_sent_ == total || type_ != SOCK_STREAM) return;
     }
 }

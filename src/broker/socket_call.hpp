@@ -11,11 +11,8 @@ namespace agentbox {
 /// so a call that blocks is tried again and again.
 class SocketCall {
 public:
-    /// Once, on the proxy's thread.
-    static void prepare_thread();
-
-    /// Returns the call's result or a negative errno, or nothing while the call blocks.
-    std::optional<long> attempt();
+    /// Returns the call's result or a negative errno, or nothing while the call blocks or has more to send.
+    std::optional<long> attempt(const SocketCaller& caller);
 
     seccomp_notif request{};
     Clock::time_point last_progress = Clock::now();
@@ -26,6 +23,7 @@ private:
     int flags() const;
     int reason_not_to_block(const SocketCaller& caller) const;
 
+    Clock::time_point turn_ends_;
     Fd socket_;
     int type_ = 0;
     size_t bytes_sent_ = 0;  ///< of the current message

@@ -29,7 +29,9 @@ RaisedCapability::~RaisedCapability() {
 }
 
 SocketCaller::SocketCaller(pid_t its_thread)
-    : thread(its_thread), status_(read_file(AT_FDCWD, fmt::format("/proc/{}/status", thread)).value_or("")) {
+    : thread(its_thread),
+      folder_(open_at(AT_FDCWD, fmt::format("/proc/{}", thread), O_PATH)),
+      status_(read_file(folder_.get(), "status").value_or("")) {
     process = static_cast<pid_t>(status("Tgid"));
     pidfd_ = Fd(syscall(SYS_pidfd_open, process, 0));
 }
@@ -46,8 +48,20 @@ Fd SocketCaller::descriptor(uint64_t number) const {
 
 void SocketCaller::read(void* copy, size_t size, std::span<const iovec> pieces) const {
     const iovec whole{copy, size};
-    if (size > 0 && process_vm_readv(thread, &whole, 1, pieces.data(), pieces.size(), 0) != ssize_t(size))
-        throw SystemError(proxy_step, EFAULT);
+    if (size == 0) return;
+    const ssize_t copied = process_vm_readv(thread, &whole, 1, pieces.data(), pieces.size(), 0);
+    fail_unless(copied == ssize_t(size) && is_alive(), EFAULT);
+}
+
+void SocketCaller::write(unsigned* address, unsigned value) const {
+    const iovec ours{&value, sizeof value};
+    const iovec theirs{address, sizeof value};
+    fail_unless(is_alive() && process_vm_writev(thread, &ours, 1, &theirs, 1, 0) > 0, EFAULT);
+}
+
+bool SocketCaller::is_alive() const {
+    struct stat unused {};
+    return fstatat(folder_.get(), "status", &unused, 0) == 0;
 }
 
 Fd SocketCaller::find(std::string path) const {
@@ -62,7 +76,7 @@ Fd SocketCaller::find(std::string path) const {
     }
     if (constexpr std::string_view own = "/proc/self/cwd"; path.starts_with(own))
         path.replace(0, own.size(), ".");
-    if (!start) start = open_at(AT_FDCWD, fmt::format("/proc/{}/cwd", thread), O_PATH);
+    if (!start) start = open_at(folder_.get(), "cwd", O_PATH);
     // Any other link in /proc could lead to a descriptor of init's.
     const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
     return Fd(check(syscall(SYS_openat2, start.get(), path.c_str(), &how, sizeof how), proxy_step));

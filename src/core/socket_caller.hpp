@@ -26,6 +26,7 @@ public:
         read(copy.data(), piece.iov_len, {&piece, 1});
         return copy;
     }
+    void write(unsigned* address, unsigned value) const;
     /// Opens with O_PATH what `path` means to it.
     Fd find(std::string path) const;
 
@@ -33,6 +34,9 @@ public:
     pid_t process;
 
 private:
+    bool is_alive() const;
+
+    Fd folder_;  ///< in /proc. Unlike the id, it never passes to another thread, such as one of init's.
     std::string status_;
     Fd pidfd_;
 };

@@ -1,6 +1,7 @@
 #include "core/socket_proxy.hpp"
 
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -46,6 +47,9 @@ SocketProxy::SocketProxy(Spec& spec, const Filter& filter, int scratch)
     }).detach();
     run([&] {
         if (gettid() != seccomp::socket_proxy_thread) throw SystemError(step, ESRCH);
+        cpu_set_t cpus{};  // it works for the command, so on the command's
+        for (const int cpu : spec.limits.cpus) CPU_SET(cpu, &cpus);
+        if (!spec.limits.cpus.empty()) check(sched_setaffinity(0, sizeof cpus, &cpus), step);
         check(unshare(CLONE_FS), step);
         check(chdir("/proc/thread-self/fd"), step);
         const RaisedCapability sheds_the_others(CAP_SYS_PTRACE);

@@ -223,10 +223,12 @@ route = socket(AF_NETLINK, SOCK_RAW)
 route.sendto(struct.pack("IHHII", 32, 16, 5, 1, 0) + struct.pack("BxHiII", 0, 0, 1, 0, 1), (0, 0))  # lo down
 print(errno.errorcode[-struct.unpack_from("i", route.recv(99), 16)[0]])
 import resource; print(outcome(resource.prlimit, 2, resource.RLIMIT_NOFILE, (0, 0)))
+print(outcome(os.setpriority, os.PRIO_PROCESS, 2, 19), outcome(os.sched_setaffinity, 2, os.sched_getaffinity(0)))
+print(outcome(os.sched_setscheduler, 2, os.SCHED_IDLE, os.sched_param(0)))
 for number in signal.SIGSTOP, signal.SIGKILL, signal.SIGURG: outcome(os.kill, 2, number); outcome(os.kill, -1, number)
 print(outcome(one.sendmsg, [b"x"]))
 """
-    assert inside(box, code) == ["EPERM", "EBADF", "EPERM", "EPERM", "ok"]
+    assert inside(box, code) == ["EPERM", "EBADF", *["EPERM"] * 5, "ok"]
 
 
 @LISTENERS
@@ -290,3 +292,77 @@ def test_where_there_can_be_no_proxy_masks_remain_and_the_result_says_so(box, se
     flags = ["-p", "medium", "--set", "syscalls.allow=io_uring_setup"]
     result = result_on_old_kernel(box, *flags, "python3", "-c", REACH, "s")
     assert result["stdout"] == "" and any(line.startswith("sockets:") for line in result["degraded"])
+
+
+def test_a_send_to_what_is_no_socket_is_refused_before_anything_is_copied(box):
+    code = """
+libc.sendto(os.pipe()[1], None, 128 << 20, 0, b"address", 7)  # a copy would fail with EFAULT
+print(errno.errorcode[ctypes.get_errno()])
+"""
+    assert inside(box, code) == ["ENOTSOCK"]
+
+
+def test_a_lingering_socket_that_is_left_to_the_proxy_holds_up_nothing(box):
+    code = """
+listener, (one, other) = server(("127.0.0.1", 0), family=AF_INET), socketpair()
+if not (child := os.fork()):
+    client = create_connection(listener.getsockname())
+    client.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("2i", 1, 60))
+    client.sendmsg([bytes(1 << 20)] * 64)
+peer = listener.accept()[0]; peer.recv(1)
+import time; time.sleep(0.3)  # in which the send comes to block
+os.kill(child, signal.SIGKILL); os.wait()
+time.sleep(0.1)  # in which the proxy finds that it has the last descriptor
+print(outcome(one.sendmsg, [b"x"]))
+"""
+    assert inside(box, code, "--timeout", "10s") == ["ok"]
+
+
+def test_a_long_send_holds_up_no_other_call(box):
+    code = """
+sink, sender, (one, other) = server(("127.0.0.1", 0), SOCK_DGRAM, AF_INET), socket(AF_INET, SOCK_DGRAM), socketpair()
+sender.connect(sink.getsockname())
+import mmap; shared = mmap.mmap(-1, 64 * 1024)
+rows = (ctypes.c_size_t * 8 * 1024).from_buffer(shared)
+slow = ctypes.create_string_buffer(struct.pack("Nii", 16, 999, 0) * 1000)  # control messages that UDP passes over
+byte = (ctypes.c_size_t * 2)(ctypes.addressof(slow), 1)
+for row in rows: row[2:6] = ctypes.addressof(byte), 1, ctypes.addressof(slow), 16000
+if not os.fork(): libc.sendmmsg(sender.fileno(), rows, 1024, 0); os._exit(0)
+sink.recv(1); one.sendmsg([b"x"])
+print(rows[1023][7])
+"""
+    assert inside(box, code) == ["0"]  # the last message had not been sent yet
+
+
+def test_the_proxy_keeps_to_the_sandboxs_cpus(box):
+    assert inside(box, "print(len(os.sched_getaffinity(2)))", "--cpus", "1") == ["1"]
+
+
+@LISTENERS
+def test_allowing_the_socket_calls_by_name_reaches_no_host_socket(box, serve, flags):
+    for name, kind in KINDS.items():
+        serve(name, kind)
+    allowed = [f"--set=syscalls.allow={name}" for name in ("connect", "sendto", "sendmsg", "sendmmsg")]
+    assert inside(box, EVERY_WAY, *flags, *allowed) == ["EACCES"] * 12
+
+
+@LISTENERS
+def test_the_first_process_of_a_nested_pid_namespace_does_not_pass_for_init(box, serve, flags):
+    serve("host")
+    code = """
+own = server("own")
+assert libc.unshare(0x30000000) == 0  # CLONE_NEWUSER | CLONE_NEWPID
+if os.fork(): os.wait()
+else: print(os.getpid(), *(outcome(socket(AF_UNIX).connect, name) for name in ("host", "own")))
+"""
+    first, host, own = inside(box, code, *flags, "--set=syscalls.allow=unshare")
+    assert (first, own) == ("1", "ok") and host != "ok"
+
+
+def test_a_socket_that_is_closed_after_a_call_frees_its_address_at_once(box):
+    code = """
+def use_and_close():
+    with server(("127.0.0.1", 5000), SOCK_DGRAM, AF_INET) as own: own.sendto(b"x", own.getsockname())
+print(*{outcome(use_and_close) for _ in range(500)})
+"""
+    assert inside(box, code) == ["ok"]

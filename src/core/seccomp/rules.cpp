@@ -186,10 +186,8 @@ std::vector<Rule> guard_rules(Guard guard) {
             // A datagram can go to any address, and sendmsg keeps it behind a pointer.
             return {{"connect sendmsg sendmmsg", ask},
                     {"sendto", ask, {is_not(4, 0)}},
-                    {"prlimit64 sched_setaffinity sched_setscheduler sched_setattr",
-                     refuse,
-                     {is(0, socket_proxy_thread)}},
-                    {"setpriority", refuse, {is(1, socket_proxy_thread)}}};
+                    // The thread's capabilities already keep the command from rescheduling it.
+                    {"prlimit64", refuse, {is(0, socket_proxy_thread)}}};
         case Guard::ask_exit_tracers:
             return {{"ptrace", ask, {is(0, PTRACE_SEIZE), has(3, PTRACE_O_TRACEEXIT)}},
                     {"ptrace", ask, {is(0, PTRACE_SETOPTIONS), has(3, PTRACE_O_TRACEEXIT)}},
