@@ -29,11 +29,13 @@ bool is_for_init(const seccomp_notif& call) {
            call.data.nr == SYS_ptrace;
 }
 
-/// A thread's id in its own pid namespace.
+/// A thread's id in init's pid namespace. In one of its own making it could be 1, and pass for init.
 std::optional<uint64_t> id_inside(pid_t thread) {
     const std::string status = read_process_file(thread, "status");
     for (const std::string_view line : split(status, '\n')) {
-        if (line.starts_with("NSpid:")) return parse_unsigned(split(line, '\t').back());
+        if (!line.starts_with("NSpid:")) continue;
+        const auto ids = split(line, '\t');  // the key, the id in our namespace, and those below
+        return ids.size() > 2 ? parse_unsigned(ids[2]) : std::nullopt;
     }
     return std::nullopt;
 }

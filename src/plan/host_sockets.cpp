@@ -95,15 +95,10 @@ std::string_view obstacle_to_proxy(const Draft& draft) {
     if (draft.plan.abilities.has_guest) return "with a guest";
     if (!draft.host.listener_is_free) return "where a container holds the seccomp listener";
     if (contains(policy.syscalls.allow, "io_uring_setup")) return "with io_uring allowed";
-    const bool supervisor_listens = !policy.commands.allow.empty() || policy.audit.trace;
-    // A nested sandbox needs either the only listener or ptrace.
-    if (!allows_debugging(draft) && !supervisor_listens) return "with --noexec or without ptrace";
-    // The supervisor names a caller by its id in its own pid namespace, where it could pass for init.
-    const auto makes_namespaces = [](const std::string& call) {
-        return call == "unshare" || call.starts_with("clone");
-    };
-    if (supervisor_listens && any_of(policy.syscalls.allow, makes_namespaces))
-        return "with nested namespaces allowed";
+    // A nested sandbox needs either the only listener or ptrace. The last two options take the listener
+    // anyway.
+    if (!allows_debugging(draft) && policy.commands.allow.empty() && !policy.audit.trace)
+        return "with --noexec or without ptrace";
     // The proxy would connect without the command's label.
     if (!policy.security.apparmor_profile.empty() || !policy.security.selinux_label.empty())
         return "with a security label";

@@ -355,8 +355,7 @@ assert libc.unshare(0x30000000) == 0  # CLONE_NEWUSER | CLONE_NEWPID
 if os.fork(): os.wait()
 else: print(os.getpid(), *(outcome(socket(AF_UNIX).connect, name) for name in ("host", "own")))
 """
-    first, host, own = inside(box, code, *flags, "--set=syscalls.allow=unshare")
-    assert (first, own) == ("1", "ok") and host != "ok"
+    assert inside(box, code, *flags, "--set=syscalls.allow=unshare") == ["1", "EACCES", "ok"]
 
 
 def test_a_socket_that_is_closed_after_a_call_frees_its_address_at_once(box):
