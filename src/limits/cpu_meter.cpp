@@ -27,6 +27,10 @@ nanoseconds reaped_time(pid_t pid) {
 std::chrono::microseconds CpuMeter::measure(const std::vector<ProcessEntry>& tree) {
     // Parents come first, so a child that is reaped meanwhile is missed rather than counted twice.
     nanoseconds credited = reaped_time(init_);
+    // Once it stands, init works only for the command, as on its sockets and renames. A cgroup counts that
+    // too.
+    const nanoseconds of_init = own_time(init_).value_or(nanoseconds());
+    if (!init_at_first_) init_at_first_ = of_init;
     for (const ProcessEntry& process : tree) {
         const auto own = own_time(process.pid);
         if (!own) continue;
@@ -37,7 +41,8 @@ std::chrono::microseconds CpuMeter::measure(const std::vector<ProcessEntry>& tre
     // One walk can miss a process that is changing parents, so we forget only the dead.
     if (last_seen_.size() > tree.size())
         std::erase_if(last_seen_, [](const auto& entry) { return !own_time(entry.first); });
-    return std::chrono::duration_cast<std::chrono::microseconds>(std::max(credited, seen_));
+    return std::chrono::duration_cast<std::chrono::microseconds>(
+        std::max(credited, seen_) + std::max(of_init - *init_at_first_, nanoseconds()));
 }
 
 }  // namespace agentbox

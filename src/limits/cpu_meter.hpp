@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 
 #include "sys/processes.hpp"
 
@@ -20,6 +21,7 @@ public:
 
 private:
     pid_t init_;
+    std::optional<std::chrono::nanoseconds> init_at_first_;
     std::map<pid_t, std::chrono::nanoseconds> last_seen_;
     std::chrono::nanoseconds seen_{};
 };
