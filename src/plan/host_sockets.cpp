@@ -117,8 +117,12 @@ void keep_out_host_sockets(Draft& draft) {
     const auto may_hold_sockets = [&](const Mount& mount) {
         // An image holds none, but a root that is a folder may.
         if (is_part_of_root(mount)) return !draft.policy.filesystem.rootfs.empty();
-        return binds_folder(mount) && !mount.is_system &&
-               (!is_system_folder(mount.source) || contains(draft.granted, mount.source));
+        // Servers do not listen among installed programs, so a toolchain alone is not worth the proxy's cost.
+        const auto& repository = plan.workspace.repository;
+        const bool is_projects = (draft.project && draft.project->contains(mount.source)) ||
+                                 (repository && repository->common.contains(mount.source));
+        return binds_folder(mount) &&
+               (mount.access.write || is_projects || contains(draft.granted, mount.source));
     };
     if (!any_of(plan.mounts, may_hold_sockets)) return mask_host_sockets(draft);
     const std::string_view obstacle = obstacle_to_proxy(draft);
