@@ -16,18 +16,6 @@
 namespace agentbox {
 namespace {
 
-void drop_capabilities(bool owns_namespace) {
-    int capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
-    const int error = errno;
-    const bool dropped_all = error == EINVAL && capability > CAP_SYS_ADMIN;
-    // Without a user namespace an ordinary user may not empty it. Under no_new_privs it grants nothing
-    // anyway.
-    if (!dropped_all && (owns_namespace || error != EPERM || holds_capability(CAP_SETPCAP)))
-        throw SystemError("empty the capability bounding set", error);
-    check(shed_capabilities(), "drop capabilities");
-}
-
 void lower_limit(int resource, uint64_t value, std::string_view name) {
     rlimit limit{};
     check(getrlimit(resource, &limit), "read the limit on", name);
@@ -77,13 +65,27 @@ void request_security_label(const SecurityModulePolicy& security) {
     }
 }
 
+void empty_bounding_set(bool owns_user_namespace) {
+    int capability = 0;
+    while (prctl(PR_CAPBSET_READ, capability, 0, 0, 0) == 0 ||
+           prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+        ++capability;
+    const int error = errno;
+    const bool dropped_all = error == EINVAL && capability > CAP_SYS_ADMIN;
+    // Without a user namespace an ordinary user may not empty it. Under no_new_privs it grants nothing
+    // anyway.
+    if (!dropped_all && (owns_user_namespace || error != EPERM || holds_capability(CAP_SETPCAP)))
+        throw SystemError("empty the capability bounding set", error);
+}
+
 Fd confine(const Spec& spec, bool owns_user_namespace) {
     choose_cpus(spec.limits.cpus);
     check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
     // Before the capabilities go, since a rule's path may lie behind a folder that only they open.
     // Only a guest and gVisor's monitor go without.
     if (spec.landlock.abi > 0) enforce_landlock(spec.landlock);
-    drop_capabilities(owns_user_namespace);
+    empty_bounding_set(owns_user_namespace);
+    check(shed_capabilities(), "drop capabilities");
     // Last, so that the allowlist need hold nothing for the sake of set-up.
     return load_filters(spec.seccomp);
 }

@@ -59,8 +59,8 @@ void Init::run() {
 
 void NamespaceInit::raise_walls() {
     enter_namespaces();
-    receive_spec();
-    Root root(spec_);
+    // What needs no spec is done while the supervisor plans.
+    empty_bounding_set();
     // The supervisor measures the sandbox through these, and covers files that the host replaces.
     handover_.emplace_back(Role::mount_namespace, check(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC),
                                                         "keep a handle to", "the mounts"));
@@ -68,6 +68,8 @@ void NamespaceInit::raise_walls() {
         if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))
             handover_.emplace_back(Role::ipc_table, std::move(file));
     }
+    receive_spec();
+    Root root(spec_);
     build_root(root);
     enter_root(root.descriptor());
     finish_set_up();
