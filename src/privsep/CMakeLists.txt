@@ -1,1 +1,1 @@
-agentbox_module(privsep sys libseccomp.a)
+agentbox_module(privsep seccomp_filters)

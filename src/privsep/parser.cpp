@@ -1,7 +1,5 @@
 #include "privsep/parser.hpp"
 
-#include <poll.h>
-#include <seccomp.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -9,34 +7,25 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <memory>
 
 #include "core/base/argv.hpp"
 #include "core/base/files.hpp"
+#include "core/confine.hpp"
+#include "core/framing.hpp"
 #include "core/wire.hpp"
+#include "seccomp/compile.hpp"
+#include "sys/event_loop.hpp"
 
 namespace agentbox::privsep {
 namespace {
 
 constexpr int link_descriptor = 3;
 constexpr size_t largest_answer = size_t{32} << 20;
-constexpr int most_silent_seconds = 120;
+constexpr Clock::duration patience = std::chrono::seconds(120);  // for one message, however it trickles
 
 const Parser* parsers = nullptr;
 
-void allow_only_computing() {
-    const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release);
-    int result = filter ? 0 : -ENOMEM;
-    for (const int call : {SCMP_SYS(recvmsg), SCMP_SYS(sendmsg), SCMP_SYS(poll), SCMP_SYS(ppoll),
-                           SCMP_SYS(brk), SCMP_SYS(mmap), SCMP_SYS(mremap), SCMP_SYS(munmap), SCMP_SYS(futex),
-                           SCMP_SYS(setitimer), SCMP_SYS(exit_group)}) {
-        if (result == 0) result = seccomp_rule_add(filter.get(), SCMP_ACT_ALLOW, call, 0);
-    }
-    if (result == 0) result = seccomp_load(filter.get());
-    if (result < 0) throw SystemError("confine a parser with seccomp", -result);
-}
-
-void confine() {
+void confine_parser() {
     constexpr std::string_view step = "confine a parser";
     check(prctl(PR_SET_PDEATHSIG, SIGKILL), step);
     check(close_range(0, link_descriptor - 1, 0), step);
@@ -47,7 +36,22 @@ void confine() {
     sigaddset(&timer, SIGVTALRM);
     sigprocmask(SIG_UNBLOCK, &timer, nullptr);
     signal(SIGVTALRM, SIG_DFL);
-    allow_only_computing();
+    // A core file would put the parser's bytes into the caller's folder.
+    apply_process_limits({});
+    const std::vector<seccomp::Rule> allowed{
+        {"poll ppoll brk mmap mremap munmap futex setitimer exit_group", SCMP_ACT_ALLOW},
+        {"recvmsg sendmsg", SCMP_ACT_ALLOW, {{2, SCMP_CMP_MASKED_EQ, MSG_OOB, 0}}}};
+    Spec spec;
+    spec.seccomp.walls = {seccomp::compile(allowed, SCMP_ACT_ERRNO(EPERM))};
+    confine(spec, false);
+}
+
+/// Gives the time that it took. A second at most, so that a pause by Ctrl-Z costs only one.
+Clock::duration wait_for(const Link& link, short events) {
+    const auto began = Clock::now();
+    pollfd wanted{link.descriptor(), events, 0};
+    poll(&wanted, 1, 1000);
+    return std::min<Clock::duration>(Clock::now() - began, std::chrono::seconds(1));
 }
 
 }  // namespace
@@ -80,7 +84,7 @@ void run_if_parser() {
     if (parser == nullptr) return;
     Link link(Fd(link_descriptor), UINT32_MAX);
     try {
-        confine();
+        confine_parser();
         parser->parse(Parent(link));
     } catch (const std::exception& error) {
         link.send({error.what(), true});
@@ -97,8 +101,6 @@ Process::Process(const Parser& parser) : Process(parser, make_socket_pair()) {}
 
 Process::Process(const Parser& parser, std::pair<Fd, Fd> sockets)
     : link_(std::move(sockets.first), largest_answer) {
-    const timeval patience{.tv_sec = most_silent_seconds};
-    setsockopt(link_.descriptor(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, sockets.second.get(), link_descriptor);
@@ -111,14 +113,21 @@ Process::Process(const Parser& parser, std::pair<Fd, Fd> sockets)
 }
 
 void Process::send(std::string request) {
-    if (!link_.send({std::move(request)})) shutdown(link_.descriptor(), SHUT_RDWR);
+    const std::string frame = framed(encode({std::move(request)}));
+    std::string_view rest = frame;
+    for (auto left = patience; left.count() > 0; left -= wait_for(link_, POLLOUT)) {
+        const ssize_t sent =
+            ::send(link_.descriptor(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent == std::ssize(rest)) return;
+        if (sent < 0 && errno != EAGAIN) break;
+        rest.remove_prefix(std::max<ssize_t>(sent, 0));
+    }
+    shutdown(link_.descriptor(), SHUT_RDWR);
 }
 
 std::string Process::receive() {
-    // A second at a time, so that a pause by Ctrl-Z costs only one.
-    for (int silent_seconds = 0; silent_seconds < most_silent_seconds && !link_.has_ended();) {
-        pollfd readable{link_.descriptor(), POLLIN, 0};
-        if (poll(&readable, 1, 1000) == 0) ++silent_seconds;
+    for (auto left = patience; left.count() > 0 && !link_.has_ended();) {
+        left -= wait_for(link_, POLLIN);
         auto received = link_.receive();
         constexpr size_t longest_failure = 1000;
         if (received && received->message.is_failure)

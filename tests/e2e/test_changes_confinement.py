@@ -79,6 +79,17 @@ def test_the_parser_can_neither_open_a_file_nor_start_a_program(user_box, diffin
     assert call_in(diff.pid, call_open, file) > 0
 
 
+def test_the_parser_has_no_capability_and_can_leave_no_core_file(box):
+    keep(box, "seq 100000 | tee a > b")
+    with box.popen("prlimit", "--core=1000000", box.binary, "changes", "diff", "last") as diff:
+        assert diff.stdout.readline().startswith("diff --git")
+        parser, parent = (Path(f"/proc/{pid}") for pid in (parser_of(diff.pid), diff.pid))
+        status, limits, parents_limits = (file.read_text() for file in (parser / "status", parser / "limits", parent / "limits"))
+        diff.kill()
+    assert re.search(r"core file size +1 +1 ", limits) and re.search(r"core file size +1000000 ", parents_limits)
+    assert re.search(r"CapPrm:\s+0+\n", status)
+
+
 def test_a_diff_whose_parser_dies_fails_and_the_changes_stay(user_box, diffing):
     diff, parser = diffing
     os.kill(parser, signal.SIGKILL)

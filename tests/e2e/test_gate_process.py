@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -93,6 +94,30 @@ def test_the_gate_can_open_no_file_and_start_no_program(box, lab):
 
         results, log = inject(run.pid, [*calls.values(), execute])
         assert min(results[: len(calls)]) >= 0 and "is executing new program" in log, log
+
+
+@needs_root
+def test_the_gate_can_hand_the_supervisor_no_socket_that_hangs_on_closing(user_box, lab):
+    channel, one = 3, struct.pack("ii", 1, 1)
+    sendmsg, connect, bind, sendto, setsockopt = 46, 42, 49, 44, 54
+    refused = [(sendmsg, channel), (connect, channel), (bind, channel), (sendto, channel, one, 0, int(socket.MSG_OOB))]
+    options = [(setsockopt, channel, socket.SOL_SOCKET, name, one, 8) for name in (socket.SO_LINGER, socket.SO_REUSEADDR)]
+    with fetcher(user_box, lab, lab.site()) as run:
+        assert fetch(run) == 0
+        results, log = inject(*gates(run.pid), refused + options)
+        assert results == [-1] * 5 + [0] and fetch(run) == 0, log
+
+
+@needs_root
+def test_a_gate_cannot_fill_the_supervisors_descriptors_with_unread_replies(user_box, lab):
+    from_gate, request, ipv4_socket_inside = 1, 6, 4  # see src/gate/shared/messages.hpp
+    body = struct.pack("=BBQiI", from_gate, request, 0, ipv4_socket_inside, 0)
+    frames = (struct.pack("=I", len(body)) + body) * 40
+    write, wait_for_hang_up = (1, 3, frames, len(frames)), (7, struct.pack("ihh", 3, 0, 0), 1, 5000)
+    with fetcher(user_box, lab, lab.site()) as run:
+        assert fetch(run) == 0
+        inject(*gates(run.pid), [write] * 20 + [wait_for_hang_up])
+        assert "it has too many requests open" in run.communicate(timeout=PATIENCE)[1]
 
 
 @needs_root

@@ -1,5 +1,7 @@
 #include "gate/confined/confinement.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -27,8 +29,12 @@ std::vector<Filter> compile_filters() {
         {"mmap", allow, {is(2, 0, PROT_EXEC)}},
         {"epoll_create1 epoll_ctl epoll_wait epoll_pwait poll ppoll eventfd2 timerfd_create timerfd_settime",
          allow},
-        {"read write writev recvfrom sendto splice pipe2 close", allow},
-        {"accept4 bind listen connect shutdown getsockname getsockopt setsockopt", allow},
+        {"read write writev splice pipe2 close", allow},
+        {"recvfrom sendto", allow, {is(3, 0, MSG_OOB)}},
+        {"accept4 bind listen connect shutdown getsockname getsockopt", allow},
+        // With SO_LINGER, the supervisor would hang as it closes its copy of a socket.
+        {"setsockopt", allow, {is(1, SOL_SOCKET), is(2, SO_REUSEADDR)}},
+        {"setsockopt", allow, {is(1, IPPROTO_TCP), is(2, TCP_NODELAY)}},
         {"ioctl", allow, {is(1, FIONBIO)}},
     };
     for (const int command : {F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_SETPIPE_SZ})
@@ -38,10 +44,11 @@ std::vector<Filter> compile_filters() {
             allowed.push_back(
                 {"socket", allow, {is(0, family), is(1, type, ~(SOCK_NONBLOCK | SOCK_CLOEXEC)), is(2, 0)}});
     }
-    // Descriptors pass on the channel alone, whose number no other socket can take over. Otherwise the
-    // command could send in a unix socket, which older Landlock lets connect to any path of the host.
-    allowed.push_back({"sendmsg recvmsg", allow, {is(0, channel_descriptor)}});
-    const std::vector<seccomp::Rule> refused{{"close", refuse, {is(0, channel_descriptor)}}};
+    // Descriptors only come in, and by the channel alone, whose number no other socket can take over.
+    // Otherwise the command could send in a unix socket, which older Landlock lets connect to any path of the
+    // host.
+    allowed.push_back({"recvmsg", allow, {is(0, channel_descriptor), is(2, 0, MSG_OOB)}});
+    const std::vector<seccomp::Rule> refused{{"close bind connect", refuse, {is(0, channel_descriptor)}}};
     return {seccomp::compile(refused), seccomp::compile(allowed, refuse)};
 }
 

@@ -14,6 +14,8 @@
 
 #include <csignal>
 
+#include "core/base/files.hpp"
+#include "core/framing.hpp"
 #include "gate/confined/confinement.hpp"
 #include "gate/confined/server.hpp"
 
@@ -36,7 +38,8 @@ void run_if_gate(const std::vector<std::string>& arguments) {
         confine_gate(setup.landlock_abi);
         Server(std::move(setup), channel).run();
     } catch (const std::exception& error) {
-        channel.send(Warning{fmt::format("the gate cannot start: {}", error.what())});
+        const Warning warning{fmt::format("the gate cannot start: {}", error.what())};
+        try_write_all(channel_descriptor, framed(encode(warning)));
     }
     _exit(EXIT_FAILURE);
 }

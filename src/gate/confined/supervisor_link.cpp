@@ -1,33 +1,30 @@
 #include "gate/confined/supervisor_link.hpp"
 
-#include <sys/socket.h>
-
+#include "core/base/files.hpp"
+#include "core/framing.hpp"
 #include "gate/confined/failure.hpp"
 
 namespace agentbox::gate {
 namespace {
 
-constexpr size_t most_queued = 128;
+constexpr size_t most_queued_bytes = 8192;
 constexpr size_t most_deferred = 1000;
-constexpr size_t most_open_requests =
-    64;  // the supervisor gives up on a gate that leaves many replies unread
 
 }  // namespace
 
 void SupervisorLink::send(FromGate message) {
-    queued_.push_back(std::move(message));
+    queue(std::move(message));
     send_queued();
 }
 
 void SupervisorLink::queue(FromGate message) {
-    queued_.push_back(std::move(message));
-    if (queued_.size() >= most_queued) send_queued();
+    queued_ += framed(encode(std::move(message)));
+    if (queued_.size() >= most_queued_bytes) send_queued();
 }
 
 void SupervisorLink::send_queued() {
-    for (FromGate& message : std::exchange(queued_, {})) {
-        if (!channel_.send(std::move(message))) _exit(EXIT_FAILURE);  // nothing may go on unrecorded
-    }
+    // Nothing may go on unrecorded.
+    if (!try_write_all(channel_.descriptor(), std::exchange(queued_, {}))) _exit(EXIT_FAILURE);
 }
 
 void SupervisorLink::flush() {

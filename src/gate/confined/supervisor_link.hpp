@@ -40,7 +40,7 @@ private:
     void send_queued();
 
     Channel& channel_;
-    std::vector<FromGate> queued_;
+    std::string queued_;  ///< frames, for write, since sendmsg could pass descriptors
     std::map<std::string, Refusal> deferred_;
     std::map<std::string, std::shared_ptr<Traffic>> traffic_;
     std::map<uint64_t, std::pair<Reply, Fd>> replies_;

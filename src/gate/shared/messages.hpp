@@ -19,7 +19,8 @@ constexpr const char* process_name = "agentbox-gate";
 constexpr int channel_descriptor = 3;
 
 constexpr size_t most_approval_requests = 32;  ///< for each command
-constexpr size_t most_secret_values = 64;      ///< of one secret that is renewed
+constexpr size_t most_open_requests = 64;
+constexpr size_t most_secret_values = 64;  ///< of one secret that is renewed
 /// How long connections may go on once the last command has ended.
 constexpr std::chrono::milliseconds closing_time{500};
 

@@ -14,6 +14,7 @@ public:
 
     /// A failure shows at the next `receive`.
     void post(const ToGate& message, int descriptor);
+    size_t backlog() const { return channel_->backlog(); }
     void watch(Poller& poller, const std::function<void()>& on_news);
     /// Nothing if no whole message has come. Throws, with the cause, if the gate is gone or breaks the form.
     std::optional<FromGate> receive();

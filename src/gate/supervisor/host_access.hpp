@@ -21,6 +21,7 @@ public:
     void attach(Fd init) { init_ = std::move(init); }
     /// Never waits.
     void make(int family, const OnMade& on_made);
+    size_t backlog() const { return waiting_.size(); }
     void watch(Poller& poller);
 
 private:

@@ -165,6 +165,9 @@ void Network::hear(const ApprovalRequest& request) {
 }
 
 void Network::hear(const Request& request) {
+    // A reply that waits may hold one of our descriptors. The margin is for the other messages.
+    if (gate_->backlog() + inside_.backlog() > 2 * most_open_requests + configuration_->roles.size())
+        fail("it has too many requests open");
     Reply reply{request.id};
     Fd connection;
     if (request.kind == Request::Kind::renew_secret) {
