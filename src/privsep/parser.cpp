@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "core/base/argv.hpp"
 #include "core/base/files.hpp"
 #include "core/confine.hpp"
 #include "core/framing.hpp"
@@ -19,7 +18,6 @@
 namespace agentbox::privsep {
 namespace {
 
-constexpr int link_descriptor = 3;
 constexpr size_t largest_answer = size_t{32} << 20;
 constexpr Clock::duration patience = std::chrono::seconds(120);  // for one message, however it trickles
 
@@ -29,15 +27,7 @@ void confine_parser() {
     constexpr std::string_view step = "confine a parser";
     check(prctl(PR_SET_PDEATHSIG, SIGKILL), step);
     check(close_range(0, link_descriptor - 1, 0), step);
-    check(close_range(link_descriptor + 1, INT32_MAX, 0), step);  // gVisor takes no greater number
-    // A parser may bound its own CPU time. Other signals stay blocked if the parent is putting them off.
-    sigset_t timer;
-    sigemptyset(&timer);
-    sigaddset(&timer, SIGVTALRM);
-    sigprocmask(SIG_UNBLOCK, &timer, nullptr);
-    signal(SIGVTALRM, SIG_DFL);
-    // A core file would put the parser's bytes into the caller's folder.
-    apply_process_limits({});
+    apply_process_limits({});  // no core file, which would hold what the parser chooses
     const std::vector<seccomp::Rule> allowed{
         {"poll ppoll brk mmap mremap munmap futex setitimer exit_group", SCMP_ACT_ALLOW},
         {"recvmsg sendmsg", SCMP_ACT_ALLOW, {{2, SCMP_CMP_MASKED_EQ, MSG_OOB, 0}}}};
@@ -77,6 +67,44 @@ void Parent::send(std::string answer) const {
 Parser::Parser(const char* its_name, void (*its_parse)(const Parent&)) noexcept
     : name(its_name), parse(its_parse), next(std::exchange(parsers, this)) {}
 
+Child::Child(const char* name) {
+    auto [ours, theirs] = make_socket_pair();
+    link = std::move(ours);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs.get(), link_descriptor);
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+        posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_addclosefrom_np(&actions, link_descriptor + 1);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+    // It has no terminal, and blocks every signal but the one by which a parser bounds its CPU time.
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    sigdelset(&all, SIGVTALRM);
+    posix_spawnattr_setsigmask(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+
+    const std::array<char*, 2> arguments{const_cast<char*>(name)};
+    const std::array<char*, 1> no_environment{};
+    const int error =
+        posix_spawn(&pid_, "/proc/self/exe", &actions, &attributes, arguments.data(), no_environment.data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) throw SystemError("start", error, name);
+}
+
+int Child::end() {
+    int status = 0;
+    const pid_t pid = std::exchange(pid_, 0);
+    if (pid != 0 && kill(pid, SIGKILL) == 0) retry_on_eintr([&] { return waitpid(pid, &status, 0); });
+    return WIFSIGNALED(status) ? WTERMSIG(status) : SIGKILL;
+}
+
 void run_if_parser() {
     const Parser* parser = parsers;
     while (parser != nullptr && std::strcmp(program_invocation_name, parser->name) != 0)
@@ -97,20 +125,7 @@ Stopped::Stopped(int its_signal)
                         strsignal(its_signal))),
       signal(its_signal) {}
 
-Process::Process(const Parser& parser) : Process(parser, make_socket_pair()) {}
-
-Process::Process(const Parser& parser, std::pair<Fd, Fd> sockets)
-    : link_(std::move(sockets.first), largest_answer) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, sockets.second.get(), link_descriptor);
-    const std::vector<std::string> arguments{parser.name};
-    const std::array<char*, 1> environment{};
-    const int error = posix_spawn(&pid_, "/proc/self/exe", &actions, nullptr, to_pointers(arguments).data(),
-                                  environment.data());
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw SystemError("start a confined parser", error);
-}
+Process::Process(const Parser& parser) : child_(parser.name), link_(std::move(child_.link), largest_answer) {}
 
 void Process::send(std::string request) {
     const std::string frame = framed(encode({std::move(request)}));
@@ -134,14 +149,7 @@ std::string Process::receive() {
             throw Error(received->message.bytes.substr(0, longest_failure));
         if (received) return std::move(received->message.bytes);
     }
-    throw Stopped(end());
-}
-
-int Process::end() {
-    int status = 0;
-    const pid_t pid = std::exchange(pid_, 0);
-    if (pid != 0 && kill(pid, SIGKILL) == 0) retry_on_eintr([&] { return waitpid(pid, &status, 0); });
-    return WIFSIGNALED(status) ? WTERMSIG(status) : SIGKILL;
+    throw Stopped(child_.end());
 }
 
 }  // namespace agentbox::privsep

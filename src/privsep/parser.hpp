@@ -9,6 +9,23 @@
 
 namespace agentbox::privsep {
 
+constexpr int link_descriptor = 3;
+
+/// This binary, started afresh under `name` with no environment. It is killed when this ends.
+class Child {
+public:
+    explicit Child(const char* name);
+    Child(const Child&) = delete;
+    ~Child() { end(); }
+    /// Returns the signal that it died of.
+    int end();
+
+    Fd link;  ///< leads to its `link_descriptor`
+
+private:
+    pid_t pid_ = 0;
+};
+
 struct Message {
     std::string bytes;
     bool is_failure = false;  ///< then `bytes` is the text of what the parser threw
@@ -53,8 +70,6 @@ struct Stopped : Error {
 class Process {
 public:
     explicit Process(const Parser& parser);
-    Process(const Process&) = delete;
-    ~Process() { end(); }
 
     /// A failure shows at the next `receive`.
     void send(std::string request);
@@ -62,11 +77,7 @@ public:
     std::string receive();
 
 private:
-    Process(const Parser& parser, std::pair<Fd, Fd> sockets);
-    /// Returns the signal that it died of.
-    int end();
-
-    pid_t pid_ = 0;
+    Child child_;
     Link link_;
 };
 

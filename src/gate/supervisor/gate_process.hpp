@@ -1,16 +1,14 @@
 #pragma once
 
 #include "gate/shared/messages.hpp"
+#include "privsep/parser.hpp"
 
 namespace agentbox::gate {
 
 /// The running gate, and the channel to it, on which nothing ever waits.
 class GateProcess {
 public:
-    /// Starts this binary afresh with no environment, so that the gate holds nothing of ours. Throws.
     GateProcess();
-    /// Kills it.
-    ~GateProcess();
 
     /// A failure shows at the next `receive`.
     void post(const ToGate& message, int descriptor);
@@ -20,10 +18,8 @@ public:
     std::optional<FromGate> receive();
 
 private:
-    explicit GateProcess(std::pair<Fd, Fd> sockets);
-
+    privsep::Child child_{process_name};
     std::shared_ptr<Channel> channel_;  ///< a turn of the poller may outlast us
-    pid_t pid_;
     std::string failure_;
 };
 
