@@ -31,12 +31,6 @@ Action start_of(const InitKind& kind) {
     return kind.has_namespaces ? Action(Step::create_namespaces) : Action("start init");
 }
 
-/// Tells the supervisor init's id, or why there is none.
-[[noreturn]] void report_start(int report, pid_t pid) {
-    const int answer = pid < 0 ? -errno : pid;
-    _exit(write(report, &answer, sizeof answer) == sizeof answer ? EXIT_SUCCESS : EXIT_FAILURE);
-}
-
 }  // namespace
 
 InitProcess clone_init(const InitKind& kind, int cgroup) {
@@ -56,21 +50,27 @@ InitProcess spawn_init(const InitKind& kind, int cgroup) {
     const std::array<char*, 1> no_environment{};
 
     const pid_t starter = check(fork(), "start init");
+    // Its exit code is an errno.
     if (starter == 0) {
-        for (const int descriptor : passed) fcntl(descriptor, F_SETFD, 0);
-        report_start(report.write.get(), execve("/proc/self/exe", arguments.data(), no_environment.data()));
+        for (const int descriptor : passed) {
+            if (descriptor >= 0 && fcntl(descriptor, F_SETFD, 0) < 0) _exit(errno);
+        }
+        execve("/proc/self/exe", arguments.data(), no_environment.data());
+        _exit(errno);
     }
     report.write.reset();
-    int answer = -ESRCH;
-    const ssize_t count = retry_on_eintr([&] { return read(report.read.get(), &answer, sizeof answer); });
-    if (count < 0) answer = -errno;
-    retry_on_eintr([&] { return waitpid(starter, nullptr, 0); });
-    if (answer < 0) throw SystemError(start_of(kind), -answer);
-    return {answer, std::move(ours)};
+    int status = 0;
+    check(retry_on_eintr([&] { return waitpid(starter, &status, 0); }), "start init");
+    if (status != 0) throw SystemError(start_of(kind), WIFEXITED(status) ? WEXITSTATUS(status) : ECANCELED);
+    pid_t init = 0;
+    if (check(read(report.read.get(), &init, sizeof init), "start init") != sizeof init)
+        fail("cannot start init");
+    return {init, std::move(ours)};
 }
 
 void run_init_starter(const InitKind& kind, int socket, int report, int cgroup) {
-    report_start(report, clone_as_init(kind, Fd(socket), cgroup, CLONE_PARENT));
+    const pid_t init = clone_as_init(kind, Fd(socket), cgroup, CLONE_PARENT);
+    _exit(init < 0 || write(report, &init, sizeof init) < 0 ? errno : 0);
 }
 
 }  // namespace agentbox

@@ -112,7 +112,7 @@ def complaint(lab, run, control, call, error):
     is_hidden_feature = (call.name, error) == ("landlock_create_ruleset", errno.EPERM) and "no Landlock" in run.stderr
     if not is_hidden_feature and not re.search(f"^agentbox: .*cannot .+: {os.strerror(error)}", run.stderr, re.MULTILINE):
         return "the message does not name the step and the cause"
-    codes = {123, 137} if "started" in run.events else {126} if call.name == "execve" else {125}
+    codes = {123, 137} if "started" in run.events else {126} if call.name == "execve" and call.path != "/proc/self/exe" else {125}
     if call.task == "0" and "perhaps after the command had run" in run.stderr:
         codes.add(137)  # init does not wait for the supervisor, which may fail just as the command starts
     return None if run.code in codes else "the exit code is wrong"
@@ -160,7 +160,7 @@ def test_no_failed_call_lets_the_command_run_with_a_wall_missing(lab):
     for error in ERRORS:
         for chosen in choose(control.calls, error, lab.box.project):
             run = lab.run(chosen, error)
-            injected += "failed" in run.events  # init's two threads share their work by chance
+            injected += "failed" in run.events
             call = run.calls[0] if run.calls else chosen
             if what := complaint(lab, run, control, call, error):
                 wrong += 1

@@ -28,6 +28,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -48,10 +49,15 @@ struct Task {
     std::map<std::string, int> calls;
     bool is_failing = false;
     bool is_command = false;
+    bool is_in_libc = false;  ///< a fresh agentbox that is to start init, before its first call of its own
 };
 
 void set_register(pid_t pid, size_t offset, long value) {
     ptrace(PTRACE_POKEUSER, pid, offset, value);
+}
+
+std::string exe_of(pid_t pid) {
+    return "/proc/" + std::to_string(pid) + "/exe";
 }
 
 std::string name_of_call(uint64_t number) {
@@ -106,7 +112,10 @@ private:
         if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE) {
             name_child(pid, task);
         } else if (event == PTRACE_EVENT_EXEC) {
-            task.is_command = pid != program_;
+            std::error_code unknown;
+            task.is_in_libc =
+                pid != program_ && std::filesystem::equivalent(exe_of(pid), exe_of(program_), unknown);
+            task.is_command = pid != program_ && !task.is_in_libc;
             is_listing_ = fault_.nth == 0;
             if (task.is_command) fprintf(report_, "started\n");
         } else if (signal == (SIGTRAP | 0x80)) {
@@ -140,6 +149,8 @@ private:
             return;
         }
         const std::string call = name_of_call(info.entry.nr);
+        if (call.starts_with("clone")) task.is_in_libc = false;
+        if (task.is_in_libc) return;
         const int nth = ++task.calls[call];
         task.is_failing = task.name == fault_.task && call == fault_.call && nth == fault_.nth;
         if (task.is_failing || is_listing_) {
