@@ -63,7 +63,7 @@ PLACES = [
     ("build.gradle.kts", ".gradle/caches/modules-2"), ("gradlew", ".gradle/wrapper/dists"), ("package.json", ".npm/_cacache"),
     ("package.json", ".cache/node/corepack"), ("package.json", ".cache/puppeteer"), ("package.json", ".cache/Cypress"),
     ("pnpm-lock.yaml", ".local/share/pnpm/store"), ("yarn.lock", ".cache/yarn"), ("yarn.lock", ".yarn/berry/cache"),
-    ("bun.lockb", ".bun/install/cache"), ("deno.json", ".cache/deno/npm/registry.npmjs.*"),
+    ("bun.lockb", ".bun/install/cache"), ("deno.json", ".cache/deno/npm/registry.npmjs.test"),
     ("requirements-dev.txt", ".cache/pip/http-v2"),
     ("uv.lock", ".cache/uv"), ("poetry.lock", ".cache/pypoetry"), (".pre-commit-config.yaml", ".cache/pre-commit")]
 
