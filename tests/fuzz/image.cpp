@@ -5,10 +5,10 @@
 
 #include <set>
 
+#include "core/landlock.hpp"
 #include "image/digest.hpp"
 #include "image/layout.hpp"
 #include "image/unpacker.hpp"
-#include "core/landlock.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
 

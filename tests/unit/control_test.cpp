@@ -1,7 +1,6 @@
-#include "service/control/protocol.hpp"
-
 #include <catch2/catch.hpp>
 
+#include "service/control/protocol.hpp"
 #include "sys/files.hpp"
 
 using namespace agentbox;

@@ -8,8 +8,8 @@
 #include "fake_host.hpp"
 #include "plan/inside_files.hpp"
 #include "plan/programs.hpp"
-#include "trace/tally.hpp"
 #include "sys/text.hpp"
+#include "trace/tally.hpp"
 
 using namespace agentbox;
 using namespace agentbox::testing;

@@ -1,10 +1,9 @@
-#include "findings/detectors.hpp"
-
 #include <fmt/format.h>
 
 #include <catch2/catch.hpp>
 
 #include "audit/sha256.hpp"
+#include "findings/detectors.hpp"
 #include "policy/net_decision.hpp"
 
 using namespace agentbox;

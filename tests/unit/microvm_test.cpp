@@ -1,8 +1,8 @@
 #include <catch2/catch.hpp>
 
+#include "backends/guest/walls.hpp"
 #include "fake_host.hpp"
 #include "host/virtualization.hpp"
-#include "backends/guest/walls.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::testing {
@@ -13,8 +13,8 @@ Plan machine_plan(const std::vector<std::string>& assignments) {
     fake.add("/usr/bin/qemu-system-x86_64");
     PlanAdditions additions;
     additions.boot = {.kernel = Path("/var/lib/agentbox/kernel/kernel"),
-                          .initrd = fake.host.own.data / "initrd/a.cpio",
-                          .host_memory_bytes = uint64_t{16} << 30};
+                      .initrd = fake.host.own.data / "initrd/a.cpio",
+                      .host_memory_bytes = uint64_t{16} << 30};
     return make_plan(policy_with(assignments, "critical"), fake.host, "id", additions);
 }
 
