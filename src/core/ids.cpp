@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <map>
 
 #include "core/base/error.hpp"
 #include "core/mount_calls.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "core/protocol.hpp"
 #include "sys/processes.hpp"
 

@@ -25,7 +25,7 @@ const Host& confined_host() {
                 "the target can be confined");
         const PathRule everything{.access = {.execute = true}};
         const PathRule build{.path = probed.executable.value_or(Path()).parent(), .access = {.write = true}};
-        enforce_landlock(make_landlock_ruleset({.abi = probed.landlock_abi, .rules = {everything, build}}));
+        enforce_landlock({.abi = probed.landlock_abi, .rules = {everything, build}});
         return probed;
     }();
     return host;

@@ -172,7 +172,8 @@ TEST_CASE("the compiled filters give the verdicts of the rules") {
             if (evaluate(judge.stack, call) != rules.verdict_on(call))
                 wrong.insert(seccomp::name_of_call(call.nr));
         }
-        CHECK(wrong == std::set<std::string>());
+        CAPTURE(wrong);
+        CHECK(wrong.empty());
     }
 }
 
