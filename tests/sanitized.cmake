@@ -1,7 +1,7 @@
 # A sanitized build of all of agentbox would take minutes, and most of it is neither fuzzed nor unit-tested.
 # So of the upper layers it compiles only the sources whose headers the tests reach.
 
-set(whole_modules "core|sys|policy|host|plan|seccomp")
+set(whole_modules "core|sys|git|policy|host|plan|seccomp|privsep|broker|jobs|image|backends")
 file(GLOB pending unit/*.?pp fuzz/*.?pp)
 set(reached "")
 while(pending)
@@ -21,7 +21,7 @@ list(FILTER reached EXCLUDE REGEX "^${PROJECT_SOURCE_DIR}/src/(${whole_modules})
 
 add_library(upper_layers STATIC ${reached})
 target_precompile_headers(upper_layers REUSE_FROM core)
-target_link_libraries(upper_layers PUBLIC seccomp_filters $<FILTER:$<TARGET_PROPERTY:gate,LINK_LIBRARIES>,INCLUDE,\.a$> $<TARGET_PROPERTY:image,LINK_LIBRARIES>)
+target_link_libraries(upper_layers PUBLIC backends $<FILTER:$<TARGET_PROPERTY:gate,LINK_LIBRARIES>,INCLUDE,\.a$>)
 # What those sources call in the rest is then dropped with its callers.
 target_link_options(upper_layers INTERFACE LINKER:--gc-sections)
 set(tested_modules upper_layers)
