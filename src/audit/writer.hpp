@@ -2,7 +2,7 @@
 
 #include "audit/folder.hpp"
 #include "audit/line.hpp"
-#include "policy/oversight.hpp"
+#include "policy/monitoring.hpp"
 
 namespace agentbox::audit {
 

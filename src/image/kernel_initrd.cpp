@@ -81,7 +81,7 @@ private:
 };
 
 void write_initrd(const Path& path, const Prepared& kernel) {
-    // Readable by all: QEMU runs as a stand-in for root. The folder keeps others out.
+    // Readable by all: QEMU runs as an unprivileged user. The folder keeps others out.
     const Fd file = open_at(AT_FDCWD, path.str(), O_WRONLY | O_CREAT | O_EXCL, 0644);
     check(file ? fchmod(file.get(), 0644) : -1, "write", path.str());
     CpioWriter disk(file.get(), path);

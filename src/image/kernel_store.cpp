@@ -41,7 +41,7 @@ void make_folder(const Path& folder, bool is_shared) {
     check(chmod(folder.c_str(), 0755), "create", folder.str());
 }
 
-/// Readable by all, whatever the umask: QEMU runs as a stand-in for root. The folder keeps others out.
+/// Readable by all, whatever the umask: QEMU runs as an unprivileged user. The folder keeps others out.
 void write_durably(const Path& path, std::string_view bytes) {
     const Fd file = open_at(AT_FDCWD, path.str(), O_WRONLY | O_CREAT | O_EXCL, 0644);
     if (!file || fchmod(file.get(), 0644) < 0 || !try_write_all(file.get(), bytes) || fsync(file.get()) < 0)

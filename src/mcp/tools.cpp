@@ -161,7 +161,7 @@ ToolResult write_sandbox_file(const ToolCall& call) {
 
 ToolResult list_changes(const ToolCall& call) {
     const Changes changes = decode_changes(
-        ask(call.sandbox.open_files(), {.kind = LiveRequest::Kind::list, .is_for_tenant = true}).manifest);
+        ask(call.sandbox.open_files(), {.kind = LiveRequest::Kind::list, .is_for_agent = true}).manifest);
     json::array list;
     size_t room = most_of_a_file;
     for (const auto& [path, change] : changes) {
@@ -186,7 +186,7 @@ ToolResult diff_changes(const ToolCall& call) {
     const std::scoped_lock turn(one_at_a_time);
     if (pollfd cancelled{call.cancelled, POLLIN, 0}; poll(&cancelled, 1, 0) > 0) fail("it was cancelled");
     KeptRun run =
-        take_snapshot(call.sandbox.open_files(), {.kind = LiveRequest::Kind::diff, .is_for_tenant = true});
+        take_snapshot(call.sandbox.open_files(), {.kind = LiveRequest::Kind::diff, .is_for_agent = true});
     SmallFiles contents(run);
     std::vector<std::string> paths;
     if (const json::value* given = call.arguments.if_contains("paths");

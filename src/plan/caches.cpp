@@ -22,7 +22,7 @@ Words parts_of(const Cache& cache) {
 }
 
 /// A link in a lasting HOME outlives the run, so it leads here, and each run decides what that is.
-Path stand_in_for(const Draft& draft, const Path& place) {
+Path substitute_for(const Draft& draft, const Path& place) {
     return place.rebased(draft.home_inside, Path(inside::own) / "caches");
 }
 
@@ -146,8 +146,8 @@ private:
     void link_into_home(const Path& place, const Path& real) {
         if (draft_.policy.filesystem.home.empty()) return draft_.link(place, real);
         if (!draft_.plan.abilities.has_namespaces) return;
-        draft_.link(place, stand_in_for(draft_, place));
-        draft_.link(stand_in_for(draft_, place), real);
+        draft_.link(place, substitute_for(draft_, place));
+        draft_.link(substitute_for(draft_, place), real);
     }
 
     bool can_hide(const PrivatePackages& packages) const {
@@ -199,13 +199,12 @@ void back_leftover_links(Draft& draft, Project& project) {
         for (const Cache& cache : project.ecosystem(file).caches) {
             for (const std::string& part : parts_of(cache)) {
                 const Path place = draft.home_inside / usual_place(cache) / part;
-                const Path sandbox_user = stand_in_for(draft, place);
+                const Path substitute = substitute_for(draft, place);
                 const Path link = place.rebased(draft.home_inside, home);
                 if (draft.files.info(link).kind != FileKind::symlink ||
-                    draft.files.link_target(link) != sandbox_user.str())
+                    draft.files.link_target(link) != substitute.str())
                     continue;
-                if (mount_holding(draft.plan.mounts, sandbox_user) == nullptr)
-                    add_scratch(draft, sandbox_user);
+                if (mount_holding(draft.plan.mounts, substitute) == nullptr) add_scratch(draft, substitute);
             }
         }
     }

@@ -5,7 +5,7 @@
 namespace agentbox {
 
 /// Foresees whether a folder can be overlaid. To find out by trying would cost the workspace its overlay too,
-/// or a root caller its stand-in.
+/// or for root the unprivileged user that runs its sandbox.
 class OverlaySupport {
 public:
     explicit OverlaySupport(const Draft& draft);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/oversight.hpp"
+#include "policy/monitoring.hpp"
 
 namespace agentbox {
 

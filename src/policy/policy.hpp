@@ -7,9 +7,9 @@
 #include "core/spec.hpp"
 #include "policy/changes.hpp"
 #include "policy/guest.hpp"
+#include "policy/monitoring.hpp"
 #include "policy/network.hpp"
 #include "policy/origin.hpp"
-#include "policy/oversight.hpp"
 #include "policy/service.hpp"
 #include "policy/units.hpp"
 

@@ -1,14 +1,13 @@
 #include "quarantine/folder_watch.hpp"
 
 #include <sys/inotify.h>
-#include <sys/socket.h>
 
 #include <array>
 #include <cstring>
 
 #include "core/base/error.hpp"
-#include "core/frames.hpp"
 #include "plan/survey.hpp"
+#include "sys/background_close.hpp"
 
 namespace agentbox {
 namespace {
@@ -24,17 +23,8 @@ FolderWatch::FolderWatch(const FileView& files, const std::vector<Path>& folders
     for (size_t i = 0; events_ && i < std::min(folders.size(), most_folders); ++i) add(folders[i]);
 }
 
-/// The last close waits some 15 ms for the kernel. In a message that nobody reads, the kernel's collector
-/// does it.
 FolderWatch::~FolderWatch() {
-    try {
-        auto [trigger, unread] = make_socket_pair();
-        if (events_) send_with_descriptors(trigger.get(), "x", {events_.get(), unread.get()});
-        events_.reset();
-        unread.reset();
-    } catch (const Error&) {
-        events_.reset();
-    }
+    const BackgroundClose unwaited(std::move(events_));  // closing it ourselves takes some 15 ms
 }
 
 bool FolderWatch::add(const Path& folder) {

@@ -6,7 +6,7 @@
 
 #include "backends/backends.hpp"
 #include "host/remedy.hpp"
-#include "supervisor/background_close.hpp"
+#include "sys/background_close.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
 

@@ -63,7 +63,7 @@ std::optional<std::string> Baseline::name_of(const Path& on_host) const {
 
 void Baseline::drop_unseen(Found& found, const Plan& plan) const {
     if (!found.host) return;
-    const std::optional<Owner> reader = stand_in_of(plan);
+    const std::optional<Owner> reader = sandbox_user_of(plan);
     const auto is_closed = [&, &host = *found.host](std::string path) {
         for (; reader && !path.empty(); path = relative::parent(path)) {
             const Entry entry = host.inspect(path);

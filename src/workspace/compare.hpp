@@ -17,7 +17,7 @@ struct Snapshot {
 };
 /// Whether its mode lets `reader` read a file, or list and enter a folder.
 bool is_open_to(Owner reader, const Entry& entry);
-/// `copier` is given where that is not the caller, but a root caller's stand-in.
+/// `copier` is given where that is not the caller, but the user that runs root's sandbox.
 Snapshot take_snapshot(const Tree& host, const Excluded& excluded, std::optional<Owner> copier);
 
 /// The clock of file times, which lags the exact one by up to a tick.

@@ -15,7 +15,7 @@ std::string read_index_file(const Fd& file) {
 
 }  // namespace
 
-std::optional<Owner> stand_in_of(const Plan& plan) {
+std::optional<Owner> sandbox_user_of(const Plan& plan) {
     if (geteuid() != 0) return std::nullopt;
     for (const Mount& mount : plan.mounts) {
         if (mount.target == plan.workspace.inside_path && mount.act_as) return mount.act_as;
@@ -34,7 +34,7 @@ Layer::Layer(const Plan& plan, Path path, Excluded covered, FileTime started)
     host_.emplace(check(folder_.get(), "open the workspace", path_.str()));
     // A copy does not show who made a difference; without this, the host's edits would pass for the
     // command's.
-    if (!is_overlay()) snapshot_ = take_snapshot(*host_, covered_, stand_in_of(plan));
+    if (!is_overlay()) snapshot_ = take_snapshot(*host_, covered_, sandbox_user_of(plan));
 
     const std::optional<Repository>& repository = plan.workspace.repository;
     if (!repository) return;

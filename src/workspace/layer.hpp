@@ -6,7 +6,7 @@
 namespace agentbox {
 
 /// Whose rights over the workspace a root caller's sandbox has.
-std::optional<Owner> stand_in_of(const Plan& plan);
+std::optional<Owner> sandbox_user_of(const Plan& plan);
 
 /// One folder of the host's, and the overlay or copy that takes the sandbox's writes to it.
 class Layer {

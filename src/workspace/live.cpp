@@ -66,7 +66,7 @@ private:
         Baseline::Found found = live_.baseline->compare(limits_.max_files.value_or(UINT64_MAX));
         if (!found.is_complete)
             fail("there are more changes than changes.max_files allows; remove some in the sandbox");
-        if (request_.is_for_tenant) live_.baseline->drop_unseen(found, live_.plan);
+        if (request_.is_for_agent) live_.baseline->drop_unseen(found, live_.plan);
         return found;
     }
 

@@ -21,14 +21,14 @@ struct LiveRequest {
     };
     Kind kind = Kind::list;
     std::string inside;
-    std::string on_host;         ///< absolute, with its ending as written
-    bool is_for_tenant = false;  ///< the answer must hold nothing that a command inside could not read
+    std::string on_host;        ///< absolute, with its ending as written
+    bool is_for_agent = false;  ///< the answer must hold nothing that a command inside could not read
     // For diff: what the user is shown, as written.
     bool is_review = false;
     std::vector<std::string> named;
     std::vector<std::string> excluded;
 
-    void fields(auto& visit) { visit(kind, inside, on_host, is_for_tenant, is_review, named, excluded); }
+    void fields(auto& visit) { visit(kind, inside, on_host, is_for_agent, is_review, named, excluded); }
 };
 
 struct LiveReply {

@@ -9,9 +9,9 @@
 
 namespace agentbox {
 
-/// Whoever closes the last handle to a mount namespace waits while the kernel takes it apart, for about a
-/// tenth of a start. A process left behind to do that would stay a zombie where nothing reaps. So the handle
-/// goes into a socket that nobody can read, and the kernel's collector of such sockets closes it.
+/// Whoever closes the last handle to a mount namespace or an inotify instance waits while the kernel takes
+/// it apart. A process left behind to do that would stay a zombie where nothing reaps. So the handle goes
+/// into a socket that nobody can read, and the kernel's collector of such sockets closes it.
 class BackgroundClose {
 public:
     /// If anything fails, `handle` is simply closed.
