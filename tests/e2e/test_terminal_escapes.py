@@ -2,6 +2,7 @@
 
 import pytest
 from harness import require, wait_until
+from processes import descendants, is_alive
 from service_support import service  # noqa: F401
 from test_terminal import shell  # noqa: F401
 
@@ -85,7 +86,10 @@ def tmux(user_box):
     require("tmux")
     tmux = Tmux(user_box)
     yield tmux
+    # The shell writes its history as it goes, which must not meet the removal of its home.
+    programs = descendants(int(tmux("display", "-p", "#{pid}")))
     tmux("kill-server")
+    wait_until(lambda: not any(map(is_alive, programs)))
 
 
 def test_a_real_terminal_keeps_its_clipboard_and_tells_the_cursors_position(tmux, user_box):
