@@ -47,8 +47,9 @@ const std::vector<Option>& options() {
         std::vector<Option> rows;
         rows.reserve(room);
         for (const auto section :
-             {sandbox_options, root_options, changes_options, network_options, limit_options, service_options,
-              trace_options, audit_options, microvm_options}) {
+             {sandbox_options, root_options, changes_options, network_options, ssh_options, packages_options,
+              agent_options, nesting_options, limit_options, service_options, trace_options, audit_options,
+              microvm_options}) {
             for (Option& row : section()) rows.push_back(std::move(row));
         }
         return rows;

@@ -71,6 +71,10 @@ std::vector<Option> trace_options();
 std::vector<Option> root_options();
 std::vector<Option> microvm_options();
 std::vector<Option> service_options();
+std::vector<Option> ssh_options();
+std::vector<Option> packages_options();
+std::vector<Option> nesting_options();
+std::vector<Option> agent_options();
 
 /// What `flag` sets when given `argument`.
 Setting setting_from_flag(const Option& option, const Flag& flag, const std::string& argument);

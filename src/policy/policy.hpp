@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "core/spec.hpp"
+#include "policy/agent.hpp"
 #include "policy/changes.hpp"
 #include "policy/guest.hpp"
 #include "policy/monitoring.hpp"
+#include "policy/nesting.hpp"
 #include "policy/network.hpp"
 #include "policy/origin.hpp"
+#include "policy/packages.hpp"
 #include "policy/service.hpp"
+#include "policy/ssh.hpp"
 #include "policy/units.hpp"
 
 namespace agentbox {
@@ -81,6 +85,10 @@ struct Policy {
     FindingsPolicy findings;
     MicrovmPolicy microvm;
     ServicePolicy service;
+    SshPolicy ssh;
+    PackagesPolicy packages;
+    NestingPolicy nesting;
+    AgentPolicy agent;
     bool is_named = false;                       ///< the sandbox lives on while the host's files change
     std::map<std::string, std::string> origins;  ///< where each key was last set
 };

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace agentbox {
+
+struct NestingPolicy {};
+
+}  // namespace agentbox

@@ -1,0 +1,9 @@
+#include "policy/bindings.hpp"
+
+namespace agentbox {
+
+std::vector<Option> nesting_options() {
+    return {};
+}
+
+}  // namespace agentbox

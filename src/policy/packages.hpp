@@ -1,0 +1,7 @@
+#pragma once
+
+namespace agentbox {
+
+struct PackagesPolicy {};
+
+}  // namespace agentbox
