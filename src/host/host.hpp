@@ -46,6 +46,8 @@ public:
     virtual std::optional<std::string> read_start(const Path& path) const { return read(path); }
     /// All of such a file, up to 256M.
     virtual std::optional<std::string> read_large(const Path& path) const { return read(path); }
+    /// When it was created, where the filesystem records that.
+    virtual std::optional<FileTime> birth_time(const Path& /*path*/) const { return std::nullopt; }
 };
 
 /// agentbox's own folders for this user. They may not exist yet.
