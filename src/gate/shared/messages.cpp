@@ -45,16 +45,22 @@ void fields_of(PinnedName& pin, auto& visit) {
 }
 
 void fields_of(Credential& credential, auto& visit) {
-    auto& [name, scope, allows_host, source, header] = credential;
-    visit(name, scope, allows_host, header);  // where a secret comes from is none of the gate's business
+    auto& [name, scope, allows_host, source, header, is_optional, prefix, sent_after] = credential;
+    // Where a secret comes from is none of the gate's business.
+    visit(name, scope, allows_host, header, sent_after);
+}
+
+void fields_of(Login& login, auto& visit) {
+    auto& [name, token_url, revoke_url, api, open, shown, callback_port, prefix, file, contents] = login;
+    visit(name, token_url, revoke_url, api, open, shown, callback_port, prefix, file, contents);
 }
 
 void fields_of(NetworkPolicy& policy, auto& visit) {
     auto& [mode, allow, deny, pins, name_servers, host_ports, published, sockets, ca_files, credentials,
-           limits] = policy;
+           logins, shares_login, limits] = policy;
     auto& [rate, bytes, requests_per_minute, requests, connections, idle] = limits;
-    visit(mode, allow, deny, pins, name_servers, host_ports, published, sockets, ca_files, credentials, rate,
-          bytes, requests_per_minute, requests, connections, idle);
+    visit(mode, allow, deny, pins, name_servers, host_ports, published, sockets, ca_files, credentials,
+          logins, shares_login, rate, bytes, requests_per_minute, requests, connections, idle);
 }
 
 }  // namespace agentbox::wire
