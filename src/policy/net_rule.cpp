@@ -37,12 +37,33 @@ void read_url(NetworkRule& rule, std::string_view text) {
     const std::string_view rest = text.substr(separator + 3);
     const size_t slash = rest.find('/');
     read_host_and_port(rule, rest.substr(0, slash));
-    const auto prefix = UrlPath::parse(slash == npos ? "/" : rest.substr(slash));
-    if (!prefix || contains(prefix->strict, "") || rest.find('*', slash) != npos) {
-        fail("the path of '{}' is not a plain prefix; write it percent-encoded, with no '*', '..' or '//'",
-             text);
+    std::string_view path = slash == npos ? "" : rest.substr(slash + 1);
+    if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+    if (path.empty()) return;
+    for (const std::string_view segment : split(path, '/')) {
+        const auto read = segment == "*" ? UrlPath{{""}, {""}} : UrlPath::parse(fmt::format("/{}", segment));
+        if (!read || segment.empty() || (segment != "*" && segment.find('*') != npos)) {
+            fail(
+                "the path of '{}' is not a plain prefix; write it percent-encoded, with no '..' or '//', and "
+                "'*' only for a whole segment",
+                text);
+        }
+        rule.prefix.strict.insert(rule.prefix.strict.end(), read->strict.begin(), read->strict.end());
+        rule.prefix.loose.insert(rule.prefix.loose.end(), read->loose.begin(), read->loose.end());
     }
-    rule.prefix = *prefix;
+}
+
+/// Some server would take any other for no segment, or for several.
+bool is_one_segment(const std::string& segment) {
+    const auto read = UrlPath::parse('/' + percent_encoded(segment));
+    return read && read->loose.size() == 1;
+}
+
+bool starts_with(const std::vector<std::string>& path, const std::vector<std::string>& prefix) {
+    const auto fits = [](const std::string& wanted, const std::string& segment) {
+        return wanted.empty() ? is_one_segment(segment) : wanted == segment;
+    };
+    return path.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), path.begin(), fits);
 }
 
 bool has_user_info(std::string_view text) {
@@ -93,6 +114,23 @@ NetworkRule NetworkRule::parse(std::string_view text, std::string origin) {
         rule.web_only = !rule.port;
     }
     return rule;
+}
+
+bool NetworkRule::allows_path(const UrlPath& path) const {
+    return starts_with(path.strict, prefix.strict);
+}
+
+bool NetworkRule::denies_path(const UrlPath& path) const {
+    return starts_with(path.loose, prefix.loose);
+}
+
+bool NetworkRule::allows(const Endpoint& target, Scheme used, std::string_view verb,
+                         std::string_view resource) const {
+    if (!hosts.matches(target.host) || !contains(allowed_ports(), target.port)) return false;
+    if (scheme.value_or(used) != used || (!method.empty() && method != verb)) return false;
+    if (prefix.strict.empty()) return true;
+    const auto path = UrlPath::parse(resource);
+    return path && allows_path(*path);
 }
 
 std::vector<uint16_t> NetworkRule::allowed_ports() const {
