@@ -4,9 +4,8 @@
 
 namespace agentbox {
 
-/// What a walk through a project finds. It follows no symlink, and enters no folder of dependencies, nor any
-/// git folder. In a folder of build products it looks only for secrets, and only in the first two levels
-/// unless git tracks a file there.
+/// What a walk through a project finds. It follows no symlink, and enters no git folder. The folders of
+/// dependencies and build products are left to `survey_products`.
 struct Survey {
     std::vector<Path> folders;  ///< those that were searched, the nearest first
     std::vector<Path> secrets;  ///< the entries whose names say that they may hold one
