@@ -34,9 +34,9 @@ void fields_of(HostPattern& pattern, auto& visit) {
 }
 
 void fields_of(NetworkRule& rule, auto& visit) {
-    auto& [text, origin, hosts, port, scheme, method, prefix, web_only] = rule;
+    auto& [text, origin, hosts, port, scheme, method, prefix, web_only, may_be_private] = rule;
     auto& [strict, loose] = prefix;
-    visit(text, origin, hosts, port, scheme, method, strict, loose, web_only);
+    visit(text, origin, hosts, port, scheme, method, strict, loose, web_only, may_be_private);
 }
 
 void fields_of(PinnedName& pin, auto& visit) {
