@@ -42,6 +42,9 @@ public:
     Monitor(const Plan& plan, pid_t init, const Cgroup* cgroup, int tmpfs, const std::vector<Fd>& ipc_tables,
             int guest_usage = -1);
 
+    /// The scratch spaces of nested sandboxes count as this one's. The list outlives this, and may change.
+    void count_nested(const std::vector<Fd>& scratch) { nested_scratch_ = &scratch; }
+
     void watch(Poller& poller);
     /// While the scratch space still exists.
     void note_command_ended();
@@ -86,6 +89,7 @@ private:
     const Cgroup* cgroup_;
     int tmpfs_;
     const std::vector<Fd>& ipc_tables_;
+    const std::vector<Fd>* nested_scratch_ = nullptr;
     int guest_usage_;
     CpuMeter cpu_;
     FaultMeter faults_;
