@@ -37,17 +37,17 @@ void read_url(NetworkRule& rule, std::string_view text) {
     const std::string_view rest = text.substr(separator + 3);
     const size_t slash = rest.find('/');
     read_host_and_port(rule, rest.substr(0, slash));
-    std::string_view path = slash == npos ? "" : rest.substr(slash + 1);
-    if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-    if (path.empty()) return;
+    const std::string_view path = slash == npos ? "" : rest.substr(slash);
+    const auto refuse = [&] {
+        fail(
+            "the path of '{}' is not a plain prefix; write it percent-encoded, with no '..' or '//', and '*' "
+            "only for a whole segment",
+            text);
+    };
+    if (path.find("//") != npos) refuse();
     for (const std::string_view segment : split(path, '/')) {
         const auto read = segment == "*" ? UrlPath{{""}, {""}} : UrlPath::parse(fmt::format("/{}", segment));
-        if (!read || segment.empty() || (segment != "*" && segment.find('*') != npos)) {
-            fail(
-                "the path of '{}' is not a plain prefix; write it percent-encoded, with no '..' or '//', and "
-                "'*' only for a whole segment",
-                text);
-        }
+        if (!read || (segment != "*" && segment.find('*') != npos)) return refuse();
         rule.prefix.strict.insert(rule.prefix.strict.end(), read->strict.begin(), read->strict.end());
         rule.prefix.loose.insert(rule.prefix.loose.end(), read->loose.begin(), read->loose.end());
     }

@@ -10,7 +10,8 @@ namespace agentbox {
 struct PackagesPolicy {
     /// The package managers whose configured registries are followed, and whose downloads are kept.
     std::vector<std::string> managers;
-    Limit<Bytes> cache_size;  ///< of one project's downloads; unset: none are kept
+    /// Of what one tool has downloaded for one project.
+    Limit<Bytes> cache_size = Bytes{uint64_t{4} << 30};
 };
 
 }  // namespace agentbox
