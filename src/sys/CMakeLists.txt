@@ -1,1 +1,1 @@
-agentbox_module(sys core)
+agentbox_module(sys core libcrypto.a)
