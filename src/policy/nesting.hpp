@@ -8,7 +8,7 @@
 namespace agentbox {
 
 struct NestingPolicy {
-    static constexpr uint64_t usual_sandboxes = 8;
+    static constexpr uint64_t usual_sandboxes = 32;
 
     uint64_t sandboxes = usual_sandboxes;  ///< how many the command may have at once
 
