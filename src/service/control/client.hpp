@@ -23,6 +23,7 @@ struct Call {
     int cancel = -1;                       ///< once readable, the command and its processes are killed
     std::function<void(std::string_view line)> on_notice;  ///< by default, and from a pool, to stderr
     std::optional<Path> result_file;  ///< where the caller will write the result, which the command must not
+    std::function<void()> on_turn;    ///< each time that it has woken; may take what the result has captured
 };
 
 /// Runs the command to its end, and fills `result`, of which only `is_reported` is read. Throws if the

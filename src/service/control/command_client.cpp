@@ -50,6 +50,7 @@ private:
             io_.watch_signals_and_clock(poller);
             if (!is_cancelled_) poller.on_readable(call_.cancel, [this] { cancel(); });
             poller.wait();
+            if (call_.on_turn) call_.on_turn();
         }
         // Closing the connection is all that the server needs to hear, and it may be too busy to answer.
         if (const auto signal = io_.delivery().aborted_by) return set_killed(*signal);
