@@ -16,10 +16,12 @@ struct Handles {
     Fd scratch;           ///< the tmpfs behind all of these
     Fd tmp;
     Fd home;
-    Fd mount_namespace;          ///< not of a guest, whose monitor has a copy
-    Fd guest_usage;              ///< a file that holds a guest's last GuestUsage
-    std::vector<Fd> ipc_tables;  ///< the sandbox's /proc/sysvipc files
-    std::vector<Fd> listeners;   ///< in the order of the plan
+    Fd mount_namespace;              ///< not of a guest, whose monitor has a copy
+    Fd pid_namespace;                ///< likewise
+    Fd guest_usage;                  ///< a file that holds a guest's last GuestUsage
+    std::vector<Fd> ipc_tables;      ///< the sandbox's /proc/sysvipc files
+    std::vector<Fd> listeners;       ///< in the order of the plan
+    std::vector<Fd> nested_scratch;  ///< the `scratch` of each sandbox that is nested in this one
     std::vector<Fd> overlay_contexts;
     std::vector<Fd> overlay_tops;  ///< as the command sees them
     Fd socket_requests;            ///< init answers each request there with a socket of the sandbox's network

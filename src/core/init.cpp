@@ -64,6 +64,9 @@ void NamespaceInit::raise_walls() {
     // The supervisor measures the sandbox through these, and covers files that the host replaces.
     handover_.emplace_back(Role::mount_namespace, check(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC),
                                                         "keep a handle to", "the mounts"));
+    // A nested sandbox is started in there.
+    handover_.emplace_back(Role::pid_namespace, check(open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC),
+                                                      "keep a handle to", "the processes"));
     for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"}) {
         if (Fd file = open_at(AT_FDCWD, table, O_RDONLY))
             handover_.emplace_back(Role::ipc_table, std::move(file));

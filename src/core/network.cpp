@@ -24,12 +24,16 @@ Fd bound_socket(int family, int type, const Address& address, std::string_view n
 }
 
 /// Made in a folder of ours and mounted into place, because the host's own socket may show there.
-Fd open_unix_listener(const Path& path, const std::string& name, const Spec& spec, int root) {
+Fd open_unix_listener(const Path& path, size_t index, const Spec& spec, int root) {
+    const Path folder = Path(inside::own) / "sockets";
+    const bool is_in_place = path.parent() == folder;
+    const std::string name = is_in_place ? std::string(path.name()) : std::to_string(index);
     // bind takes no descriptor, and only a short path.
-    check(fchdir(TreeBuilder(root).parent_of(Path(inside::own) / "sockets" / name)), listen_step, path.str());
+    check(fchdir(TreeBuilder(root).parent_of(folder / name)), listen_step, path.str());
     sockaddr_un address{.sun_family = AF_UNIX};
     name.copy(address.sun_path, sizeof address.sun_path);
     Fd socket = bound_socket(AF_UNIX, SOCK_STREAM, address, path.str());
+    if (is_in_place) return socket;
 
     std::vector<Path> targets{path};
     for (const Mount& mount : spec.mounts) {
@@ -62,8 +66,7 @@ void bring_loopback_up() {
 
 Fd open_listener(const Listener& listener, const Spec& spec, int root) {
     if (listener.kind == Listener::Kind::unix_stream)
-        return open_unix_listener(Path(listener.address), std::to_string(&listener - spec.listeners.data()),
-                                  spec, root);
+        return open_unix_listener(Path(listener.address), &listener - spec.listeners.data(), spec, root);
     const int type = listener.kind == Listener::Kind::tcp ? SOCK_STREAM : SOCK_DGRAM;
     const std::string name = fmt::format("{} port {}", listener.address, listener.port);
     sockaddr_in v4{.sin_family = AF_INET, .sin_port = htons(listener.port)};

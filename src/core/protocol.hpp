@@ -39,6 +39,24 @@ struct Proceed {
 
 enum class Stream : uint8_t { passed, null, terminal };
 
+struct ResourceLimit {
+    int32_t resource = 0;
+    uint64_t soft = 0;
+    uint64_t hard = 0;
+    void fields(auto& visit) { visit(resource, soft, hard); }
+};
+
+/// What a process inherits, for a command whose caller did not start the sandbox.
+struct ProcessSettings {
+    uint32_t file_mode_mask = 0;
+    int32_t niceness = 0;
+    int32_t io_priority = 0;
+    uint64_t ignored_signals = 0;  ///< signal 1 is the lowest bit
+    std::vector<ResourceLimit> limits;
+    std::vector<int32_t> cpus;
+    void fields(auto& visit) { visit(file_mode_mask, niceness, io_priority, ignored_signals, limits, cpus); }
+};
+
 /// Descriptors: one for each passed stream.
 struct Spawn {
     std::vector<std::string> arguments;
@@ -51,9 +69,10 @@ struct Spawn {
     bool ends_sandbox = false;  ///< init need not wait for the hang-up once this command ends
     JobId job = sole_job;
     std::optional<Limits> own_limits;  ///< of one job among several: those that are below the sandbox's
+    std::optional<ProcessSettings> inherited;
     void fields(auto& visit) {
         visit(arguments, environment, folder, streams, with_terminal, terminal_settings, terminal_size,
-              ends_sandbox, job, own_limits);
+              ends_sandbox, job, own_limits, inherited);
     }
 };
 
@@ -98,7 +117,8 @@ enum class Role : uint8_t {
     listener,
     overlay_context,
     overlay_top,
-    mount_namespace
+    mount_namespace,
+    pid_namespace
 };
 
 /// The sandbox stands. Descriptors: one for each role.

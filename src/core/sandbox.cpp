@@ -90,6 +90,7 @@ void Sandbox::accept(const protocol::Ready& ready, std::vector<Fd> descriptors) 
             case Role::scratch: handles_.scratch = std::move(descriptor); break;
             case Role::tmp: handles_.tmp = std::move(descriptor); break;
             case Role::mount_namespace: handles_.mount_namespace = std::move(descriptor); break;
+            case Role::pid_namespace: handles_.pid_namespace = std::move(descriptor); break;
             case Role::home: handles_.home = std::move(descriptor); break;
             case Role::ipc_table: handles_.ipc_tables.push_back(std::move(descriptor)); break;
             case Role::overlay_context: handles_.overlay_contexts.push_back(std::move(descriptor)); break;

@@ -34,7 +34,8 @@ public:
                 .size = static_cast<uint64_t>(status.st_size),
                 .link_count = status.st_nlink,
                 .changed = FileTime(std::chrono::seconds(status.st_ctim.tv_sec) +
-                                    std::chrono::nanoseconds(status.st_ctim.tv_nsec))};
+                                    std::chrono::nanoseconds(status.st_ctim.tv_nsec)),
+                .modified = FileTime(std::chrono::seconds(status.st_mtim.tv_sec))};
     }
 
     std::string link_target(const Path& path) const override {

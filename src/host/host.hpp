@@ -26,7 +26,8 @@ struct FileInfo {
     ino_t inode = 0;
     uint64_t size = 0;
     uint64_t link_count = 1;
-    FileTime changed;  ///< the ctime, which no program can set
+    FileTime changed;   ///< the ctime, which no program can set
+    FileTime modified;  ///< to the second
 };
 
 /// The host's files as planning sees them: read-only, and replaceable in tests.
@@ -78,6 +79,7 @@ struct Host {
     // Some facts show only by trying. The supervisor corrects these and plans again.
     std::optional<Owner> sandbox_user;  ///< an unprivileged host id that a root caller's sandbox can run as
     bool overlay_works = true;
+    bool can_store_caches = true;  ///< the state folder takes a project's dependency cache
     bool listener_is_free = true;  ///< no container around us has taken the only seccomp listener
     bool has_cgroup = false;       ///< a cgroup with the memory and pids controllers is ready for this run
     bool cgroup_limits_cpu = false;

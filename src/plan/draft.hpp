@@ -101,6 +101,7 @@ void plan_etc(Draft& draft);
 void plan_toolchains(Draft& draft);
 void plan_devices(Draft& draft);
 void plan_nesting(Draft& draft);
+void plan_certificates(Draft& draft, const PlanAdditions& additions);
 void plan_workspace(Draft& draft);
 void plan_repository(Draft& draft);
 void plan_grants(Draft& draft);

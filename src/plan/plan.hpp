@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "core/seccomp/guard.hpp"
 #include "host/host.hpp"
 #include "plan/abilities.hpp"
@@ -30,13 +32,21 @@ struct WorkspacePlan {
     std::optional<Repository> repository;
     /// Each group names one file, inside. An overlay would part the names at the first write.
     std::vector<std::vector<Path>> hard_links;
+    /// Symlinks among dependencies and build products, through which the host would execute a file.
+    std::vector<Path> executed_links;
 };
+
+/// One project's own copy of a dependency cache, in plan/project_cache.hpp.
+struct ProjectCache;
 
 /// What the gate and the backend want inside the sandbox.
 struct PlanAdditions {
     std::map<std::string, std::string> environment;         ///< the policy's own variables win over these
     std::map<std::string, std::string> forced_environment;  ///< these win over the policy's
-    std::map<Path, std::string> files;  ///< read-only; replaces a made-up or host file at that path
+    std::map<Path, std::string> files;       ///< read-only; replaces a made-up or host file at that path
+    std::map<std::string, Path> home_links;  ///< from a name in HOME, unless that is taken, to one of those
+    /// To add to the system's own, in PEM form, by the name under which OpenSSL looks each up in a folder.
+    std::map<std::string, std::string> certificates;
     std::vector<Listener> listeners;
     bool needs_socket_source = false;
     std::vector<Path> secret_files;  ///< host files to mask wherever they would show
@@ -63,13 +73,17 @@ struct Plan {
     std::vector<std::string> environment;  ///< NAME=VALUE
     Path start_folder;
 
-    std::vector<Path> own_folders;        ///< agentbox's folders on the host that must exist first
-    std::optional<Path> host_scratch;     ///< without mounts: the host folder behind HOME and TMPDIR
-    std::vector<Path> writable;           ///< host paths that writes reach
-    std::vector<Path> watched;            ///< host paths that the host would execute and no mount protects
-    std::vector<Path> guarded;            ///< those of them that git tracks, and may check out
-    std::map<Path, std::string> records;  ///< files in agentbox's state, which the supervisor writes
-    bool follows_pointers = false;        ///< something is shown on the word of the workspace's files
+    std::vector<Path> own_folders;           ///< agentbox's folders on the host that must exist first
+    std::optional<Path> host_scratch;        ///< without mounts: the host folder behind HOME and TMPDIR
+    std::vector<Path> writable;              ///< host paths that writes reach
+    std::vector<Path> watched;               ///< host paths that the host would execute and no mount protects
+    std::vector<Path> guarded;               ///< those of them that git tracks, and may check out
+    std::map<Path, std::string> records;     ///< files in agentbox's state, which the supervisor writes
+    std::map<Path, std::string> home_files;  ///< the user's settings, by their host paths in a lasting HOME
+    bool follows_pointers = false;           ///< something is shown on the word of the workspace's files
+    std::vector<Path> removable;             ///< masked build products, and the folders that they pin
+    /// Folders in agentbox's state that `mounts` show, and that the supervisor fills first.
+    std::vector<std::shared_ptr<const ProjectCache>> project_caches;
     std::vector<std::string> degraded;
     std::vector<std::string> notices;
 };

@@ -130,6 +130,7 @@ void Supervisor::attach() {
     Handles& handles = sandbox_.handles();
     monitor_.emplace(plan_, sandbox_.init_pid(), cgroup_, handles.scratch.get(), handles.ipc_tables,
                      handles.guest_usage.get());
+    monitor_->count_nested(handles.nested_scratch);
     for (Observer* observer : services_.observers()) observer->attach(handles, *this);
 }
 
@@ -173,6 +174,7 @@ void Supervisor::end_job(JobId job) {
 
 void Supervisor::pause(bool is_wanted) {
     is_paused_ = is_wanted;
+    for (Observer* observer : services_.observers()) observer->hear_of_pause(is_wanted);
     signal({is_wanted ? SIGSTOP : SIGCONT, Audience::everyone});
 }
 
@@ -207,6 +209,7 @@ void Supervisor::end(const Delivery& cause) {
         patience = patience_past_a_limit;  // killing init kills all
     // A set-up that is under way would start the command before it saw the hang-up.
     give_up_at_ = Clock::now() + (is_ready_ ? patience : 0ms);
+    for (Observer* observer : services_.observers()) observer->hear_of_end();
     // Before the hang-up, a host folder still exists to be measured.
     if (monitor_ && plan_.host_scratch) monitor_->note_command_ended();
     sandbox_.hang_up();

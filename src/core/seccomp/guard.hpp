@@ -25,6 +25,7 @@ enum class Guard {
     ask_processes,
     ask_signals,
     ask_loader,
+    ask_removals,
     ask_renames,
     ask_connects,
     ask_exit_tracers,

@@ -180,6 +180,7 @@ std::vector<Rule> guard_rules(Guard guard) {
         // A memfd is on no mount, so neither noexec nor Landlock reaches it. Callers fall back to /dev/shm.
         case Guard::no_memfd: return {{"memfd_create", absent}};
         case Guard::no_debugging: return {{"ptrace process_vm_readv process_vm_writev kcmp", refuse}};
+        case Guard::ask_removals: return {{"unlink unlinkat rmdir", ask}};
         case Guard::ask_renames:
             return {{"rename renameat renameat2 link linkat", ask, {{5, SCMP_CMP_NE, unasked_call, 0}}}};
         case Guard::ask_connects:
