@@ -15,15 +15,6 @@ bool opens(const NetworkRule& allow, const Endpoint& target) {
     return allow.hosts.matches(target.host) && contains(allow.allowed_ports(), target.port);
 }
 
-/// A deny rule is read broadly: it covers both schemes, and with no port, every port.
-bool covers(const NetworkRule& deny, const Endpoint& target) {
-    return deny.hosts.matches(target.host) && deny.port.value_or(target.port) == target.port;
-}
-
-bool starts_with(const std::vector<std::string>& path, const std::vector<std::string>& prefix) {
-    return path.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), path.begin());
-}
-
 /// A hint gets pasted into a shell. What goes in here is a rule, or is built from normal forms.
 std::string quoted(const std::string& word) {
     return word.find_first_of(" []*") == std::string::npos ? word : '\'' + word + '\'';
@@ -60,14 +51,30 @@ std::string as_rule(const WebRequest& request, const std::optional<UrlPath>& pat
 
 }  // namespace
 
+bool covers(const NetworkRule& deny, const Endpoint& target) {
+    return deny.hosts.matches(target.host) && deny.port.value_or(target.port) == target.port;
+}
+
+bool matches(const NetworkRule& allow, const WebRequest& request) {
+    return allow.allows(request.target, request.scheme, request.method, request.resource);
+}
+
 NetworkJudge::NetworkJudge(const NetworkPolicy& policy, bool may_ask)
-    : policy_(policy), allow_(policy.allow), may_ask_(may_ask && policy.mode != NetworkMode::none) {
-    for (const Credential& credential : policy.credentials) {
+    : policy_(policy), may_ask_(may_ask && policy.mode != NetworkMode::none) {
+    reread_rules();
+}
+
+void NetworkJudge::reread_rules() {
+    allow_ = policy_.allow;
+    for (const Credential& credential : policy_.credentials) {
         if (credential.allows_host) allow_.push_back(credential.scope);
     }
-    for (const uint16_t port : policy.host_ports)
+    for (const Login& login : policy_.logins) {
+        for (NetworkRule& rule : login.rules()) allow_.push_back(std::move(rule));
+    }
+    for (const uint16_t port : policy_.host_ports)
         allow_.push_back(NetworkRule::parse(fmt::format("localhost:{}", port)));
-    if (policy.mode == NetworkMode::none) allow_.clear();
+    if (policy_.mode == NetworkMode::none) allow_.clear();
 }
 
 bool NetworkJudge::is_public_web(const Endpoint& target) const {
@@ -75,7 +82,21 @@ bool NetworkJudge::is_public_web(const Endpoint& target) const {
 }
 
 bool NetworkJudge::has_credential(const Endpoint& target) const {
-    return any_of(policy_.credentials, [&](const Credential& each) { return opens(each.scope, target); });
+    return any_of(policy_.credentials, [&](const Credential& each) { return opens(each.scope, target); }) ||
+           has_login(target);
+}
+
+bool NetworkJudge::has_placeholder(const Endpoint& target) const {
+    const auto is_held = [&](const Credential& each) {
+        return opens(each.scope, target) && !each.sent_after;
+    };
+    return any_of(policy_.credentials, is_held) || has_login(target);
+}
+
+bool NetworkJudge::has_login(const Endpoint& target) const {
+    return any_of(policy_.logins, [&](const Login& login) {
+        return any_of(login.rules(), [&](const NetworkRule& rule) { return opens(rule, target); });
+    });
 }
 
 bool NetworkJudge::has_rule_for(const Endpoint& target) const {
@@ -113,7 +134,25 @@ Objection NetworkJudge::judge_connection(const Endpoint& target) const {
         if (covers(rule, target) && !rule.looks_at_requests()) return denied_by(rule, target.str());
     }
     if (is_public_web(target) || has_rule_for(target)) return std::nullopt;
-    return Refusal{target.str(), "no rule allows it", hint_for(target)};
+    return lacks_rule(target);
+}
+
+/// Where a secret is for another port of the host, an allow rule alone would send the server a placeholder.
+Refusal NetworkJudge::lacks_rule(const Endpoint& target) const {
+    constexpr uint16_t first_user_port = 1024;  // those below belong to other protocols, such as ssh
+    const bool may_be_api = target.port == https_port || target.port >= first_user_port;
+    std::vector<std::string> flags;
+    for (const Credential& each : policy_.credentials) {
+        if (!may_be_api || !each.allows_host || each.sent_after || !each.scope.hosts.matches(target.host))
+            continue;
+        const bool is_plain = each.scope.scheme == Scheme::http && target.port != https_port;
+        const std::string flag =
+            "--secret " + quoted(fmt::format("{}@{}{}", each.name, is_plain ? "http://" : "", target.str()));
+        if (!contains(flags, flag)) flags.push_back(flag);
+    }
+    if (flags.empty()) return {target.str(), "no rule allows it", hint_for(target)};
+    return {target.str(), "the secret for this host is for another port",
+            fmt::format("{}", fmt::join(flags, " "))};
 }
 
 Objection NetworkJudge::judge_request(const WebRequest& request) const {
@@ -130,13 +169,9 @@ Objection NetworkJudge::judge_request(const WebRequest& request) const {
         if (!covers(rule, target)) continue;
         if (!rule.method.empty() && lower_case(rule.method) != lower_case(request.method)) continue;
         if (!path) return unclear();
-        if (starts_with(path->loose, rule.prefix.loose)) return denied_by(rule, as_rule(request, path));
+        if (rule.denies_path(*path)) return denied_by(rule, as_rule(request, path));
     }
-    const auto allows = [&](const NetworkRule& rule) {
-        return opens(rule, target) && rule.scheme.value_or(request.scheme) == request.scheme &&
-               (rule.method.empty() || rule.method == request.method) &&
-               (rule.prefix.strict.empty() || (path && starts_with(path->strict, rule.prefix.strict)));
-    };
+    const auto allows = [&](const NetworkRule& rule) { return matches(rule, request); };
     if (is_public_web(target) || contains(approved_, target) || any_of(allow_, allows)) return std::nullopt;
     if (!path) return unclear();
     const std::string wanted = as_rule(request, path);
@@ -154,6 +189,12 @@ Objection NetworkJudge::judge_address(const Endpoint& target, const IpAddress& a
     auto reserved = reserved_range_of(address);
     if (!reserved && contains(own, address)) reserved = ReservedRange{{address}, "local"};
     if (!reserved || pinned_address(target.host) == address) return std::nullopt;
+
+    const auto is_own_registry = [&](const NetworkRule& rule) {
+        return rule.may_be_private && opens(rule, target);
+    };
+    if (reserved->kind != "metadata" && reserved->kind != "link-local" && any_of(allow_, is_own_registry))
+        return std::nullopt;
 
     // A grant is explicit if it lies within the reserved range: 0.0.0.0/0 does not open 10.0.0.0/8.
     // One that is narrowed to some requests holds only where the target is that address itself.
@@ -177,6 +218,7 @@ bool NetworkJudge::restricts_requests(const Endpoint& target) const {
         return opens(rule, target) && !rule.looks_at_requests() && rule.scheme != Scheme::http;
     };
     return any_of(policy_.deny, [&](const NetworkRule& rule) { return covers(rule, target); }) ||
+           has_login(target) ||
            !(is_public_web(target) || contains(approved_, target) || any_of(allow_, opens_whole));
 }
 
@@ -193,8 +235,9 @@ Handling NetworkJudge::handling_of(const Endpoint& target) const {
 
 bool NetworkJudge::may_open_tls() const {
     const auto is_narrow = [](const NetworkRule& rule) { return rule.looks_at_requests(); };
-    return allows_anything() && (!policy_.credentials.empty() || policy_.limits.counts_requests() ||
-                                 any_of(allow_, is_narrow) || any_of(policy_.deny, is_narrow));
+    return allows_anything() &&
+           (!policy_.credentials.empty() || !policy_.logins.empty() || policy_.limits.counts_requests() ||
+            any_of(allow_, is_narrow) || any_of(policy_.deny, is_narrow));
 }
 
 bool NetworkJudge::allows_anything() const {

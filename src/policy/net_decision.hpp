@@ -28,10 +28,16 @@ struct WebRequest {
     std::string resource;
 };
 
+/// A deny rule is read broadly: it covers both schemes, and with no port, every port.
+bool covers(const NetworkRule& deny, const Endpoint& target);
+bool matches(const NetworkRule& allow, const WebRequest& request);
+
 class NetworkJudge {
 public:
     /// `may_ask`: someone can approve more targets during the run.
     explicit NetworkJudge(const NetworkPolicy& policy, bool may_ask = false);
+    /// To call once the policy has changed.
+    void reread_rules();
 
     /// True where only an allow rule is lacking: no deny rule, and no ban on the address, can be lifted.
     bool may_ask_about(const Endpoint& target) const;
@@ -49,6 +55,9 @@ public:
 
     Handling handling_of(const Endpoint& target) const;
     bool has_credential(const Endpoint& target) const;
+    /// True if the command holds a placeholder for the target, and so chooses where the secret goes in a
+    /// request.
+    bool has_placeholder(const Endpoint& target) const;
     /// True if an allow rule or an approval matches, as opposed to `public` mode alone.
     bool has_rule_for(const Endpoint& target) const;
     /// True if a rule on method or path bears on this target.
@@ -64,6 +73,8 @@ public:
 
 private:
     bool is_public_web(const Endpoint& target) const;
+    bool has_login(const Endpoint& target) const;
+    Refusal lacks_rule(const Endpoint& target) const;
 
     const NetworkPolicy& policy_;
     std::vector<NetworkRule> allow_;

@@ -29,9 +29,10 @@ Task<> ask_for_tunnel(Stream& stream, const UpstreamProxy& proxy, const Endpoint
 
 }  // namespace
 
-const UpstreamProxy* Dialer::route(const Session& session, const Endpoint& target, Scheme scheme) {
+const UpstreamProxy* Dialer::route(Session& session, const Endpoint& target, Scheme scheme) {
     supervisor_.enforce(session.judge().judge_connection(target));
     supervisor_.enforce(budget_.judge_bytes(target.str()));
+    session.reach(target);
     // A proxy would resolve a pinned name in its own way.
     return judge_.pinned_address(target.host) ? nullptr : setup_.proxies.choose(target, scheme);
 }
@@ -105,6 +106,7 @@ Task<StreamPtr> Dialer::dial(Session& session, const std::vector<IpAddress>& add
         if (descriptor) {
             auto connection = std::make_unique<Socket>(session, std::move(descriptor));
             connection->meter(budget_, supervisor_, target.str());
+            if (peer == target) session.reach({HostName(each), peer.port});
             error = co_await connection->connect(address);
             if (error == 0) connection->count();
             if (error == 0) co_return connection;

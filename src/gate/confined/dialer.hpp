@@ -28,7 +28,7 @@ private:
         Clock::time_point expires;
     };
 
-    const UpstreamProxy* route(const Session& session, const Endpoint& target, Scheme scheme);
+    const UpstreamProxy* route(Session& session, const Endpoint& target, Scheme scheme);
     Task<LookupResult> resolve(Loop& loop, const HostName& host);
     Task<LookupResult> look_up(Loop& loop, const HostName& host);
     Task<> refresh_own_addresses(const std::vector<IpAddress>& to_judge);

@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "sys/text.hpp"
+
 namespace agentbox::gate {
 
 using namespace std::chrono_literals;
@@ -70,6 +72,10 @@ void Session::approve(const Endpoint& target) {
     if (!judge().judge_connection(target)) return;
     if (!own_judge_) own_judge_ = std::make_unique<NetworkJudge>(common_judge_);
     own_judge_->approve(target);
+}
+
+void Session::reach(const Endpoint& target) {
+    if (!contains(reached, target)) reached.push_back(target);
 }
 
 void Session::cut() {

@@ -68,7 +68,11 @@ public:
     /// Allows `target` for this session alone.
     void approve(const Endpoint& target);
 
+    /// Notes a target or an address that it has connected to.
+    void reach(const Endpoint& target);
+
     Loop& loop;
+    std::vector<Endpoint> reached;  ///< so that a rule that is added later can cut it
 
 private:
     friend class Socket;
