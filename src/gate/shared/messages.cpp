@@ -24,8 +24,7 @@ void fields_of(Endpoint& endpoint, auto& visit) {
 }
 
 void fields_of(Refusal& refusal, auto& visit) {
-    auto& [target, reason, hint] = refusal;
-    visit(target, reason, hint);
+    visit(refusal.target, refusal.reason, refusal.hint);
 }
 
 void fields_of(HostPattern& pattern, auto& visit) {
