@@ -43,9 +43,11 @@ TEST_CASE("a secret is found at every offset inside base64") {
     }
 }
 
-TEST_CASE("what is held back tells nothing about the secret, and a whole line is not held") {
+TEST_CASE("what is held back tells only how the secret begins, and other text is not held") {
     const Substitutions forms = forms_of(secret, placeholder);
-    CHECK(Scrubber(forms).feed("line\ns3c") == Scrubber(forms).feed("line\nxyz"));
+    CHECK(Scrubber(forms).feed("line\ns3cr3t") == Scrubber(forms).feed("line\ns3xxxx"));
+    CHECK(Scrubber(forms).feed("tick1tick2...") == "tick1tick2...");
+    CHECK(Scrubber(forms, Scrubber::Length::kept).finish(secret) == "agentbox_place");
     CHECK(Scrubber(forms).feed("data: s3c\n\n") == "data: s3c\n\n");
 }
 

@@ -45,6 +45,25 @@ size_t find_from(const std::string& text, size_t start, const std::string& wante
     return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
 }
 
+/// How many bytes at the end of `text` must wait, because they may be the beginning of `hidden`.
+///
+/// If only true beginnings waited, a command that can make the server echo its guesses could learn the
+/// secret one byte at a time. If all waited, a stream without newlines would stall. So two characters are
+/// compared, and what follows them makes no difference.
+size_t doubtful_tail(std::string_view text, std::string_view hidden) {
+    constexpr size_t shortest_compared = 8;  // of a shorter secret, two characters are too much to tell
+    constexpr std::string_view separators = " {}";
+    const bool has_separator = hidden.find_first_of(separators) != std::string_view::npos;
+    const std::string_view start = hidden.substr(0, hidden.size() < shortest_compared ? 0 : 2);
+    size_t doubtful = 0;
+    for (size_t size = 1; size < hidden.size() && size <= text.size(); ++size) {
+        const std::string_view tail = text.substr(text.size() - size);
+        if (tail[0] < ' ' || tail[0] > '~' || (!has_separator && contains(separators, tail[0]))) break;
+        if (tail.starts_with(start.substr(0, size))) doubtful = size;
+    }
+    return doubtful;
+}
+
 }  // namespace
 
 Substitutions forms_of(const std::string& secret, const std::string& placeholder) {
@@ -80,15 +99,10 @@ Substitutions forms_of(const std::string& secret, const std::string& placeholder
 
 std::string Scrubber::feed(std::string_view bytes) {
     pending_ += bytes;
-    // What is held back must not depend on the secret's value. If only true beginnings of it waited,
-    // a command that can make the server echo its guesses could learn it one byte at a time.
-    size_t longest = 0;
-    for (const Substitution& each : substitutions_) longest = std::max(longest, each.hidden.size());
-    const auto is_printable = [](char byte) { return byte >= ' ' && byte <= '~'; };
-    size_t settled = pending_.size();
-    while (settled > 0 && pending_.size() - settled + 1 < longest && is_printable(pending_[settled - 1]))
-        --settled;
-    return release(settled);
+    size_t held = 0;
+    for (const Substitution& each : substitutions_)
+        held = std::max(held, doubtful_tail(pending_, each.hidden));
+    return release(pending_.size() - held);
 }
 
 std::string Scrubber::finish(std::string_view last_bytes) {
@@ -119,7 +133,9 @@ std::string Scrubber::release(size_t settled) {
         released.append(pending_, done, start - done);
         done = start;
         if (best == nullptr) break;
+        const size_t size_before = released.size();
         released += best->shown;
+        if (length_ == Length::kept) released.resize(size_before + best->hidden.size(), 'x');
         done += best->hidden.size();
     }
     pending_ = pending_.substr(done);

@@ -19,8 +19,13 @@ Substitutions forms_of(const std::string& secret, const std::string& placeholder
 /// Replaces secrets in a stream, wherever the pieces are cut.
 class Scrubber {
 public:
+    /// With `kept`, a replacement is cut or padded to the size of what it hides, for a stream whose length
+    /// has been announced.
+    enum class Length { free, kept };
+
     /// `substitutions` may change between calls.
-    explicit Scrubber(const Substitutions& substitutions) : substitutions_(substitutions) {}
+    explicit Scrubber(const Substitutions& substitutions, Length length = Length::free)
+        : substitutions_(substitutions), length_(length) {}
 
     /// What can be passed on so far.
     std::string feed(std::string_view bytes);
@@ -31,6 +36,7 @@ private:
     std::string release(size_t settled);
 
     const Substitutions& substitutions_;
+    Length length_;
     std::string pending_;
 };
 
