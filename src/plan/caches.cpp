@@ -4,6 +4,7 @@
 
 #include "plan/overlay_support.hpp"
 #include "plan/private_packages.hpp"
+#include "plan/project_cache.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::ecosystems {
@@ -35,42 +36,85 @@ class Caches {
 public:
     Caches(Draft& draft, Project& project) : draft_(draft), project_(project) {}
 
-    void add(const Cache& cache, UserSettings& settings) {
+    /// `is_used`: the project has one of the ecosystem's markers.
+    void add(const Cache& cache, UserSettings& settings, bool is_used) {
         const auto known_as = locate(cache, settings);
         if (!known_as) return;
         const Resolved folder = resolve(draft_.files, known_as->str());
-        if (!folder.is_folder() || is_left_to_a_grant(cache, folder.path)) return;
-        // One that the caller keeps in the project shows as the rest of the project does.
-        if (draft_.workspace->contains(*known_as) && !settings.is_tainted())
-            return point_to(cache, *known_as);
-        if (!may_show_unasked(draft_, project_, folder) || folder.path.contains(*draft_.workspace)) return;
-        if (any_of(folders_, [&](const Path& other) {
-                return other.contains(folder.path) || folder.path.contains(other);
-            }))
-            return;
+        if (is_left_to_a_grant(cache, folder.path)) return;
+        if (is_used && folder.is_folder()) {
+            // One that the caller keeps in the project shows as the rest of the project does.
+            if (draft_.workspace->contains(*known_as) && !settings.is_tainted())
+                return point_to(cache, *known_as);
+            if (may_show(folder)) return add_users(cache, settings, *known_as, folder.path);
+        }
+        if (!keeps_downloads(draft_, cache)) return;
+        const Path place = draft_.home_inside / usual_place(cache) / parts_of(cache).front();
+        const auto shown = show_own(cache, std::nullopt, substitute_for(draft_, place));
+        if (shown && cache.parts.empty()) point_to(cache, *shown);
+    }
 
-        const bool is_withheld = any_of(
-            cache.withheld_by, [&](const std::string& name) { return !settings.values(name).empty(); });
-        const PrivatePackages packages =
-            is_withheld ? PrivatePackages()
-                        : find_private_packages(draft_, project_, settings, cache, folder.path);
-        const bool is_safe = !is_withheld && !settings.is_tainted() && can_hide(packages);
-        const bool was_shown = draft_.is_shown(folder.path);
-        folders_.push_back(folder.path);
-        const bool is_shown = is_safe && show_parts(cache, folder.path, was_shown);
-        if (is_shown) hide(packages);
+private:
+    bool may_show(const Resolved& folder) const {
+        return may_show_unasked(draft_, project_, folder) && !folder.path.contains(*draft_.workspace) &&
+               !any_of(folders_, [&](const Path& other) {
+                   return other.contains(folder.path) || folder.path.contains(other);
+               });
+    }
+
+    void add_users(const Cache& cache, UserSettings& settings, const Path& known_as, const Path& folder) {
+        folders_.push_back(folder);
+        const bool was_shown = draft_.is_shown(folder);
+        Words parts = parts_of(cache);
+
+        // The project's own cache stands in for the first part.
+        const Path first = folder / parts.front();
+        std::optional<Path> own;
+        if (cache.is_only_proven && was_shown) draft_.hidden.push_back(first);
+        if ((cache.is_only_proven || keeps_downloads(draft_, cache)) &&
+            (!was_shown || draft_.files.info(first).kind == FileKind::directory))
+            own = show_own(cache, settings.is_tainted() ? std::nullopt : std::optional(first), first);
+        if (own || cache.is_only_proven) parts.erase(parts.begin());
+        const bool is_shown = show_public(cache, settings, folder, parts, was_shown) || own;
+        if (own && *own != first) return cache.parts.empty() ? point_to(cache, *own) : void();
 
         // The tool needs to write beside the parts. And pnpm reinstalls everything if its store has moved.
         const bool needs_scratch = is_shown ? !cache.parts.empty() : !cache.shared_name.empty();
         const bool has_scratch = needs_scratch && !was_shown && draft_.plan.abilities.has_namespaces;
-        if (has_scratch) add_scratch(draft_, folder.path);
+        if (has_scratch) add_scratch(draft_, folder);
         if (has_scratch || (is_shown && cache.parts.empty())) {
-            draft_.link(*known_as, folder.path);
-            point_to(cache, *known_as);
+            draft_.link(known_as, folder);
+            point_to(cache, known_as);
         }
     }
 
-private:
+    std::optional<Path> show_own(const Cache& cache, const std::optional<Path>& users, const Path& target) {
+        if (!draft_.host.can_store_caches) return std::nullopt;
+        auto shown =
+            show_project_cache(draft_, project_, support(), cache, users, target, is_useful_read_only(cache));
+        if (shown) link_into_home(draft_.home_inside / usual_place(cache) / parts_of(cache).front(), *shown);
+        return shown;
+    }
+
+    /// Shows `parts` without their private packages. Returns whether any was shown.
+    bool show_public(const Cache& cache, UserSettings& settings, const Path& folder, const Words& parts,
+                     bool was_shown) {
+        const auto is_set = [&](const std::string& name) { return !settings.values(name).empty(); };
+        if (parts.empty() || any_of(cache.withheld_by, is_set)) return false;
+        PrivatePackages packages = find_private_packages(draft_, project_, settings, cache, folder);
+        if (parts.size() < cache.parts.size()) {
+            for (auto* paths : {&packages.hidden, &packages.unlisted, &packages.neighbours, &packages.wanted})
+                std::erase_if(*paths,
+                              [&](const Path& path) { return (folder / cache.parts[0]).contains(path); });
+        }
+        if (settings.is_tainted() || !can_hide(packages) || !show_parts(cache, folder, parts, was_shown))
+            return false;
+        hide(packages);
+        return true;
+    }
+
+    const OverlaySupport& support() { return support_ ? *support_ : support_.emplace(draft_); }
+
     std::optional<Path> locate(const Cache& cache, UserSettings& settings) const {
         auto configured = settings.first_path(cache.folder);
         if (cache.shared_name.empty() || (configured && holds_a_store(cache, *configured))) return configured;
@@ -119,18 +163,17 @@ private:
     }
 
     /// Returns whether any was shown.
-    bool show_parts(const Cache& cache, const Path& folder, bool is_in_another_mount) {
-        if (!support_) support_.emplace(draft_);
+    bool show_parts(const Cache& cache, const Path& folder, const Words& parts, bool is_in_another_mount) {
         bool has_shown = false;
-        for (const std::string& name : parts_of(cache)) {
+        for (const std::string& name : parts) {
             const Resolved part = resolve(draft_.files, name, folder);
             // Private packages are not looked for behind a symlink, or in a closed folder.
             if (!part.is_folder() || !part.links.empty() || draft_.files.is_closed(part.path)) continue;
-            const bool is_overlaid = support_->can_overlay(part);
+            const bool is_overlaid = support().can_overlay(part);
             if (!is_overlaid && !is_useful_read_only(cache)) continue;
             Mount& mount = draft_.show(part, reason);
             mount.optional = !is_overlaid;
-            if (support_->can_idmap(part.path)) mount.act_as = draft_.acting_owner(part.info);
+            if (support().can_idmap(part.path)) mount.act_as = draft_.acting_owner(part.info);
             if (is_overlaid) {
                 mount.kind = MountKind::overlay;
                 mount.access = draft_.writable_access();
@@ -171,7 +214,7 @@ private:
             if (file.info.kind != FileKind::file || !file.links.empty()) continue;
             Mount& mount = draft_.show(file, reason);
             mount.optional = true;
-            if ((file.info.mode & S_IROTH) == 0 && support_->can_idmap(path))
+            if ((file.info.mode & S_IROTH) == 0 && support().can_idmap(path))
                 mount.act_as = draft_.acting_owner(file.info);
         }
         for (const Path& path : packages.wanted)
@@ -216,10 +259,13 @@ void plan_caches(Draft& draft, Project& project) {
     Caches caches(draft, project);
     for (const EcosystemFile& file : ecosystem_files()) {
         // Another root has its own tools, which its own variables configure.
-        if (!draft.policy.filesystem.caches || draft.root || !project.uses(file)) continue;
+        const bool is_used = !draft.root && project.uses(file);
+        if (!draft.policy.filesystem.caches || (!is_used && draft.policy.packages.managers.empty())) continue;
         const Ecosystem& ecosystem = project.ecosystem(file);
         UserSettings settings(draft, project, ecosystem);
-        for (const Cache& cache : ecosystem.caches) caches.add(cache, settings);
+        for (const Cache& cache : ecosystem.caches) {
+            if (is_used || keeps_downloads(draft, cache)) caches.add(cache, settings, is_used);
+        }
     }
     if (!draft.policy.filesystem.home.empty() && draft.plan.abilities.has_namespaces)
         back_leftover_links(draft, project);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "policy/bindings.hpp"
 #include "policy/data_table.hpp"
 
 namespace agentbox::ecosystems {
@@ -73,6 +74,22 @@ Use read_use(DataTable& table) {
     return {word(table, "file"), word(table, "pattern"), word(table, "witness"), words(table, "keep")};
 }
 
+Proof read_proof(DataTable& table) {
+    const auto check = static_cast<Check>(
+        bind::index_of_choice(word(table, "check"), {"none", "name", "text", "sha256", "sha512", "go.mod"}));
+    return {word(table, "file"),  word(table, "pattern"), words(table, "witness"), check,
+            words(table, "keep"), word(table, "contents")};
+}
+
+Origins read_origins(DataTable& table) {
+    return {word(table, "file"), word(table, "pattern"), words(table, "keep")};
+}
+
+bool to_is_only_proven(const std::string& shown) {
+    if (!shown.empty() && shown != "proven") fail("an ecosystem's shown is '{}', and not 'proven'", shown);
+    return !shown.empty();
+}
+
 ReadOnlyUse to_read_only_use(const std::string& text) {
     if (text == "always") return ReadOnlyUse::always;
     if (text == "offline") return ReadOnlyUse::offline;
@@ -96,7 +113,11 @@ Cache read_cache(DataTable& table) {
             .lockfiles = words(table, "lockfiles"),
             .private_entries = tables(table, "private", read_selection),
             .public_entries = tables(table, "public", read_selection),
-            .uses = tables(table, "use", read_use)};
+            .uses = tables(table, "use", read_use),
+            .origins = tables(table, "origins", read_origins),
+            .is_only_proven = to_is_only_proven(word(table, "shown")),
+            .downloads = word(table, "downloads"),
+            .proofs = tables(table, "proof", read_proof)};
 }
 
 }  // namespace

@@ -70,6 +70,33 @@ struct Use {
     Words keep;
 };
 
+/// How the checksum in a lockfile is held against a file of the cache.
+enum class Check {
+    none,    ///< the package is known to be public
+    name,    ///< the file is named after it
+    text,    ///< the file quotes it
+    sha256,  ///< it is the file's digest
+    sha512,
+    go_mod,  ///< it is Go's "h1:" digest of a go.mod file
+};
+
+/// How a lockfile shows that the project has had a package, which then goes into the project's own cache.
+struct Proof {
+    std::string file;
+    std::string pattern;
+    Words witness;
+    Check check = Check::text;
+    Words keep;
+    std::string contents;
+};
+
+/// A file of the cache that records which entries came from a public registry.
+struct Origins {
+    std::string file;
+    std::string pattern;
+    Words keep;
+};
+
 enum class ReadOnlyUse { never, offline, always };
 
 struct Cache {
@@ -89,6 +116,10 @@ struct Cache {
     std::vector<Selection> private_entries;
     std::vector<Selection> public_entries;
     std::vector<Use> uses;
+    std::vector<Origins> origins;
+    bool is_only_proven = false;  ///< the user's own is never shown
+    std::string downloads;        ///< the add-on under which they are kept
+    std::vector<Proof> proofs;
 };
 
 struct Ecosystem {

@@ -2,6 +2,9 @@
 
 #include <re2/re2.h>
 
+#include <boost/beast/core/detail/base64.hpp>
+#include <climits>
+
 #include "core/base/error.hpp"
 #include "sys/text.hpp"
 
@@ -39,7 +42,12 @@ void Finder::walk(const Path& path, FileKind kind, Parts parts, std::string_view
     if (kind != FileKind::directory || part.size() > NAME_MAX) return;
     if (part.find_first_of("*?[") == std::string_view::npos)
         return walk(path / part, kind_in(path, part), rest, skip, found);
-    for (const DirEntry& entry : list(path)) {
+    // A lockfile has thousands of entries to look for, in a folder of thousands.
+    const std::string_view start = part.substr(0, part.find_first_of("*?[\\"));
+    const std::vector<DirEntry>& entries = list(path);
+    for (const DirEntry& entry :
+         std::span(std::ranges::lower_bound(entries, start, {}, &DirEntry::name), entries.end())) {
+        if (!entry.name.starts_with(start)) break;
         if (part != "**") {
             if (name_matches(part, entry.name)) walk(path / entry.name, entry.kind, rest, skip, found);
         } else if (entry.kind == FileKind::directory && !name_matches(skip, entry.name)) {
@@ -84,6 +92,25 @@ std::vector<Words> Regex::matches(std::string_view text, size_t most) const {
 std::string with_groups(std::string text, const Words& groups) {
     for (size_t i = 0; i < groups.size(); ++i) text = replaced(text, fmt::format("{{{}}}", i + 1), groups[i]);
     return text;
+}
+
+bool is_plain_name(const std::string& text) {
+    return text.find_first_of(std::string_view("*?[\\{$\0", 7)) == std::string::npos &&
+           text.find("..") == std::string::npos && text.size() < NAME_MAX;
+}
+
+std::string with_capital_mark(const std::string& name, const std::string& mark) {
+    if (mark.empty()) return name;
+    std::string stored;
+    for (const char each : name)
+        stored += each >= 'A' && each <= 'Z' ? mark + lower_case({&each, 1}) : std::string(1, each);
+    return stored;
+}
+
+std::string base64_to_hex(const std::string& text) {
+    std::vector<unsigned char> bytes(text.size());
+    bytes.resize(boost::beast::detail::base64::decode(bytes.data(), text.data(), text.size()).first);
+    return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 std::string clean_text(std::string text) {

@@ -48,6 +48,11 @@ private:
 
 /// Replaces {1}, {2} and so on.
 std::string with_groups(std::string text, const Words& groups);
+/// What a project's file says becomes part of a path, where it must be neither a glob nor a way up.
+bool is_plain_name(const std::string& text);
+/// Go writes "A" as "!a", for filesystems that fold case. An empty `mark` changes nothing.
+std::string with_capital_mark(const std::string& name, const std::string& mark);
+std::string base64_to_hex(const std::string& text);
 /// Without a byte-order mark or carriage returns.
 std::string clean_text(std::string text);
 /// The clean text of a file that the project has no say in. Empty if there is none, or a symlink on the way.

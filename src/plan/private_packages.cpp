@@ -1,24 +1,11 @@
 #include "plan/private_packages.hpp"
 
-#include <boost/beast/core/detail/base64.hpp>
 #include <set>
 
 #include "sys/text.hpp"
 
 namespace agentbox::ecosystems {
 namespace {
-
-/// What a project's file says becomes part of a path, where it must be neither a glob nor a way up.
-bool is_plain_name(const std::string& text) {
-    return text.find_first_of("*?[\\{$") == std::string::npos && text.find("..") == std::string::npos &&
-           text.size() < NAME_MAX;
-}
-
-std::string base64_to_hex(const std::string& text) {
-    std::vector<unsigned char> bytes(text.size());
-    bytes.resize(boost::beast::detail::base64::decode(bytes.data(), text.data(), text.size()).first);
-    return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
 
 bool covers(const std::set<Path>& tops, const Path& path) {
     for (Path up = path; !up.is_root(); up = up.parent()) {
@@ -50,6 +37,7 @@ public:
         for (const Selection& selection : cache_.private_entries) select(selection, private_);
         if (private_.empty()) return {};
         for (const Selection& selection : cache_.public_entries) select(selection, kept_);
+        for (const Origins& origins : cache_.origins) read_origins(origins);
         std::erase_if(private_, [&](const Path& path) { return covers(kept_, path); });
         if (private_.empty()) return {};
         for (const Use& use : cache_.uses) read_uses(use);
@@ -72,14 +60,8 @@ public:
     }
 
 private:
-    /// Go writes "A" as "!a", for filesystems that fold case.
     std::string as_stored(const std::string& name) const {
-        if (cache_.capital_mark.empty()) return name;
-        std::string stored;
-        for (const char each : name)
-            stored += each >= 'A' && each <= 'Z' ? cache_.capital_mark + lower_case({&each, 1})
-                                                 : std::string(1, each);
-        return stored;
+        return with_capital_mark(name, cache_.capital_mark);
     }
 
     /// What matches any of `patterns`, unless each cites something unset.
@@ -113,6 +95,18 @@ private:
         }
     }
 
+    void read_origins(const Origins& origins) {
+        const Regex regex(origins.pattern);
+        for (const Path& file : finder_.find(folder_, origins.file)) {
+            // Not read_text, since the file need not be text.
+            for (const Words& groups : regex.matches(draft_.files.read_large(file).value_or(""))) {
+                if (!std::ranges::all_of(groups, is_plain_name)) continue;
+                for (const std::string& path : origins.keep)
+                    kept_.insert(file.parent() / with_groups(path, groups));
+            }
+        }
+    }
+
     void read_uses(const Use& use) {
         // A proof holds for the one registry, repository or package in which it was found.
         const size_t star = use.witness.find("*/");
@@ -131,11 +125,11 @@ private:
 
     /// The groups are a dotted name and what follows it. A module of the project itself is built from its
     /// source.
-    void note_name(const Use& use, Words groups) {
+    void note_name(const Use& use, const Words& groups) {
         if (any_of(project_.folders(), [&](const Path& folder) { return contains(groups, folder.name()); }))
             return;
-        groups.front() = replaced(groups.front(), ".", "/");
-        for (const std::string& pattern : use.keep) {
+        for (const std::string& written : use.keep) {
+            const std::string pattern = replaced(written, "{/}", replaced(groups.front(), ".", "/"));
             for (const Path& path : finder_.find(folder_, with_groups(pattern, groups))) named_.insert(path);
         }
     }

@@ -72,16 +72,24 @@ std::vector<Path> Project::find(std::string_view pattern) {
     return found;
 }
 
-std::vector<Words> Project::search(std::string_view name, const Regex& regex) {
-    std::vector<Words> all;
+Words Project::read(std::string_view name) {
+    Words texts;
     for (const Path& file : find(name)) {
-        if (files_left_ == 0 || matches_left_ == 0) break;
+        if (files_left_ == 0) break;
         --files_left_;
         if (files_.info(file).size > bytes_left_) continue;
         std::string text = files_.read_large(file).value_or("");
         text.resize(std::min(text.size(), bytes_left_));  // it may have grown
         bytes_left_ -= text.size();
-        for (Words& groups : regex.matches(clean_text(std::move(text)), matches_left_)) {
+        texts.push_back(clean_text(std::move(text)));
+    }
+    return texts;
+}
+
+std::vector<Words> Project::search(std::string_view name, const Regex& regex) {
+    std::vector<Words> all;
+    for (const std::string& text : read(name)) {
+        for (Words& groups : regex.matches(text, matches_left_)) {
             all.push_back(std::move(groups));
             --matches_left_;
         }

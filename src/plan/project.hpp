@@ -9,6 +9,8 @@
 
 namespace agentbox::ecosystems {
 
+constexpr size_t most_lockfile_entries = 20'000;
+
 /// The workspace, the folders above it in its repository, and its immediate subfolders.
 class Project {
 public:
@@ -18,8 +20,10 @@ public:
     bool uses(const EcosystemFile& file) const;
     /// The matches of a glob in each of its folders.
     std::vector<Path> find(std::string_view pattern);
-    /// The groups of each match of `regex` in the files that `name` matches. All calls share one budget of
-    /// files, bytes and matches, and what does not fit in it is passed over.
+    /// The texts of the files that `name` matches. All calls share one budget of files and bytes, and what
+    /// does not fit in it is passed over.
+    Words read(std::string_view name);
+    /// The groups of each match of `regex` in those texts. There is a budget of matches too.
     std::vector<Words> search(std::string_view name, const Regex& regex);
     /// Whether the command, or whoever wrote the project, decides what lies there.
     bool holds(const Path& path) const;
@@ -37,7 +41,7 @@ private:
     Finder finder_;
     size_t files_left_ = 256;
     size_t bytes_left_ = size_t{16} << 20;
-    size_t matches_left_ = 20'000;
+    size_t matches_left_ = most_lockfile_entries;
     std::optional<Path> top_;
     std::vector<Path> folders_;
     std::vector<std::string_view> names_;  ///< of what the folders hold, sorted

@@ -7,14 +7,15 @@
 
 namespace agentbox {
 
-/// A TOML table that holds only strings, lists of strings and [[tables]].
+/// Of a TOML table, the strings, booleans, lists of strings and tables.
 struct DataTable {
     std::string heading;
     std::map<std::string, std::vector<std::string>> values;  ///< a string is a list of one
     std::vector<DataTable> tables;
 };
 
-/// For files that are built in, and so trusted. profile_file.cpp defines it, since it has toml++.
+/// For files that are built in or the user's own, and so trusted. profile_file.cpp defines it, since it has
+/// toml++.
 DataTable parse_data(std::string_view text);
 
 }  // namespace agentbox

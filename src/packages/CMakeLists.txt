@@ -1,0 +1,1 @@
+agentbox_module(packages workspace gate libyaml.a)
