@@ -41,10 +41,10 @@ void read_url(NetworkRule& rule, std::string_view text) {
     const auto refuse = [&] {
         fail(
             "the path of '{}' is not a plain prefix; write it percent-encoded, with no '..' or '//', and '*' "
-            "only for a whole segment",
+            "only for a whole segment before the last",
             text);
     };
-    if (path.find("//") != npos) refuse();
+    if (path.find("//") != npos || path.ends_with('*') || path.ends_with("*/")) refuse();
     for (const std::string_view segment : split(path, '/')) {
         const auto read = segment == "*" ? UrlPath{{""}, {""}} : UrlPath::parse(fmt::format("/{}", segment));
         if (!read || (segment != "*" && segment.find('*') != npos)) return refuse();

@@ -244,11 +244,22 @@ TEST_CASE("a hint holds nothing that a shell would obey") {
     CHECK(refusal.value_or(Refusal()).hint == "--allow-net https://api.test/a%27%24%28b%29%3Bc");
 }
 
+TEST_CASE("a star in a path stands for one segment, however a server reads it") {
+    Rules rules({"POST https://api.test/*/*/fetch"});
+    CHECK_FALSE(rules.ask("POST", "https://api.test/a/b.git/fetch"));
+    for (const char* path : {"a/fetch", "a/b/c/fetch", "a//fetch", "a%2Fb/push/fetch", "a%252Fb/push/fetch",
+                             "a%5Cb/push/fetch", "a/;b/fetch", "a/../fetch"}) {
+        CAPTURE(path);
+        CHECK(rules.ask("POST", std::string("https://api.test/") + path));
+    }
+}
+
 TEST_CASE("malformed rules are refused") {
     for (const char* text :
          {"", "*", "a.*.test", "*a.test", "a.test:0", "a.test:65536", "a.test:", "a.test/path",
           "10.0.0.0/33:80", "0x7f.1:80", "ftp://a.test", "get https://a.test", "GET a.test",
-          "https://a.test/v1/*", "https://a.test/a/../b", "https://a.test/?q", "https://u:p@a.test"}) {
+          "https://a.test/v1/*", "https://a.test/v*/a", "https://a.test/a//b",
+          "https://a.test/a/../b", "https://a.test/?q", "https://u:p@a.test"}) {
         CAPTURE(text);
         CHECK_THROWS(NetworkRule::parse(text));
     }
