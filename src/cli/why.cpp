@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "core/base/error.hpp"
 #include "host/profile_store.hpp"
+#include "packages/registries.hpp"
 #include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
@@ -66,7 +67,9 @@ int why_main(Arguments arguments) {
     if (parsed.has("--path") && parsed.has("--method")) fail("--method goes with --url; remove it");
 
     const Host host = probe_host();
-    const Policy policy = build_policy(DiskProfiles(host), parsed.profiles, parsed.settings);
+    PlanAdditions unused;
+    const Policy policy = packages::with_registries(
+        build_policy(DiskProfiles(host), parsed.profiles, parsed.settings), host, unused);
     const Explanation answer =
         parsed.has("--path") ? why_path(policy, host, parsed.flags.at("--path"))
                              : why_url(policy, parsed.has("--method") ? parsed.flags.at("--method") : "GET",

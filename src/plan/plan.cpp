@@ -47,7 +47,14 @@ void require_boundaries(const Policy& policy, const Host& host) {
 
 void add_additions(Draft& draft, const PlanAdditions& additions) {
     for (const auto& [path, content] : additions.files) draft.add_file(path, content);
-    for (const auto& [name, file] : additions.home_links) draft.link(draft.home_inside / name, file);
+    for (const auto& [name, file] : additions.home_links) {
+        // A tool may write to its settings. In a lasting HOME a copy would outlive the run.
+        if (draft.policy.filesystem.home.empty()) {
+            draft.add_file(draft.home_inside / name, additions.files.at(file)).access.write = true;
+        } else {
+            draft.link(draft.home_inside / name, file);
+        }
+    }
     for (const Path& path : additions.secret_files)
         draft.hidden.push_back(resolve(draft.files, path.str()).path);
     draft.plan.listeners = additions.listeners;

@@ -73,7 +73,9 @@ void launch(const Policy& policy, Host& host, AuditTrail& audit, const std::vect
 
     const Backend& backend = backend_for(policy);
     // That init is a copy of this process, and so began with the caller's variables.
-    if (&backend != &backend_for(Policy()) || !policy.network.credentials.empty()) head_start.sandbox.reset();
+    if (&backend != &backend_for(Policy()) || !policy.network.credentials.empty() ||
+        !policy.packages.managers.empty())
+        head_start.sandbox.reset();
     if (!head_start.cgroup) head_start.cgroup = Cgroup::create(result.id);
     const Cgroup* const cgroup = head_start.cgroup->get();
     if (cgroup != nullptr) put_to_use(*cgroup, policy, host);
@@ -99,6 +101,7 @@ void launch(const Policy& policy, Host& host, AuditTrail& audit, const std::vect
             if (std::exchange(is_first_init, false) && plan.abilities.has_namespaces &&
                 head_start.mounts.has_seen_change())
                 continue;
+            if (!services->caches().fill(plan, host)) continue;
             services->set_init(sandbox->init_pid());
             result.degraded = plan.degraded;
             result.workspace_mode = name_of(plan.workspace.mode);

@@ -2,6 +2,7 @@
 
 #include "backends/backends.hpp"
 #include "covers/covers.hpp"
+#include "packages/registries.hpp"
 #include "quarantine/observer.hpp"
 
 namespace agentbox {
@@ -19,12 +20,15 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
       project_records_(make_project_records(policy, host)) {
     audit.open();
     const Backend& backend = backend_for(policy);
-    const bool has_gate = needs_gate(policy, backend.abilities());
+    if (!policy.packages.managers.empty())
+        with_registries_ = packages::with_registries(policy, host, additions_);
+    const Policy& for_gate = with_registries_ ? *with_registries_ : policy;
+    const bool has_gate = needs_gate(for_gate, backend.abilities());
     backend.add_to(additions_, policy, host);
     if (has_gate) {
         const GateListeners listeners{std::bind_front(&Findings::see, &findings_),
                                       std::bind_front(&AuditTrail::learn_credential, &audit)};
-        network_.emplace(policy, host, listeners, late_notices).add_to(additions_);
+        network_.emplace(for_gate, host, listeners, late_notices).add_to(additions_);
     }
     if (policy.audit.trace || !policy.commands.allow.empty()) trace_.emplace(policy, host, additions_);
 
@@ -37,7 +41,8 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
                   covers_.get(),
                   mask_reads_.get(),
                   quarantine_.get(),
-                  &changes_};
+                  &changes_,
+                  &caches_};
     std::erase(observers_, nullptr);
 }
 

@@ -4,6 +4,7 @@
 #include "changes/changes.hpp"
 #include "findings/findings.hpp"
 #include "gate/supervisor/network.hpp"
+#include "packages/project_caches.hpp"
 #include "trace/trace.hpp"
 
 namespace agentbox {
@@ -23,6 +24,7 @@ public:
     /// In the order in which they hear of each step.
     const std::vector<Observer*>& observers() const { return observers_; }
     ChangeTracker& changes() { return changes_; }
+    packages::ProjectCaches& caches() { return caches_; }
     /// Null unless system calls are reported.
     Trace* trace() { return trace_ ? &*trace_ : nullptr; }
 
@@ -37,6 +39,8 @@ private:
     CommandScreen screen_;
     Watchdog::Context watchdogs_;
     PlanAdditions additions_;
+    std::optional<Policy> with_registries_;  ///< what the gate enforces under a package add-on
+    packages::ProjectCaches caches_;
     Findings findings_;
     std::optional<Trace> trace_;
     ChangeTracker changes_;
