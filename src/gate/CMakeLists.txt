@@ -1,4 +1,4 @@
-agentbox_module(gate approval privsep libssl.a libcrypto.a libcares.a libz.a)
+agentbox_module(gate approval privsep libssl.a libcrypto.a libnghttp2.a libcares.a libz.a)
 
 # See shared/linker_wraps.cpp.
 foreach(symbol dlopen getaddrinfo gethostbyname getservbyname getservbyname_r getservbyport_r rand)

@@ -23,7 +23,7 @@ std::string quoted(const std::string& word) {
 Refusal denied_by(const NetworkRule& rule, std::string target) {
     return {std::move(target),
             fmt::format("the deny rule {} from {} covers it", quoted(rule.text), rule.origin),
-            "remove --deny-net " + quoted(rule.text)};
+            "remove --deny-net " + quoted(rule.text), true};
 }
 
 std::string hint_for(const Endpoint& target) {

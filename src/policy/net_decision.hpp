@@ -10,6 +10,7 @@ struct Refusal {
     std::string target;
     std::string reason;
     std::string hint;  ///< the flag that would allow it, where there is one
+    bool is_by_deny_rule = false;
 };
 /// Empty means allowed.
 using Objection = std::optional<Refusal>;

@@ -1,5 +1,6 @@
 // Secret replacement. The first line is the secret, and the rest is what a server sends.
 
+#include "gate/confined/http/grpc.hpp"
 #include "gate/confined/http/websocket_scrubber.hpp"
 #include "sys/text.hpp"
 #include "target.hpp"
@@ -104,6 +105,26 @@ void check_websocket(std::string_view input) {
         require(passed.data[i] == Scrubber(forms).finish(sent.data[i]), "the framing changes nothing");
 }
 
+void check_grpc(std::string_view input) {
+    const Substitutions forms = forms_to_hide(take_line(input));
+    if (forms.empty()) return;
+    const auto scrubbed = [&](const Pieces& pieces) {
+        GrpcScrubber scrubber(forms);
+        std::string output;
+        for (std::string_view piece : pieces) {
+            while (!piece.empty()) output += scrubber.take(piece);
+        }
+        if (scrubber.is_mid_message()) throw Disconnected();
+        return output;
+    };
+    const auto output = accepted([&] { return scrubbed(cut_up(input)); });
+    require(output == accepted([&] { return scrubbed({input}); }), "the cuts change nothing");
+    // The padding could spell a secret that holds its letter.
+    if (output && !any_of(forms, [](const Substitution& form) { return holds(form.hidden, "x"); }))
+        require_clean(*output, forms);
+}
+
+const Target grpc("grpc", check_grpc);
 const Target scrubber("scrubber", check_scrubber);
 const Target websocket("websocket", check_websocket);
 

@@ -1,9 +1,10 @@
-// What the gate reads from a connection: the proxy's protocols (SOCKS5 and HTTP), TLS hellos and HTTP
-// messages.
+// What the gate reads from a connection: the proxy's protocols (SOCKS5 and HTTP), TLS hellos, HTTP
+// messages and HTTP/2 frames.
 
 #include <sys/socket.h>
 
 #include "gate/confined/http/message.hpp"
+#include "gate/confined/http2/connection.hpp"
 #include "gate/confined/protocol.hpp"
 #include "gate/confined/proxy.hpp"
 #include "target.hpp"
@@ -140,23 +141,23 @@ void check_proxy(std::string_view input) {
             "nothing is granted without a rule");
 }
 
-Task<> peek_name(Script& client, std::string& name) {
+Task<> peek_hello(Script& client, ClientHello& hello) {
     static const Roots none;
     static Tls tls(none);
-    name = co_await tls.peek_server_name(client);
+    hello = co_await tls.peek_hello(client);
 }
 
-std::optional<std::string> server_name_in(const Pieces& pieces, std::string_view whole) {
+std::optional<ClientHello> hello_in(const Pieces& pieces, std::string_view whole) {
     Script client(pieces);
-    std::string name;
-    if (!completes(peek_name(client, name))) return std::nullopt;
+    ClientHello hello;
+    if (!completes(peek_hello(client, hello))) return std::nullopt;
     require(client.rest() == whole, "the hello is put back as it came");
-    return name;
+    return hello;
 }
 
 void check_tls_hello(std::string_view input) {
     const Pieces pieces = cut_up(input);
-    require(server_name_in(pieces, input) == server_name_in({input}, input), "the cuts change nothing");
+    require(hello_in(pieces, input) == hello_in({input}, input), "the cuts change nothing");
     // The gate decides at the first piece that lets it.
     for (const std::string_view piece : pieces) {
         const auto protocol = recognise({input.data(), piece.data() + piece.size()});
@@ -207,6 +208,86 @@ void check_http(std::string_view input) {
             "what is passed on is exactly one message");
 }
 
+/// Reads a peer's message, and requires that it could be passed on in HTTP/1.
+Task<> read_whole(Peer& peer) {
+    do {
+        const bool arrived = co_await peer.read_head();
+        if (!arrived) throw Disconnected();
+    } while (peer.head().is_interim());
+    const Head& head = peer.head();
+    require((head.method + head.target).find_first_of(" \r\n\0"s) == std::string::npos,
+            "a request line is one line");
+    uint64_t size = 0;
+    while (!peer.is_done()) {
+        const std::string piece = co_await peer.read_body();
+        size += piece.size();
+        require(size <= peer.content_length().value_or(size), "no body outgrows its length");
+    }
+    if (head.method != "CONNECT" && status_allows_body(head.status))
+        require(size == peer.content_length().value_or(size), "a body that ends has its length");
+    for (const auto& fields : {head.fields, peer.trailers()}) {
+        for (const Field& field : fields) {
+            require(field.name.find_first_of(": \r\n\0"s) == std::string::npos &&
+                        field.value.find_first_of("\r\n\0"s) == std::string::npos,
+                    "a field is one line");
+        }
+    }
+}
+
+Task<> answer_stream(Peer& client) {
+    co_await read_whole(client);
+    constexpr unsigned ok = 200;
+    client.put_head({.status = ok}, true);
+    client.put_body("body");
+    client.put_end({{"trailer", "value"}});
+    co_await client.flush();
+}
+
+Task<> ask_on_stream(Http2Connection& connection) {
+    Http2Stream server(connection);
+    server.put_head({.method = "GET", .target = "/", .fields = {{"Host", "a.test"}}}, false);
+    co_await server.flush();
+    co_await read_whole(server);
+}
+
+/// Lets the gate's tasks run between the pieces.
+Task<> send_slowly(int socket, std::string bytes) {
+    constexpr int turns = 8;
+    for (const std::string_view piece : cut_up(bytes)) {
+        for (int turn = 0; turn < turns; ++turn) co_await the_loop().yield();
+        send(socket, piece.data(), piece.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+        std::array<char, 4096> dropped;
+        while (recv(socket, dropped.data(), dropped.size(), MSG_DONTWAIT) > 0) continue;
+    }
+    shutdown(socket, SHUT_RDWR);
+}
+
+/// `frames` follow the preface and the settings.
+void check_http2(std::string_view frames, bool is_from_client) {
+    static const NetworkPolicy policy;
+    static const NetworkJudge judge(policy);
+    Session session(the_loop(), judge);
+    auto [peer, ours] = make_socket_pair();
+    set_nonblocking(ours.get());
+    Socket socket(session, std::move(ours));
+    std::optional<Http2Connection> connection;
+    bool is_refused = false;
+    std::string start = "\0\0\0\4\0\0\0\0\0"s;
+    if (is_from_client) {
+        start.insert(0, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        connection.emplace(the_loop(), socket,
+                           [&](Peer& client) { return noting_refusal(answer_stream(client), is_refused); });
+    } else {
+        connection.emplace(the_loop(), socket, Scheme::https);
+        for (int stream = 0; stream < 2; ++stream)
+            the_loop().spawn(noting_refusal(ask_on_stream(*connection), is_refused));
+    }
+    the_loop().spawn(send_slowly(peer.get(), start.append(frames)));
+    require(completes(connection->run()), "a connection ends without throwing");
+}
+
+const Target http2_client("http2_client", [](std::string_view input) { check_http2(input, true); });
+const Target http2_server("http2_server", [](std::string_view input) { check_http2(input, false); });
 const Target socks("socks", check_socks);
 const Target proxy("proxy", check_proxy);
 const Target tls_hello("tls_hello", check_tls_hello);

@@ -49,4 +49,10 @@ Objection Budget::admit_request(const std::string& target, Clock::time_point now
     return std::nullopt;
 }
 
+Objection Budget::open_stream() {
+    const auto most = limits_.connections;
+    if (++streams_ <= most.value_or(UINT64_MAX)) return std::nullopt;
+    return limit_reached("a further HTTP/2 stream", "connections", to_text(*most), to_text(2 * *most));
+}
+
 }  // namespace agentbox::gate

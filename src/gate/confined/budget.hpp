@@ -22,6 +22,9 @@ public:
     Objection judge_bytes(const std::string& target) const;
     /// Counts a request, unless it objects.
     Objection admit_request(const std::string& target, Clock::time_point now);
+    /// Counts an HTTP/2 stream until `close_stream`, and objects if that makes more than limits.connections.
+    Objection open_stream();
+    void close_stream() { --streams_; }
 
 private:
     const NetworkLimits& limits_;
@@ -29,6 +32,7 @@ private:
     double credit_ = 0;
     Clock::time_point credited_at_;
     uint64_t requests_ = 0;
+    uint64_t streams_ = 0;
     std::deque<Clock::time_point> last_minute_;
 };
 

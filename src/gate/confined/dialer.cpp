@@ -10,6 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr size_t most_cached = 1024;
+
 Task<> ask_for_tunnel(Stream& stream, const UpstreamProxy& proxy, const Endpoint& target) {
     Head request;
     request.method = "CONNECT";
@@ -34,7 +36,10 @@ const UpstreamProxy* Dialer::route(Session& session, const Endpoint& target, Sch
     supervisor_.enforce(budget_.judge_bytes(target.str()));
     session.reach(target);
     // A proxy would resolve a pinned name in its own way.
-    return judge_.pinned_address(target.host) ? nullptr : setup_.proxies.choose(target, scheme);
+    const UpstreamProxy* proxy =
+        judge_.pinned_address(target.host) ? nullptr : setup_.proxies.choose(target, scheme);
+    if (proxy != nullptr && !proxy->complaint.empty()) throw Failure(Status::bad_gateway, proxy->complaint);
+    return proxy;
 }
 
 Task<LookupResult> Dialer::look_up(Loop& loop, const HostName& host) {
@@ -56,7 +61,6 @@ Task<LookupResult> Dialer::look_up(Loop& loop, const HostName& host) {
 }
 
 Task<LookupResult> Dialer::resolve(Loop& loop, const HostName& host) {
-    constexpr size_t most_cached = 1024;
     constexpr auto under_way = Clock::time_point::max();
     const auto is_under_way = [&] {
         const auto known = cache_.find(host.str());
@@ -145,8 +149,9 @@ Task<StreamPtr> Dialer::dial_proxy(Session& session, const UpstreamProxy& proxy,
     if (own.addresses.empty())
         throw Failure(Status::bad_gateway, "cannot look up the caller's proxy: " + own.error);
     StreamPtr stream = co_await dial(session, own.addresses, proxy.endpoint, target);
-    if (proxy.uses_tls) stream = co_await tls_.connect(std::move(stream), proxy.endpoint.host);
-    co_return stream;
+    if (!proxy.uses_tls) co_return stream;
+    Secured secured = co_await tls_.connect(std::move(stream), proxy.endpoint.host, Offer::nothing);
+    co_return std::move(secured.stream);
 }
 
 Task<StreamPtr> Dialer::open_tunnel(Session& session, const Endpoint& target) {
@@ -157,11 +162,41 @@ Task<StreamPtr> Dialer::open_tunnel(Session& session, const Endpoint& target) {
     co_return stream;
 }
 
+Task<Secured> Dialer::open_tls(Session& session, const Endpoint& target, Offer offer) {
+    StreamPtr tunnel = co_await open_tunnel(session, target);
+    co_return co_await tls_.connect(std::move(tunnel), target.host, offer);
+}
+
+Task<Upstream> Dialer::open_web(Session& session, const Endpoint& target, Scheme scheme, HttpVersion wanted) {
+    if (scheme == Scheme::http && wanted == HttpVersion::http1)
+        co_return co_await open_web(session, target, scheme);
+    Upstream upstream;
+    if (scheme == Scheme::http) {
+        // In clear text nothing is negotiated, so the client must know that the server speaks HTTP/2.
+        upstream.stream = co_await open_tunnel(session, target);
+        upstream.version = wanted;
+        co_return upstream;
+    }
+    Secured secured;
+    if (wanted == HttpVersion::http1 && !silent_on_http1_.contains(target.str()))
+        secured = co_await open_tls(session, target, Offer::http1);
+    if (!secured.version) {
+        // A server that speaks only HTTP/2 may take that offer in silence, just as one that knows no ALPN.
+        if (silent_on_http1_.size() >= most_cached) silent_on_http1_.clear();
+        if (wanted == HttpVersion::http1) silent_on_http1_.insert(target.str());
+        secured.stream.reset();
+        secured = co_await open_tls(session, target, Offer::both);
+    }
+    upstream.stream = std::move(secured.stream);
+    upstream.version = secured.version.value_or(HttpVersion::http1);
+    co_return upstream;
+}
+
 Task<Upstream> Dialer::open_web(Session& session, const Endpoint& target, Scheme scheme) {
     Upstream upstream;
     if (scheme == Scheme::https) {
-        StreamPtr tunnel = co_await open_tunnel(session, target);
-        upstream.stream = co_await tls_.connect(std::move(tunnel), target.host);
+        Secured secured = co_await open_tls(session, target, Offer::nothing);
+        upstream.stream = std::move(secured.stream);
         co_return upstream;
     }
     // Proxies commonly refuse a tunnel to port 80.

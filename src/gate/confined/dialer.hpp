@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "gate/confined/io/tls.hpp"
 #include "gate/shared/ares.hpp"
 
@@ -9,6 +11,7 @@ namespace agentbox::gate {
 struct Upstream {
     StreamPtr stream;
     const UpstreamProxy* forwarder = nullptr;  ///< set if it leads to a proxy, which takes whole URLs
+    HttpVersion version = HttpVersion::http1;
 };
 
 /// Makes every network connection that leaves the gate. Each function judges the target before it
@@ -20,7 +23,10 @@ public:
         : setup_(setup), judge_(judge), supervisor_(supervisor), budget_(budget), tls_(tls) {}
 
     Task<StreamPtr> open_tunnel(Session& session, const Endpoint& target);
+    /// In HTTP/1.
     Task<Upstream> open_web(Session& session, const Endpoint& target, Scheme scheme);
+    /// In the version `wanted`, unless the server speaks only the other.
+    Task<Upstream> open_web(Session& session, const Endpoint& target, Scheme scheme, HttpVersion wanted);
 
 private:
     struct Cached {
@@ -35,6 +41,7 @@ private:
     Objection judge(const Endpoint& target, const IpAddress& address) const {
         return judge_.judge_address(target, address, own_addresses_);
     }
+    Task<Secured> open_tls(Session& session, const Endpoint& target, Offer offer);
     Task<StreamPtr> dial_directly(Session& session, const Endpoint& target);
     Task<StreamPtr> dial_proxy(Session& session, const UpstreamProxy& proxy, const Endpoint& target);
     Task<StreamPtr> dial(Session& session, const std::vector<IpAddress>& addresses, const Endpoint& peer,
@@ -46,6 +53,8 @@ private:
     Budget& budget_;
     Tls& tls_;
     std::map<std::string, Cached> cache_;
+    std::set<std::string>
+        silent_on_http1_;  ///< the targets that do not choose HTTP/1.1 when it alone is offered
     std::vector<IpAddress> own_addresses_;
     Clock::time_point own_addresses_expire_;
 };

@@ -1,6 +1,6 @@
 #include "gate/confined/protocol.hpp"
 
-#include "gate/confined/http/message.hpp"
+#include "gate/confined/http/head.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
@@ -9,6 +9,9 @@ std::optional<Protocol> recognise(std::string_view first_bytes) {
     constexpr std::string_view tls_handshake = "\x16\x03";
     if (first_bytes.starts_with(tls_handshake)) return Protocol::tls;
     if (tls_handshake.starts_with(first_bytes)) return std::nullopt;
+    constexpr std::string_view http2_preface = "PRI * HTTP/2.0\r\n";
+    if (first_bytes.starts_with(http2_preface)) return Protocol::http2;
+    if (first_bytes.size() > 3 && http2_preface.starts_with(first_bytes)) return std::nullopt;
     if (first_bytes.size() > largest_head) return Protocol::http;  // which refuses it
 
     // Whatever a lenient server might take for HTTP counts as HTTP, and then faces the strict parser.

@@ -79,21 +79,22 @@ Task<> Tunnel::carry(SocketPtr client) {
     }
     const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, gate_.supervisor);
     if (protocol == Protocol::tls) co_return co_await carry_tls(std::move(client));
-    if (protocol == Protocol::http) {
-        const WebOrigin origin{target_, Scheme::http};
-        co_return co_await serve_origin(gate_, session_, *client, origin, std::move(server_));
+    if (protocol == Protocol::http || protocol == Protocol::http2) {
+        const HttpVersion version = protocol == Protocol::http2 ? HttpVersion::http2 : HttpVersion::http1;
+        co_return co_await serve_clear_text(gate_, session_, *client, target_, version, std::move(server_));
     }
     if (handling_.any_protocol) co_return co_await carry_unseen(*client);
     if (!protocol) co_return;
     const bool is_inspected =
         session_.judge().has_credential(target_) || session_.judge().restricts_requests(target_);
-    gate_.enforce(Refusal{target_.str(), "it speaks neither TLS nor HTTP/1",
+    gate_.enforce(Refusal{target_.str(), "it speaks neither TLS nor HTTP",
                           is_inspected ? "give it a HOST:PORT rule, and no credential or rule on paths"
                                        : "--allow-net " + target_.str()});
 }
 
 Task<> Tunnel::carry_tls(SocketPtr client) {
-    const std::string server_name = co_await gate_.tls.peek_server_name(*client);
+    const ClientHello hello = co_await gate_.tls.peek_hello(*client);
+    const std::string& server_name = hello.server_name;
     HostName host = target_.host;
     // A hello with no name leaves the choice of site to a Host field that a closed tunnel hides.
     // By address, that would get round a deny rule on a name in `public` mode.
@@ -111,16 +112,13 @@ Task<> Tunnel::carry_tls(SocketPtr client) {
     }
 
     server_.reset();
-    std::optional<CertificateAuthority>& authority = gate_.authority;
-    if (!authority) {
+    if (!gate_.authority) {
         // There is none where every rule is for whole hosts, so this host's rules are for http:// alone.
         const Refusal refusal{target_.str(), "only plain HTTP is allowed there",
                               "--allow-net https://" + target_.str()};
         co_return gate_.enforce(refusal);
     }
-    const StreamPtr opened = co_await gate_.tls.accept(std::move(client), *authority, host);
-    const WebOrigin origin{target_, Scheme::https};
-    co_await serve_origin(gate_, session_, *opened, origin, nullptr);
+    co_await serve_tls(gate_, session_, std::move(client), target_, host, hello);
 }
 
 Task<> Tunnel::carry_unseen(Socket& client) {

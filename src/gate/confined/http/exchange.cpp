@@ -1,24 +1,16 @@
 #include "gate/confined/http/exchange.hpp"
 
-#include "gate/confined/http/inflater.hpp"
+#include "gate/confined/http/body_scrubber.hpp"
 #include "gate/confined/http/websocket_scrubber.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
 namespace {
 
-constexpr unsigned switching_protocols = 101;
-constexpr unsigned no_content = 204;
-constexpr unsigned not_modified = 304;
-constexpr unsigned proxy_wants_login = 407;
+using namespace std::chrono_literals;
 
-/// The gate asks for no compression where it scrubs, but a server may compress all the same.
-bool needs_inflating(const Head& response) {
-    const std::string coding = lower_case(response.get("Content-Encoding"));
-    if (coding.empty() || coding == "identity") return false;
-    if (coding == "gzip" || coding == "x-gzip" || coding == "deflate") return true;
-    throw Failure(Status::bad_gateway, "a response is withheld: its encoding cannot be searched for secrets");
-}
+constexpr unsigned first_unsuccessful = 300;
+constexpr unsigned proxy_wants_login = 407;
 
 }  // namespace
 
@@ -31,164 +23,195 @@ void strip_connection_fields(Head& head) {
     }
 }
 
-Task<bool> Exchange::run() {
-    if (request_.is_done()) {
-        co_await send_request();
-        co_await answer();
-    } else {
-        // At the same time, because a server may answer before the body ends, or before it begins.
-        const std::function<void()> cut = [this] { session_.cut(); };
-        co_await session_.loop.both(send_request(), answer(), cut);
-    }
-    if (!upstream_stays_) upstream_.stream.reset();
-    co_return client_stays_;
+Task<> Exchange::run() {
+    client_.watch([this] { server_.cut(client_.reset_code()); });
+    Head request = client_.head();
+    if (const auto length = client_.content_length()) request.set("Content-Length", std::to_string(*length));
+    server_.put_head(std::move(request), client_.has_more_than_head());
+    const std::function<void()> cut = [this] {
+        client_.cut(server_.reset_code());
+        server_.cut(client_.reset_code());
+    };
+    // At the same time, because a server may answer before the body ends, or before it begins.
+    co_await session_.loop.both(send_request(), answer(), cut);
 }
 
 Task<> Exchange::send_request() {
-    Head& head = request_.head();
-    if (request_.is_chunked()) head.set("Transfer-Encoding", "chunked");
-    if (const auto length = request_.content_length()) head.set("Content-Length", std::to_string(*length));
-    std::string bytes = serialize(head);
     bool server_listens = true;
-    for (bool has_ended = false; !has_ended;) {
-        if (bytes.empty() || request_.has_body_ready()) {
-            const std::string piece = co_await request_.read_body();
-            has_ended = request_.is_done();
-            // Trailers are dropped: they would be fields that no rule has seen.
-            bytes += request_.is_chunked() ? as_chunk(piece) + (has_ended ? last_chunk({}) : "") : piece;
+    for (bool is_first = true, has_ended = false; !has_ended; is_first = false) {
+        if (!is_first || client_.has_body_ready()) {
+            const std::string piece = co_await client_.read_body();
+            has_ended = client_.is_done();
+            if (server_listens) server_.put_body(piece);
+        }
+        if (has_ended && server_listens) {
+            Head trailers;
+            if (terms_.passes_trailers) trailers.fields = client_.trailers();
+            strip_connection_fields(trailers);
+            trailers.erase("Host");
+            server_.put_end(trailers.fields);
         }
         try {
-            if (server_listens) co_await upstream_.stream->write(bytes);
+            if (server_listens) co_await server_.flush();
         } catch (const Disconnected&) {
             server_listens = false;  // its answer may still be there to read
         }
-        bytes.clear();
     }
     request_is_sent_ = server_listens;
 }
 
 Task<> Exchange::answer() {
-    std::string apology;
     try {
         co_await pass_response();
+        co_return;
     } catch (const Failure& failure) {
+        // A server may close a kept connection just as a request arrives, or reset a stream. A client that
+        // sees the same knows whether to try again.
+        const bool can_mirror =
+            client_.version() == HttpVersion::http2 ? server_.reset_code().has_value() : terms_.is_reused;
+        const bool is_cut = dynamic_cast<const Disconnected*>(&failure) != nullptr;
+        const bool can_tell =
+            !has_answered_ || (client_.version() == HttpVersion::http2 && is_grpc(server_.head()));
+        if ((is_cut && can_mirror) || !can_tell) throw;
         gate_.report(failure);
-        if (has_answered_) throw;
-        // A server may close a kept connection just as a request arrives. Clients know to try again.
-        const bool was_stale = terms_.is_reused && dynamic_cast<const Disconnected*>(&failure) != nullptr;
-        if (!was_stale) apology = failure_response(failure);
-        client_stays_ = upstream_stays_ = false;
-        upstream_.stream->socket().pollable().close();
+        server_.cut(std::nullopt);
+        if (has_answered_) {
+            client_.put_end(grpc_status_of(failure));
+        } else {
+            client_.put_failure(failure);
+        }
     }
-    co_await client_.write(apology);
-    if (!client_stays_) co_await client_.close_write();
+    co_await client_.flush();
 }
 
 Task<> Exchange::pass_response() {
-    const bool asks_for_head = request_.head().method == "HEAD";
     for (;;) {
-        MessageReader response(*upstream_.stream, asks_for_head ? MessageReader::Kind::response_without_body
-                                                                : MessageReader::Kind::response);
-        const bool arrived = co_await response.read_head();
+        const bool arrived = co_await server_.read_head();
         if (!arrived) throw Disconnected();
-        const unsigned status = response.head().status;
-        if (status == proxy_wants_login && upstream_.forwarder != nullptr)
+        terms_.is_reused = false;
+        Head& head = server_.head();
+        if (head.status == proxy_wants_login && terms_.is_forwarded)
             throw Failure(Status::bad_gateway,
                           "the caller's proxy answered 407; check the login in http_proxy");
-        if (status == switching_protocols) co_return co_await pass_upgraded(response.head());
-        if (status / 100 != 1) {
-            const bool has_body = !asks_for_head && status != no_content && status != not_modified;
-            co_return co_await pass_final_response(response, has_body);
-        }
-        strip_connection_fields(response.head());
-        const std::string interim = presentable(response.head());
-        if (!request_.head().is_http10) co_await client_.write(interim);
+        if (head.status == switching_protocols) co_return co_await pass_upgraded();
+        if (!head.is_interim()) break;
+        strip_connection_fields(head);
+        put_head(head, false);
+        co_await client_.flush();
     }
+    co_await pass_final_response();
+    if (request_is_sent_) co_return;
+    // A server that has refused may never read the rest of the request. In HTTP/2 it can say so.
+    if (const auto code = server_.reset_code(); code && client_.version() == HttpVersion::http2)
+        client_.cut(code);
+    if (server_.head().status >= first_unsuccessful) server_.cut(std::nullopt);
 }
 
-Task<> Exchange::pass_final_response(MessageReader& response, bool has_body) {
-    Head& head = response.head();
-    const bool scrubs_body = terms_.hides_secrets && !response.is_done();
-    const bool is_compressed = scrubs_body && needs_inflating(head);
-    const auto length = scrubs_body ? std::nullopt : response.content_length();
-    const bool client_is_old = request_.head().is_http10;
-    const bool as_chunks = has_body && !length && !client_is_old;
-    client_stays_ = request_is_sent_ && request_.keeps_alive() && !client_is_old;
-    upstream_stays_ = client_stays_ && response.keeps_alive();
-
+Task<> Exchange::pass_final_response() {
+    Head head = server_.head();
+    const bool has_body = server_.has_more_than_head();
+    std::optional<uint64_t> length = server_.content_length();
+    std::optional<BodyScrubber> scrubber;
+    std::string start;
+    if (terms_.hides_secrets && !server_.is_done() && client_.head().method != "HEAD" &&
+        status_allows_body(head.status)) {
+        scrubber.emplace(gate_.secrets.substitutions(), head, length.has_value());
+        if (!scrubber->keeps_length()) length.reset();
+        if (length) start = co_await read_short_body(*length);
+        if (length && start.size() == *length) {
+            start = Scrubber(gate_.secrets.substitutions()).finish(start);
+            length = start.size();
+            scrubber.reset();
+        }
+    }
     strip_connection_fields(head);
-    if (is_compressed) head.erase("Content-Encoding");
     if (length) head.set("Content-Length", std::to_string(*length));
-    if (as_chunks) head.set("Transfer-Encoding", "chunked");
-    if (!client_stays_) head.set("Connection", "close");
-    const bool is_refusal = head.status >= 300;
-    output_ = presentable(head);
+    put_head(std::move(head), has_body);
     has_answered_ = true;
-    co_await pass_body(response, is_compressed, as_chunks);
-    // A server that has refused may never read the rest of the request.
-    if (is_refusal && !request_is_sent_) upstream_.stream->socket().pollable().close();
+    BodyScrubber* filter = scrubber ? &*scrubber : nullptr;
+    co_await pass_body(std::move(start), filter);
 }
 
-Task<> Exchange::pass_body(MessageReader& response, bool is_compressed, bool as_chunks) {
-    constexpr size_t most_gathered = 16 * 1024;
-    const auto gather = [&](const std::string& bytes) { output_ += as_chunks ? as_chunk(bytes) : bytes; };
-    Scrubber scrubber(gate_.secrets.substitutions());
-    const std::unique_ptr<Inflater> inflater(is_compressed ? new Inflater : nullptr);
-    for (;;) {
-        // What has arrived together leaves together, and nothing waits for what has not.
-        if (!response.has_body_ready()) co_await flush();
-        std::string plain = co_await response.read_body();
-        if (plain.empty()) break;
-        if (inflater) {
-            inflater->feed(std::move(plain));
-            plain = inflater->next();
-        }
-        while (!plain.empty()) {
-            gather(terms_.hides_secrets ? scrubber.feed(plain) : std::move(plain));
-            if (output_.size() >= most_gathered) co_await flush();
-            plain = inflater ? inflater->next() : std::string();
-        }
+/// Once its length is announced, a body has room only for a placeholder of the secret's size. So the head
+/// waits for a body that is short and comes at once. Gives as much as has come.
+Task<std::string> Exchange::read_short_body(uint64_t length) {
+    constexpr uint64_t longest = 128 * 1024;
+    constexpr auto patience_for_start = 1s;
+    constexpr auto patience_for_rest = 100ms;
+    std::string body;
+    for (auto deadline = Clock::now() + patience_for_start; length <= longest && body.size() < length;) {
+        const bool is_ready = co_await server_.wait_for_body(deadline);
+        if (!is_ready) break;
+        if (body.empty()) deadline = Clock::now() + patience_for_rest;
+        const std::string piece = co_await server_.read_body();
+        if (piece.empty()) break;
+        body += piece;
     }
-    if (inflater && inflater->is_mid_stream()) throw Disconnected();
-    if (terms_.hides_secrets) gather(scrubber.finish());
-    scrub(response.trailers());
-    if (as_chunks) output_ += last_chunk(response.trailers());
-    co_await flush();
+    co_return body;
 }
 
-Task<> Exchange::flush() {
-    const std::string bytes = std::exchange(output_, {});
-    co_await client_.write(bytes);
+/// `piece` is what has been read of it so far.
+Task<> Exchange::pass_body(std::string piece, BodyScrubber* scrubber) {
+    constexpr size_t most_gathered = 16 * 1024;
+    size_t gathered = 0;
+    do {
+        std::optional<std::string> clean;
+        if (scrubber != nullptr) {
+            scrubber->feed(std::move(piece));
+            clean = scrubber->next();
+        } else {
+            clean = std::move(piece);
+        }
+        for (; clean; clean = scrubber != nullptr ? scrubber->next() : std::nullopt) {
+            client_.put_body(*clean);
+            gathered += clean->size();
+            if (gathered < most_gathered) continue;
+            gathered = 0;
+            co_await client_.flush();
+        }
+        // What has arrived together leaves together, and nothing waits for what has not. What came before a
+        // cut leaves too.
+        if (!server_.has_body_ready()) co_await client_.flush();
+        piece = co_await server_.read_body();
+    } while (!piece.empty());
+    if (scrubber != nullptr) client_.put_body(scrubber->finish());
+    Head trailers{.fields = server_.trailers()};
+    strip_connection_fields(trailers);
+    scrub(trailers.fields);
+    client_.put_end(trailers.fields);
+    co_await client_.flush();
 }
 
-Task<> Exchange::pass_upgraded(Head& head) {
-    if (terms_.upgrade.empty() || lower_case(head.get("Upgrade")) != terms_.upgrade || !request_is_sent_)
+Task<> Exchange::pass_upgraded() {
+    if (terms_.upgrade.empty() || lower_case(server_.head().get("Upgrade")) != terms_.upgrade ||
+        !request_is_sent_)
         throw Failure(Status::bad_gateway, "a server switched to a protocol that was not asked for");
-    const std::string text = presentable(head);
+    put_head(server_.head(), false);
     has_answered_ = true;
-    co_await client_.write(text);
-    if (!terms_.hides_secrets) co_return co_await relay(session_, gate_.pipes, client_, *upstream_.stream);
+    co_await client_.flush();
+    Stream& client = *client_.connection();
+    Stream& server = *server_.connection();
+    if (!terms_.hides_secrets) co_return co_await relay(session_, gate_.pipes, client, server);
     const std::function<void()> cut = [this] { session_.cut(); };
-    co_await session_.loop.both(pump(gate_.pipes, client_, *upstream_.stream), pass_scrubbed_websocket(),
+    co_await session_.loop.both(pump(gate_.pipes, client, server), pass_scrubbed_websocket(server, client),
                                 cut);
 }
 
-Task<> Exchange::pass_scrubbed_websocket() {
+Task<> Exchange::pass_scrubbed_websocket(Stream& from, Stream& to) {
     WebSocketScrubber scrubber(gate_.secrets.substitutions());
     for (;;) {
-        const std::string bytes = co_await upstream_.stream->read();
+        const std::string bytes = co_await from.read();
         if (bytes.empty()) break;
         const std::string clean = scrubber.feed(bytes);
-        co_await client_.write(clean);
+        co_await to.write(clean);
     }
-    co_await client_.close_write();
+    co_await to.close_write();
 }
 
-std::string Exchange::presentable(Head& head) const {
-    head.is_http10 = false;
+void Exchange::put_head(Head head, bool has_body) {
     if (terms_.hides_secrets) head.reason = Scrubber(gate_.secrets.substitutions()).finish(head.reason);
     scrub(head.fields);
-    return serialize(head);
+    client_.put_head(std::move(head), has_body);
 }
 
 void Exchange::scrub(std::vector<Field>& fields) const {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "gate/confined/context.hpp"
-#include "gate/confined/http/message.hpp"
+#include "gate/confined/http/peer.hpp"
 
 namespace agentbox::gate {
+
+class BodyScrubber;
 
 /// Removes the fields that concern one connection only, and those that frame the body.
 void strip_connection_fields(Head& head);
@@ -13,47 +15,42 @@ void strip_connection_fields(Head& head);
 class Exchange {
 public:
     struct Terms {
-        std::string upgrade;         ///< the protocol that the request asks for, if it may
-        bool hides_secrets = false;  ///< the response is scrubbed
-        bool is_reused = false;      ///< the upstream connection has served before
+        std::string upgrade;           ///< the protocol that the request asks for, if it may
+        bool hides_secrets = false;    ///< the response is scrubbed
+        bool is_reused = false;        ///< the server's connection has served before
+        bool is_forwarded = false;     ///< the server is the caller's proxy
+        bool passes_trailers = false;  ///< those of the request, which no rule sees
     };
 
-    /// The head of `request` is ready to send, bar its framing.
-    Exchange(Context& gate, Session& session, Stream& client, MessageReader& request, Upstream& upstream,
-             const Terms& terms)
-        : gate_(gate),
-          session_(session),
-          client_(client),
-          request_(request),
-          upstream_(upstream),
-          terms_(terms) {}
+    /// The client's head is ready to send, bar its framing.
+    Exchange(Context& gate, Session& session, Peer& client, Peer& server, Terms terms)
+        : gate_(gate), session_(session), client_(client), server_(server), terms_(std::move(terms)) {}
+    Exchange(const Exchange&) = delete;
+    Exchange& operator=(const Exchange&) = delete;
+    ~Exchange() { client_.watch(nullptr); }
 
-    /// True if the client may send another request. An upstream that cannot take one is closed.
-    Task<bool> run();
+    /// Where it throws, it has cut both.
+    Task<> run();
 
 private:
     Task<> send_request();
     Task<> answer();
     Task<> pass_response();
-    Task<> pass_final_response(MessageReader& response, bool has_body);
-    Task<> pass_body(MessageReader& response, bool is_compressed, bool as_chunks);
-    Task<> pass_upgraded(Head& head);
-    Task<> pass_scrubbed_websocket();
-    Task<> flush();
-    std::string presentable(Head& head) const;
+    Task<> pass_final_response();
+    Task<std::string> read_short_body(uint64_t length);
+    Task<> pass_body(std::string piece, BodyScrubber* scrubber);
+    Task<> pass_upgraded();
+    Task<> pass_scrubbed_websocket(Stream& from, Stream& to);
+    void put_head(Head head, bool has_body);
     void scrub(std::vector<Field>& fields) const;
 
     Context& gate_;
     Session& session_;
-    Stream& client_;
-    MessageReader& request_;
-    Upstream& upstream_;
-    const Terms& terms_;
-    std::string output_;  ///< for the client
+    Peer& client_;
+    Peer& server_;
+    Terms terms_;
     bool request_is_sent_ = false;
     bool has_answered_ = false;
-    bool client_stays_ = false;
-    bool upstream_stays_ = false;
 };
 
 }  // namespace agentbox::gate

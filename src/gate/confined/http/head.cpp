@@ -17,6 +17,16 @@ auto is_named(std::string_view name) {
 
 }  // namespace
 
+bool status_allows_body(unsigned status) {
+    constexpr unsigned no_content = 204;
+    constexpr unsigned not_modified = 304;
+    return status / 100 != 1 && status != no_content && status != not_modified;
+}
+
+bool Head::is_interim() const {
+    return status / 100 == 1;
+}
+
 size_t Head::count(std::string_view name) const {
     return std::count_if(fields.begin(), fields.end(), is_named(name));
 }
@@ -43,6 +53,17 @@ void Head::erase(std::string_view name) {
 void Head::set(std::string_view name, std::string value) {
     erase(name);
     fields.push_back({std::string(name), std::move(value)});
+}
+
+Head failure_head(const Failure& failure) {
+    Head head{.status = static_cast<unsigned>(failure.status)};
+    head.set("Content-Type", "text/plain; charset=utf-8");
+    head.set("Content-Length", std::to_string(failure_text(failure).size()));
+    return head;
+}
+
+std::string failure_text(const Failure& failure) {
+    return fmt::format("agentbox: {}\n", failure.what());
 }
 
 }  // namespace agentbox::gate

@@ -12,6 +12,8 @@
 #include <boost/beast/http/message.hpp>
 #include <variant>
 
+#include "gate/confined/http/response_repair.hpp"
+
 namespace agentbox::gate {
 namespace {
 
@@ -20,7 +22,6 @@ namespace http = beast::http;
 using beast::error_code;
 using Text = beast::string_view;
 
-constexpr size_t most_fields = 256;
 constexpr unsigned http10 = 10;
 constexpr unsigned http11 = 11;
 
@@ -81,7 +82,9 @@ void copy_fields(const std::vector<Field>& from, http::fields& to) {
 
 struct MessageReader::State {
     State(Stream& its_stream, Kind kind) : stream(its_stream), parser(std::in_place_index<0>, parsed) {
-        if (kind != Kind::request) parser.emplace<1>(parsed).skip(kind == Kind::response_without_body);
+        if (kind == Kind::request) return;
+        parser.emplace<1>(parsed).skip(kind == Kind::response_without_body);
+        repair.emplace(kind == Kind::response);
     }
 
     [[noreturn]] void reject(const error_code& error) const {
@@ -99,6 +102,7 @@ struct MessageReader::State {
     Stream& stream;
     Parsed parsed;
     std::variant<Parser<true>, Parser<false>> parser;
+    std::optional<ResponseRepair> repair;
     std::string input;
     bool needs_more = true;
 };
@@ -119,7 +123,8 @@ Task<bool> MessageReader::advance() {
             if (error) throw Disconnected();
             co_return true;
         }
-        state.input += more;
+        state.input += state.repair ? state.repair->feed(more) : more;
+        if (state.input.empty()) co_return true;
     }
     parse_input();
     co_return true;
@@ -140,6 +145,19 @@ void MessageReader::parse_input() {
 bool MessageReader::has_body_ready() {
     if (!is_done() && !state_->needs_more && !state_->input.empty()) parse_input();
     return is_done() || !state_->parsed.body.empty();
+}
+
+Task<bool> MessageReader::wait_for_body(Clock::time_point deadline) {
+    Stream& stream = state_->stream;
+    while (!has_body_ready()) {
+        if (Clock::now() >= deadline) co_return false;
+        if (stream.is_quiet()) {
+            co_await stream.socket().wait_for_input(deadline);
+        } else {
+            co_await advance();
+        }
+    }
+    co_return true;
 }
 
 Task<bool> MessageReader::read_head() {
@@ -169,6 +187,10 @@ std::vector<Field>& MessageReader::trailers() {
 
 bool MessageReader::is_done() const {
     return state_->with_parser([](auto& parser) { return parser.is_done(); });
+}
+
+bool MessageReader::has_unread_body() const {
+    return !state_->parsed.body.empty();
 }
 
 bool MessageReader::is_chunked() const {
@@ -211,12 +233,9 @@ std::string last_chunk(const std::vector<Field>& trailers) {
 }
 
 std::string failure_response(const Failure& failure) {
-    const std::string text = fmt::format("agentbox: {}\n", failure.what());
-    Head head{.status = static_cast<unsigned>(failure.status)};
-    head.set("Content-Type", "text/plain; charset=utf-8");
-    head.set("Content-Length", std::to_string(text.size()));
+    Head head = failure_head(failure);
     head.set("Connection", "close");
-    return serialize(head) + text;
+    return serialize(head) + failure_text(failure);
 }
 
 }  // namespace agentbox::gate

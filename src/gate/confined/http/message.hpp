@@ -5,8 +5,6 @@
 
 namespace agentbox::gate {
 
-constexpr size_t largest_head = 60 * 1024;
-
 /// Reads one HTTP/1 message from a stream, and leaves what follows it there.
 /// A malformed message throws a Failure.
 class MessageReader {
@@ -22,10 +20,14 @@ public:
 
     /// True if `read_body` would not have to wait.
     bool has_body_ready();
+    /// Waits for `has_body_ready`. False once `deadline` has passed.
+    Task<bool> wait_for_body(Clock::time_point deadline);
 
     Head& head();
     std::vector<Field>& trailers();
+    /// True once the whole message has been parsed, though `has_unread_body` may still hold.
     bool is_done() const;
+    bool has_unread_body() const;
     bool is_chunked() const;
     bool keeps_alive() const;
     std::optional<uint64_t> content_length() const;

@@ -1,6 +1,7 @@
 #include "gate/confined/http/requests.hpp"
 
 #include "gate/confined/http/exchange.hpp"
+#include "gate/confined/http/http1.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
@@ -10,8 +11,8 @@ namespace {
     throw Failure(Status::bad_request, why);
 }
 
-Endpoint target_of_connect(const MessageReader& request, const Head& head) {
-    const auto authority = Authority::parse(head.target);
+Endpoint target_of_connect(Peer& request) {
+    const auto authority = Authority::parse(request.head().target);
     if (!authority || !authority->port || authority->user_info || !request.is_done())
         reject("CONNECT takes HOST:PORT and no body");
     return {authority->host, *authority->port};
@@ -34,44 +35,92 @@ bool overrides_method_or_path(const Field& field) {
     return contains(names, name);
 }
 
-/// The requests on one connection from the sandbox.
+/// The requests on one connection from the sandbox. Each goes through `serve_request`, in either version.
 class WebConnection {
 public:
-    WebConnection(Context& gate, Session& session, Stream& client)
-        : gate_(gate), session_(session), client_(client) {}
+    /// Without `tied_to`, each request names a whole URL.
+    WebConnection(Context& gate, Session& session, std::optional<WebOrigin> tied_to)
+        : gate_(gate), session_(session), tied_to_(std::move(tied_to)), upstreams_(gate, session) {}
 
-    void tie_to(const WebOrigin& origin, StreamPtr connected) {
-        tied_to_ = connected_to_ = origin;
-        upstream_.stream = std::move(connected);
-    }
+    Upstreams& upstreams() { return upstreams_; }
 
-    Task<std::optional<Endpoint>> serve() {
-        for (bool goes_on = true; goes_on;) {
-            MessageReader request(client_, MessageReader::Kind::request);
-            Exchange::Terms terms;
-            std::string refusal;
-            try {
-                const bool arrived = co_await request.read_head();
-                if (!arrived) co_return std::nullopt;
-                if (request.head().method == "CONNECT" && !tied_to_)
-                    co_return target_of_connect(request, request.head());
-                co_await prepare(request.head(), terms);
-            } catch (const Failure& failure) {
-                gate_.report(failure);
-                refusal = failure_response(failure);
+    /// Gives the target of a CONNECT, which ends it.
+    Task<std::optional<Endpoint>> serve(Stream& client, HttpVersion version) {
+        std::exception_ptr failure;
+        try {
+            if (version == HttpVersion::http2) {
+                co_await serve_http2(client);
+            } else {
+                co_await serve_http1(client);
             }
-            if (!refusal.empty()) {
-                co_await refuse_and_close(client_, refusal);
-                co_return std::nullopt;
-            }
-            Exchange exchange(gate_, session_, client_, request, upstream_, terms);
-            goes_on = co_await exchange.run();
+        } catch (const std::exception&) {
+            failure = std::current_exception();
         }
-        co_await client_.socket().linger();
-        co_return std::nullopt;
+        co_await upstreams_.close();
+        if (failure) std::rethrow_exception(failure);
+        co_return tunnel_target_;
     }
 
 private:
+    Task<> serve_http1(Stream& stream) {
+        for (bool goes_on = true; goes_on;) {
+            Http1Client client(stream);
+            co_await serve_request(client, std::nullopt);
+            if (tunnel_target_) co_return;
+            goes_on = client.stays();
+        }
+        co_await stream.socket().linger();
+    }
+
+    Task<> serve_http2(Stream& stream) {
+        const Http2Connection::Handler handler = [this](Peer& client) { return serve_stream(client); };
+        Http2Connection connection(session_.loop, stream, handler);
+        co_await connection.run();
+    }
+
+    /// A stream costs what a connection does, and fails alone.
+    Task<> serve_stream(Peer& client) {
+        const Objection crowded = gate_.budget.open_stream();
+        try {
+            co_await serve_request(client, crowded);
+        } catch (const Failure& failure) {
+            gate_.report(failure);
+        } catch (const std::exception& error) {
+            gate_.supervisor.warn(fmt::format("the gate dropped a request: {}", error.what()));
+        }
+        gate_.budget.close_stream();
+    }
+
+    Task<> serve_request(Peer& client, Objection objection) {
+        Upstreams::Lease lease;
+        Exchange::Terms terms;
+        bool is_refused = false;
+        try {
+            const bool arrived = co_await client.read_head();
+            if (!arrived) co_return;
+            gate_.enforce(objection);
+            if (client.head().method == "CONNECT" && !tied_to_) {
+                tunnel_target_ = target_of_connect(client);
+                co_return;
+            }
+            const WebRequest request = understand(client.head());
+            const std::string host = agreed_host(client.head(), request);
+            if (!tied_to_) co_await gate_.approvals.ask_if_denied(session_, request.target);
+            gate_.enforce(session_.judge().judge_request(request));
+            gate_.enforce(gate_.budget.admit_request(request.target.str(), Clock::now()));
+            const WebOrigin origin{request.target, request.scheme};
+            lease = co_await upstreams_.lease(origin, client.version());
+            terms = co_await prepare(client, request, host, lease);
+        } catch (const Failure& failure) {
+            gate_.report(failure);
+            client.put_failure(failure);
+            is_refused = true;
+        }
+        if (is_refused) co_return co_await client.flush();
+        Exchange exchange(gate_, session_, client, *lease.server, terms);
+        co_await exchange.run();
+    }
+
     /// What the request asks for. Every place in it that names a host must name the same one.
     WebRequest understand(const Head& head) {
         const bool is_for_server = head.target == "*" && head.method == "OPTIONS";
@@ -105,42 +154,42 @@ private:
         return claimed->port ? named.str() : named.host.in_url();
     }
 
-    /// Judges the request, connects for it, and rewrites its head for the server.
-    Task<> prepare(Head& head, Exchange::Terms& terms) {
-        const WebRequest request = understand(head);
-        const std::string host = agreed_host(head, request);
-        if (!tied_to_) co_await gate_.approvals.ask_if_denied(session_, request.target);
+    /// Rewrites the head of an allowed request for the server.
+    Task<Exchange::Terms> prepare(Peer& client, const WebRequest& request, const std::string& host,
+                                  const Upstreams::Lease& lease) {
+        Head& head = client.head();
         const NetworkJudge& judge = session_.judge();
-        gate_.enforce(judge.judge_request(request));
-        gate_.enforce(gate_.budget.admit_request(request.target.str(), Clock::now()));
-
-        const WebOrigin origin{request.target, request.scheme};
-        terms.is_reused = upstream_.stream && connected_to_ == origin && upstream_.stream->is_quiet();
-        if (!terms.is_reused) {
-            upstream_.stream.reset();
-            upstream_ = co_await gate_.dialer.open_web(session_, origin.target, origin.scheme);
-            connected_to_ = origin;
-        }
-        const UpstreamProxy* forwarder = upstream_.forwarder;
+        const UpstreamProxy* forwarder = lease.forwarder;
         const bool logs_in_at_proxy = forwarder != nullptr && !forwarder->basic_token.empty();
         const bool has_credential = judge.has_credential(request.target);
+        Exchange::Terms terms;
+        terms.is_reused = lease.is_reused;
+        terms.is_forwarded = forwarder != nullptr;
         terms.hides_secrets = has_credential || logs_in_at_proxy;
-        terms.upgrade =
-            permitted_upgrade(head, !terms.hides_secrets && judge.handling_of(request.target).any_protocol);
+        // A server may merge trailers into the head, from which fields are removed below.
+        terms.passes_trailers = !terms.hides_secrets && !judge.restricts_requests(request.target);
+        if (client.connection() != nullptr && lease.server->connection() != nullptr) {
+            terms.upgrade = permitted_upgrade(
+                head, !terms.hides_secrets && judge.handling_of(request.target).any_protocol);
+        }
 
+        const bool takes_trailers = contains(head.items("TE"), "trailers");
         strip_connection_fields(head);
+        if (takes_trailers) head.set("TE", "trailers");  // gRPC servers insist on it
         if (judge.restricts_requests(request.target)) {
             std::erase_if(head.fields, overrides_method_or_path);
         }
         if (terms.hides_secrets) {
             head.set("Accept-Encoding", "identity");
-            head.erase("Sec-WebSocket-Extensions");
+            for (const char* name :
+                 {"Sec-WebSocket-Extensions", "grpc-accept-encoding", "connect-accept-encoding"})
+                head.erase(name);
         }
-        if (has_credential) {
+        if (judge.has_placeholder(request.target)) {
             // An echo that is fetched in ranges would show the secret in pieces too small to recognise.
             for (const char* name : {"Range", "If-Range", "Request-Range"}) head.erase(name);
-            co_await gate_.secrets.inject(request, head);
         }
+        if (has_credential) co_await gate_.secrets.inject(request, head);
 
         head.erase("Host");
         head.fields.insert(head.fields.begin(), {"Host", host});
@@ -151,14 +200,14 @@ private:
             head.set("Connection", "Upgrade");
             head.set("Upgrade", terms.upgrade);
         }
+        co_return terms;
     }
 
     Context& gate_;
     Session& session_;
-    Stream& client_;
     std::optional<WebOrigin> tied_to_;
-    std::optional<WebOrigin> connected_to_;
-    Upstream upstream_;
+    std::optional<Endpoint> tunnel_target_;
+    Upstreams upstreams_;
 };
 
 }  // namespace
@@ -177,16 +226,30 @@ Task<> refuse_and_close(Stream& client, std::string answer) {
     co_await client.socket().linger();
 }
 
-Task<> serve_origin(Context& gate, Session& session, Stream& client, const WebOrigin& origin,
-                    StreamPtr connected) {
-    WebConnection connection(gate, session, client);
-    connection.tie_to(origin, std::move(connected));
-    co_await connection.serve();
+Task<> serve_clear_text(Context& gate, Session& session, Stream& client, const Endpoint& target,
+                        HttpVersion version, StreamPtr connected) {
+    const WebOrigin origin{target, Scheme::http};
+    WebConnection connection(gate, session, origin);
+    if (connected) connection.upstreams().adopt(origin, {std::move(connected), nullptr, version});
+    co_await connection.serve(client, version);
+}
+
+Task<> serve_tls(Context& gate, Session& session, StreamPtr client, const Endpoint& target,
+                 const HostName& host, const ClientHello& hello) {
+    const WebOrigin origin{target, Scheme::https};
+    WebConnection connection(gate, session, origin);
+    HttpVersion version = hello.offers_http2 ? HttpVersion::http2 : HttpVersion::http1;
+    // The server chooses, as it would without the gate. But under a limit on requests, nothing is dialled
+    // that has not been counted.
+    if (hello.offers_http2 && hello.offers_http1 && !gate.setup.policy.limits.counts_requests())
+        version = co_await connection.upstreams().connect_ahead(origin);
+    const StreamPtr opened = co_await gate.tls.accept(std::move(client), *gate.authority, host, version);
+    co_await connection.serve(*opened, version);
 }
 
 Task<std::optional<Endpoint>> serve_proxy_requests(Context& gate, Session& session, Stream& client) {
-    WebConnection connection(gate, session, client);
-    co_return co_await connection.serve();
+    WebConnection connection(gate, session, std::nullopt);
+    co_return co_await connection.serve(client, HttpVersion::http1);
 }
 
 }  // namespace agentbox::gate

@@ -1,20 +1,15 @@
 #pragma once
 
-#include "gate/confined/context.hpp"
-#include "gate/confined/http/head.hpp"
+#include "gate/confined/http/upstreams.hpp"
 
 namespace agentbox::gate {
 
-/// Where the requests on a connection go.
-struct WebOrigin {
-    Endpoint target;
-    Scheme scheme = Scheme::http;
-    bool operator==(const WebOrigin&) const = default;
-};
-
-/// Serves HTTP requests to `origin`, judging each. `connected` may be a plain connection to it.
-Task<> serve_origin(Context& gate, Session& session, Stream& client, const WebOrigin& origin,
-                    StreamPtr connected);
+/// Serves clear-text requests to `target`, judging each. `connected` may be a connection to it.
+Task<> serve_clear_text(Context& gate, Session& session, Stream& client, const Endpoint& target,
+                        HttpVersion version, StreamPtr connected);
+/// The same inside TLS, which it opens with a certificate for `host`.
+Task<> serve_tls(Context& gate, Session& session, StreamPtr client, const Endpoint& target,
+                 const HostName& host, const ClientHello& hello);
 /// Serves requests that each name a whole URL. Stops at a CONNECT, and gives its target.
 Task<std::optional<Endpoint>> serve_proxy_requests(Context& gate, Session& session, Stream& client);
 

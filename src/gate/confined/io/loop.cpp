@@ -93,6 +93,24 @@ void Alarm::wake_all() {
     state_->timer.cancel();
 }
 
+void TaskGroup::spawn(Task<> task) {
+    ++running_;
+    loop_.spawn(run(std::move(task)));
+}
+
+Task<> TaskGroup::run(Task<> task) {
+    try {
+        co_await std::move(task);
+    } catch (const std::exception&) {
+        // As in Loop::spawn.
+    }
+    if (--running_ == 0) ended_.wake_all();
+}
+
+Task<> TaskGroup::wait() {
+    while (running_ > 0) co_await ended_.wait_until();
+}
+
 struct Pollable::State {
     Descriptor descriptor;
 };

@@ -60,6 +60,24 @@ private:
     std::unique_ptr<State> state_;
 };
 
+/// Tasks that run alongside the others, and whose end can be waited for.
+class TaskGroup {
+public:
+    explicit TaskGroup(Loop& loop) : loop_(loop), ended_(loop) {}
+
+    /// An exception ends that task only.
+    void spawn(Task<> task);
+    /// Must be awaited before this ends.
+    Task<> wait();
+
+private:
+    Task<> run(Task<> task);
+
+    Loop& loop_;
+    Alarm ended_;
+    size_t running_ = 0;
+};
+
 enum class Direction { read, write };
 
 /// A non-blocking descriptor that tasks can wait for.
@@ -73,7 +91,7 @@ public:
     /// Also returns once it is closed.
     Task<> wait(Direction direction);
     /// Waits for this or `other`, and gives the first that is ready; null once `patience` is over.
-    /// No other task may be waiting for either.
+    /// Any other task that waits for either is woken too.
     Task<Pollable*> wait_first(Direction direction, Limit<Duration> patience, Pollable* other = nullptr);
     void close();
 

@@ -64,8 +64,7 @@ Attempt Stream::try_read(std::span<char> space) {
 }
 
 bool Session::client_has_left() const {
-    pollfd client{sockets_.empty() ? -1 : sockets_.front()->pollable().get(), POLLRDHUP, 0};
-    return poll(&client, 1, 0) > 0;
+    return !sockets_.empty() && sockets_.front()->has_peer_left();
 }
 
 void Session::approve(const Endpoint& target) {
@@ -157,6 +156,17 @@ Attempt Socket::try_splice(Direction direction, int pipe, size_t most) {
 Task<> Socket::wait(Direction direction) {
     if (throttled_.at(static_cast<size_t>(direction))) return session_.loop.sleep(Budget::pause);
     return pollable_.wait(direction);
+}
+
+Task<> Socket::wait_for_input(Clock::time_point deadline) {
+    if (throttled_.at(static_cast<size_t>(Direction::read))) co_return co_await wait(Direction::read);
+    const Limit<Duration> patience = std::chrono::ceil<Duration>(deadline - Clock::now());
+    co_await pollable_.wait_first(Direction::read, patience);
+}
+
+bool Socket::has_peer_left() const {
+    pollfd peer{pollable_.get(), POLLRDHUP, 0};
+    return poll(&peer, 1, 0) > 0;
 }
 
 Task<> Socket::close_write() {

@@ -100,6 +100,10 @@ public:
     /// Ends the sending side, and reads for a moment: to close with input unread would reset the
     /// connection, and the peer could lose the last answer.
     Task<> linger();
+    /// Returns by `deadline`, and perhaps before anything has come.
+    Task<> wait_for_input(Clock::time_point deadline);
+    /// True if the peer has closed, or has at least stopped sending.
+    bool has_peer_left() const;
 
     Attempt try_write(std::string_view bytes) override;
     Task<> close_write() override;

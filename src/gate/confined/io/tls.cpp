@@ -6,7 +6,10 @@ namespace agentbox::gate {
 namespace {
 
 constexpr std::string_view step = "set up TLS";
+// Lists of protocols, as ALPN writes them.
 constexpr std::string_view only_http1 = "\x08http/1.1";
+constexpr std::string_view only_http2 = "\x02h2";
+constexpr std::string_view both_versions = "\x02h2\x08http/1.1";
 
 /// OpenSSL's view of a Stream. Asio's own TLS stream holds some 70 KB for each side of a connection,
 /// and this holds none.
@@ -109,31 +112,59 @@ Owned<SSL_CTX> make_context(const SSL_METHOD* method) {
     return context;
 }
 
-/// Stores the name, and stops the handshake before anything is answered.
-int take_server_name(SSL* ssl, int* /*alert*/, void* /*argument*/) {
+/// `entry` is a list of one.
+bool lists(std::string_view protocols, std::string_view entry) {
+    while (!protocols.empty() && !protocols.starts_with(entry))
+        protocols.remove_prefix(std::min(protocols.size(), size_t{1} + static_cast<uint8_t>(protocols[0])));
+    return !protocols.empty();
+}
+
+/// Fills in the ClientHello, and stops the handshake before anything is answered.
+int take_hello(SSL* ssl, int* /*alert*/, void* /*argument*/) {
+    auto& hello = *static_cast<ClientHello*>(SSL_get_app_data(ssl));
     const unsigned char* extension = nullptr;
     size_t size = 0;
+    if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_application_layer_protocol_negotiation, &extension,
+                                  &size) == 1 &&
+        size > sizeof(uint16_t)) {
+        const std::string protocols(extension + sizeof(uint16_t), extension + size);
+        hello.offers_http1 = lists(protocols, only_http1);
+        hello.offers_http2 = lists(protocols, only_http2);
+    }
     if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) == 1) {
         // The list's length, the name's type and the name's length come first. Anything but a single
         // name leaves bytes in the result that no host name has.
         constexpr size_t prefix = 5;
         if (size <= prefix || size_t{extension[3]} * 256 + extension[4] != size - prefix)
             return SSL_CLIENT_HELLO_ERROR;
-        static_cast<std::string*>(SSL_get_app_data(ssl))->assign(extension + prefix, extension + size);
+        hello.server_name.assign(extension + prefix, extension + size);
     }
     return SSL_CLIENT_HELLO_RETRY;
 }
 
-int choose_http1(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
-                 const unsigned char* offered, unsigned offered_size, void* /*argument*/) {
-    const int outcome = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, as_bytes(only_http1),
-                                              only_http1.size(), offered, offered_size);
-    return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+int choose_version(SSL* ssl, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
+                   unsigned offered_size, void* /*argument*/) {
+    const auto version = *static_cast<HttpVersion*>(SSL_get_app_data(ssl));
+    const std::string_view entry = version == HttpVersion::http2 ? only_http2 : only_http1;
+    if (!lists(std::string(offered, offered + offered_size), entry)) return SSL_TLSEXT_ERR_NOACK;
+    *chosen = as_bytes(entry.substr(1));
+    *size = static_cast<unsigned char>(entry[0]);
+    return SSL_TLSEXT_ERR_OK;
+}
+
+std::optional<HttpVersion> chosen_version(const SSL* ssl) {
+    const unsigned char* name = nullptr;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(ssl, &name, &size);
+    if (size == 0) return std::nullopt;
+    return std::string(name, name + size) == only_http2.substr(1) ? HttpVersion::http2 : HttpVersion::http1;
 }
 
 Owned<SSL_CTX> make_verifying_context(const Roots& roots) {
     auto context = make_context(TLS_client_method());
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+    // As in curl, Go and Java, a certificate that is trusted need not be a root.
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
     for (const std::string& root : roots) {
         const unsigned char* der = as_bytes(root);
         const Owned<X509> certificate(d2i_X509(nullptr, &der, static_cast<long>(root.size())));
@@ -153,18 +184,18 @@ void expect_identity(SSL* ssl, const HostName& host) {
 
 }  // namespace
 
-Task<std::string> Tls::peek_server_name(Stream& client) {
+Task<ClientHello> Tls::peek_hello(Stream& client) {
     constexpr size_t largest_hello = 32 * 1024;
     if (!peeking_) {
         peeking_ = make_context(TLS_server_method());
-        SSL_CTX_set_client_hello_cb(peeking_.get(), take_server_name, nullptr);
+        SSL_CTX_set_client_hello_cb(peeking_.get(), take_hello, nullptr);
     }
     const auto ssl = own(SSL_new(peeking_.get()), step);
     BIO* input = own(BIO_new(BIO_s_mem()), step).release();
     SSL_set0_rbio(ssl.get(), input);
     SSL_set0_wbio(ssl.get(), own(BIO_new(BIO_s_null()), step).release());
-    std::string name;
-    SSL_set_app_data(ssl.get(), &name);
+    ClientHello hello;
+    SSL_set_app_data(ssl.get(), &hello);
 
     std::string seen;
     int state = SSL_ERROR_WANT_READ;
@@ -179,29 +210,45 @@ Task<std::string> Tls::peek_server_name(Stream& client) {
     if (state != SSL_ERROR_WANT_CLIENT_HELLO_CB)
         throw Failure(Status::bad_request, "the TLS hello is malformed");
     client.unread(seen);
-    co_return name;
+    co_return hello;
 }
 
-Task<StreamPtr> Tls::accept(StreamPtr client, CertificateAuthority& authority, const HostName& host) {
+Task<StreamPtr> Tls::accept(StreamPtr client, CertificateAuthority& authority, const HostName& host,
+                            HttpVersion version) {
     if (!accepting_) {
         accepting_ = make_context(TLS_server_method());
-        SSL_CTX_set_alpn_select_cb(accepting_.get(), choose_http1, nullptr);
+        SSL_CTX_set_alpn_select_cb(accepting_.get(), choose_version, nullptr);
     }
     auto stream = std::make_unique<TlsStream>(std::move(client), accepting_.get());
     authority.certify(stream->get(), host);
+    SSL_set_app_data(stream->get(), &version);  // for the handshake, of which there is only one
     SSL_set_accept_state(stream->get());
     const bool agreed = co_await stream->shake_hands();
     if (!agreed) throw Disconnected();
     co_return stream;
 }
 
-Task<StreamPtr> Tls::connect(StreamPtr server, const HostName& host) {
+Task<Secured> Tls::connect(StreamPtr server, const HostName& host, Offer offer) {
     if (!connecting_) connecting_ = make_verifying_context(roots_);
     auto stream = std::make_unique<TlsStream>(std::move(server), connecting_.get());
     expect_identity(stream->get(), host);
+    if (offer != Offer::nothing) {
+        const std::string_view protocols = offer == Offer::both ? both_versions : only_http1;
+        require_openssl(SSL_set_alpn_protos(stream->get(), as_bytes(protocols),
+                                            static_cast<unsigned>(protocols.size())) == 0,
+                        step);
+    }
     SSL_set_connect_state(stream->get());
     const bool agreed = co_await stream->shake_hands();
-    if (agreed) co_return stream;
+    Secured secured;
+    if (agreed) {
+        secured.version = chosen_version(stream->get());
+        secured.stream = std::move(stream);
+        co_return secured;
+    }
+    if (offer == Offer::http1 &&
+        ERR_GET_REASON(ERR_peek_error()) == SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL)
+        co_return secured;
     const long verdict = SSL_get_verify_result(stream->get());
     if (verdict == X509_V_OK)
         throw Failure(Status::bad_gateway, "no TLS 1.2 or 1.3 handshake with " + host.str());

@@ -1,9 +1,25 @@
 #pragma once
 
 #include "gate/confined/io/stream.hpp"
+#include "gate/confined/protocol.hpp"
 #include "gate/shared/authority.hpp"
 
 namespace agentbox::gate {
+
+struct ClientHello {
+    std::string server_name;  ///< empty if it gives none
+    bool offers_http1 = false;
+    bool offers_http2 = false;
+    bool operator==(const ClientHello&) const = default;
+};
+
+/// The protocols that the gate names to a server, by ALPN.
+enum class Offer { nothing, http1, both };
+
+struct Secured {
+    StreamPtr stream;                    ///< empty if the server has refused `Offer::http1`
+    std::optional<HttpVersion> version;  ///< if the server has chosen one
+};
 
 /// TLS on both sides of the gate. Each part is set up when it is first needed.
 class Tls {
@@ -11,12 +27,13 @@ public:
     /// Servers are verified against `roots`, which outlive this.
     explicit Tls(const Roots& roots) : roots_(roots) {}
 
-    /// The server name in the client's hello; empty if it gives none. What was read is put back.
-    Task<std::string> peek_server_name(Stream& client);
-    /// Answers the client as `host`, and offers HTTP/1.1 only.
-    Task<StreamPtr> accept(StreamPtr client, CertificateAuthority& authority, const HostName& host);
+    /// What was read is put back.
+    Task<ClientHello> peek_hello(Stream& client);
+    /// Answers the client as `host`, and chooses `version` if the client offers it.
+    Task<StreamPtr> accept(StreamPtr client, CertificateAuthority& authority, const HostName& host,
+                           HttpVersion version);
     /// Throws a Failure unless the server proves to be `host`.
-    Task<StreamPtr> connect(StreamPtr server, const HostName& host);
+    Task<Secured> connect(StreamPtr server, const HostName& host, Offer offer);
 
 private:
     const Roots& roots_;
