@@ -14,9 +14,12 @@ std::optional<UpstreamProxy> read_proxy(const Host& host, std::initializer_list<
         if (value.empty()) continue;
         const auto url = Url::parse(value.find("://") == std::string::npos ? "http://" + value : value);
         // The value is not repeated, because it may hold a password.
-        if (!url)
-            fail("{} does not name an HTTP proxy; set it to http://[USER:PASSWORD@]HOST:PORT, or unset it",
-                 name);
+        if (!url) {
+            return UpstreamProxy{
+                .complaint = fmt::format(
+                    "{} does not name an HTTP proxy; unset it, or set {} to http://[USER:PASSWORD@]HOST:PORT",
+                    name, *names.begin())};
+        }
         std::string login = url->authority.user_info.value_or("");
         if (!login.empty() && login.find(':') == std::string::npos) login += ':';
         return UpstreamProxy{url->endpoint(), url->scheme == Scheme::https, to_base64(login)};
@@ -32,6 +35,9 @@ UpstreamProxies::UpstreamProxies(const Host& host) {
     if (trim(exempt) == "*") return;
     http_ = read_proxy(host, {"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"});
     https_ = read_proxy(host, {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"});
+    const auto is_usable = [](const auto& proxy) { return proxy && proxy->complaint.empty(); };
+    if ((http_ || https_) && !is_usable(http_) && !is_usable(https_))
+        fail("{}", (https_ ? https_ : http_)->complaint);
     std::replace(exempt.begin(), exempt.end(), ' ', ',');
     for (std::string_view entry : split(exempt, ',')) {
         entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));

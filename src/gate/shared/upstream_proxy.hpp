@@ -13,14 +13,15 @@ struct UpstreamProxy {
     Endpoint endpoint;
     bool uses_tls = false;
     std::string basic_token;  ///< empty without a user name
-    void fields(auto& visit) { visit(endpoint, uses_tls, basic_token); }
+    std::string complaint;    ///< why the gate cannot use it; what would go through it then fails
+    void fields(auto& visit) { visit(endpoint, uses_tls, basic_token, complaint); }
 };
 
 /// What the caller's http_proxy, https_proxy, all_proxy and no_proxy say.
 class UpstreamProxies {
 public:
     UpstreamProxies() = default;
-    /// Throws at a proxy that the gate cannot use, rather than go round it.
+    /// Throws if there are proxies and the gate can use none. It never goes round one.
     explicit UpstreamProxies(const Host& host);
 
     /// Null for a direct connection. Whatever is not plain HTTP counts as https.

@@ -3,11 +3,30 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <set>
+
 #include "core/base/error.hpp"
 #include "gate/shared/openssl.hpp"
 
 namespace agentbox::gate {
 namespace {
+
+/// Each names the file of certificates that some client trusts.
+constexpr const char* bundle_variables[] = {"SSL_CERT_FILE",
+                                            "CURL_CA_BUNDLE",
+                                            "GIT_SSL_CAINFO",
+                                            "NODE_EXTRA_CA_CERTS",
+                                            "REQUESTS_CA_BUNDLE",
+                                            "PIP_CERT",
+                                            "npm_config_cafile",
+                                            "NPM_CONFIG_CAFILE",
+                                            "HTTPLIB2_CA_CERTS",
+                                            "AWS_CA_BUNDLE",
+                                            "CARGO_HTTP_CAINFO",
+                                            "DENO_CERT",
+                                            "NIX_SSL_CERT_FILE",
+                                            "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+                                            "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE"};
 
 std::string to_pem(const Roots& roots) {
     const auto memory = own(BIO_new(BIO_s_mem()), "write certificates");
@@ -76,13 +95,31 @@ Roots read_roots(const Path& file) {
 }
 
 Roots system_roots(const Host& host) {
+    Roots roots;
     const std::string chosen = host.variable("SSL_CERT_FILE");
+    std::set<std::string> files_read;
     for (const char* bundle :
          {chosen.c_str(), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-        if (access(bundle, R_OK) == 0) return read_roots(host.current_folder.value_or(Path()) / bundle);
+        if (access(bundle, R_OK) != 0) continue;
+        roots = read_roots(host.current_folder.value_or(Path()) / bundle);
+        files_read.insert(bundle);
+        break;
     }
-    return {};
+    // Inside, these variables come to name our bundle, which must not lose what they held.
+    std::set<std::string> known(roots.begin(), roots.end());
+    for (const char* name : bundle_variables) {
+        const std::string file = host.variable(name);
+        if (!file.starts_with('/') || !files_read.insert(file).second) continue;
+        try {
+            for (std::string& root : read_roots(Path(file))) {
+                if (known.insert(root).second) roots.push_back(std::move(root));
+            }
+        } catch (const Error&) {
+            // It is of no use to that client outside either, and the command may not even run that client.
+        }
+    }
+    return roots;
 }
 
 void provide_trust(const Roots& roots, const std::string& java_options, PlanAdditions& additions) {
@@ -90,14 +127,20 @@ void provide_trust(const Roots& roots, const std::string& java_options, PlanAddi
     const Path key_store = Path(inside::own) / "ca-certificates.jks";
     additions.files[bundle] = to_pem(roots);
     additions.files[key_store] = to_java_key_store(roots);
-    for (const char* name :
-         {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
-          "PIP_CERT", "npm_config_cafile", "HTTPLIB2_CA_CERTS", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO",
-          "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
-        additions.environment[name] = bundle.str();
-    }
+    for (const char* name : bundle_variables) additions.environment[name] = bundle.str();
     additions.forced_environment["JAVA_TOOL_OPTIONS"] = fmt::format(
         "-Djavax.net.ssl.trustStore={}{}{}", key_store, java_options.empty() ? "" : " ", java_options);
+}
+
+void add_to_system(const Roots& added, PlanAdditions& additions) {
+    for (const std::string& root : added) {
+        const unsigned char* der = as_bytes(root);
+        const Owned<X509> certificate(d2i_X509(nullptr, &der, std::ssize(root)));
+        if (!certificate) continue;  // nor does the gate trust it
+        const std::string name = fmt::format("{:08x}.{}", X509_subject_name_hash(certificate.get()),
+                                             additions.certificates.size());
+        additions.certificates[name] = to_pem({root});
+    }
 }
 
 }  // namespace agentbox::gate
