@@ -88,6 +88,7 @@ Plan make_plan(const IsolationPlanner& isolation, const Policy& policy, const Ho
     plan_devices(draft);
     plan_nesting(draft);
     add_additions(draft, additions);
+    plan_certificates(draft, additions);
     plan_workspace(draft);
     plan_repository(draft);
     plan_grants(draft);
