@@ -17,6 +17,7 @@ from harness import COW, require
 both_levels = pytest.mark.parametrize("profile", ["high", "medium"])
 needs_overlay = pytest.mark.skipif(COW != "cow", reason="before Linux 6.6 a cache cannot be written to")
 OFF = ["--set", "filesystem.caches=false"]
+TOOLCHAIN = "golang.org/toolchain@v0.0.1-go1.99.0.linux-amd64"
 BROWSER = ".cache/ms-playwright/chromium-1000/chrome-linux/chrome"
 
 
@@ -59,12 +60,11 @@ def test_a_lasting_home_works_on_once_a_cache_is_gone(box):
 
 
 PLACES = [
-    ("go.mod", "go/pkg/mod"), ("Cargo.toml", ".cargo/registry"), ("pom.xml", ".m2/repository"),
+    ("Cargo.toml", ".cargo/registry"), ("pom.xml", ".m2/repository"),
     ("build.gradle.kts", ".gradle/caches/modules-2"), ("gradlew", ".gradle/wrapper/dists"), ("package.json", ".npm/_cacache"),
     ("package.json", ".cache/node/corepack"), ("package.json", ".cache/puppeteer"), ("package.json", ".cache/Cypress"),
-    ("pnpm-lock.yaml", ".local/share/pnpm/store"), ("yarn.lock", ".cache/yarn"), ("yarn.lock", ".yarn/berry/cache"),
+    ("yarn.lock", ".cache/yarn"),
     ("bun.lockb", ".bun/install/cache"), ("deno.json", ".cache/deno/npm/registry.npmjs.test"),
-    ("requirements-dev.txt", ".cache/pip/http-v2"),
     ("uv.lock", ".cache/uv"), ("poetry.lock", ".cache/pypoetry"), (".pre-commit-config.yaml", ".cache/pre-commit")]
 
 
@@ -86,6 +86,7 @@ def test_no_credential_file_comes_with_a_cache(box, flags):
     for marker, place in PLACES:
         box.write(marker)
         box.write(box.home / place / "entry", "x")
+    box.write("go.mod", "go 1.19")
     for name in [".cargo/credentials.toml", ".cargo/config.toml", ".m2/settings.xml", ".m2/settings-security.xml", ".npmrc",
                  ".gradle/gradle.properties", ".npm/_logs/debug.log", ".config/pypoetry/auth.toml", ".cache/pre-commit/patch1",
                  ".cache/pypoetry/virtualenvs/other-12345678-py3.11/module.py", ".cache/pip/wheels/other.whl",
@@ -98,35 +99,38 @@ def test_no_credential_file_comes_with_a_cache(box, flags):
 
 @needs_overlay
 @pytest.mark.parametrize("marker, variable, below, inside", [
-    ("go.mod", "GOMODCACHE", ".", "$GOMODCACHE"), ("go.mod", "GOPATH", "pkg/mod", "$GOMODCACHE"),
-    ("Cargo.toml", "CARGO_HOME", "registry", "$CARGO_HOME/registry"), ("uv.lock", "XDG_CACHE_HOME", "uv", "~/.cache/uv"),
-    ("pnpm-lock.yaml", "PNPM_HOME", "store", "$npm_config_store_dir")])
+    ("go.mod", "GOMODCACHE", TOOLCHAIN, f"$GOMODCACHE/{TOOLCHAIN}"), ("go.mod", "GOPATH", f"pkg/mod/{TOOLCHAIN}", f"$GOMODCACHE/{TOOLCHAIN}"),
+    ("Cargo.toml", "CARGO_HOME", "registry", "$CARGO_HOME/registry"), ("uv.lock", "XDG_CACHE_HOME", "uv", "~/.cache/uv")])
 def test_a_cache_that_the_user_has_moved_is_followed(box, marker, variable, below, inside):
-    box.write(marker)
+    box.write(marker, "go 1.99.0\n")
     box.write(box.outside / below / "entry", "x")
     assert box.out(f"cat {inside}/entry", env={variable: str(box.outside)}) == "x"
 
 
 @needs_overlay
 def test_pnpm_keeps_the_store_that_it_chose_but_a_project_cannot_name_one(box):
-    box.write("pnpm-lock.yaml")
-    other = box.write(box.home / "other/.pnpm-store/v10/files/00/entry", "SECRET")
+    box.write("pnpm-lock.yaml", f"integrity: {integrity_of(bytes(64))}")
+    index = f"v3/files/00/{'0' * 126}-index.json"
+    other = box.write(box.home / "other/.pnpm-store" / index, "SECRET")
     box.write("node_modules/.modules.yaml", f"storeDir: {other.parents[2]}\n")
     box.write(".npmrc", f"store-dir={other.parents[3]}\n")
     assert secrets_seen(box) == ""
-    box.write(box.top / ".pnpm-store/v10/files/00/entry", "x")
-    assert box.out("cat $npm_config_store_dir/v10/files/00/entry") == "x"
+    box.write(box.top / ".pnpm-store" / index, "x")
+    assert box.out(f"cat $npm_config_store_dir/{index}") == "x"
+    box.write(box.outside / "store" / index, "moved")
+    assert box.out(f"cat $npm_config_store_dir/{index}", env={"PNPM_HOME": str(box.outside)}) == "moved"
 
 
+@needs_overlay
 def test_neither_a_variable_nor_a_symlink_makes_a_cache_of_the_wrong_folder(box):
-    box.write("go.mod")
+    box.write("uv.lock")
     notes = box.write(box.home / "documents/notes", "SECRET")
     box.host(f"ln -s {notes.parent} cache")
     for folder in [box.home, box.project / "cache"]:
-        assert secrets_seen(box, env={"GOMODCACHE": str(folder)}) == ""
-    box.write("dotfiles/env", f"GOMODCACHE={notes.parent}")
-    assert secrets_seen(box, env={"GOENV": str(box.project / "dotfiles/env")}) == ""
-    assert "notes" in secrets_seen(box, env={"GOMODCACHE": str(notes.parent)})
+        assert secrets_seen(box, env={"UV_CACHE_DIR": str(folder)}) == ""
+    box.write("dotfiles/env", f"cache-dir = \"{notes.parent}\"")
+    assert secrets_seen(box, env={"UV_CONFIG_FILE": str(box.project / "dotfiles/env")}) == ""
+    assert "notes" in secrets_seen(box, env={"UV_CACHE_DIR": str(notes.parent)})
 
 
 def test_a_grant_of_a_cache_decides_how_it_is_shown(box):
@@ -177,29 +181,29 @@ def modules_word(module):
     return "SECRET" if module.endswith("other") else "open"
 
 
-@pytest.mark.parametrize("marked_in", ["environment", "file"])
-def test_go_gets_public_modules_and_the_private_ones_whose_checksum_it_knows(box, marked_in):
+@pytest.mark.parametrize("flags", [[], ["-p", "low"]])
+def test_go_gets_only_the_modules_whose_checksum_it_knows(box, flags):
     require("go")
     fetch_go_modules(box, "public.test/a", "corp.test/Team/used", "corp.test/Team/other")
     sums = (box.project / "go.sum").read_text()
-    if marked_in == "file":
-        box.write(box.home / ".config/go/env", "GOPRIVATE=x.test,*.test/Team/\r\n")
-    else:
-        box.env["GONOPROXY"] = "corp.test"
     box.write(box.home / ".cache/go-build/00/compiled-d", "SECRET")
-    assert "other@v1.0.0" in secrets_seen(box)
+    assert "other@v1.0.0" in secrets_seen(box, *flags)
+
+    # The checksum of go.mod alone gives go.mod alone.
+    box.write("go.sum", "".join(line for line in sums.splitlines(True) if "other v1.0.0/go.mod" in line))
+    assert box.out("find $GOMODCACHE -type f -printf '%f\\n' | sort", *flags) == "v1.0.0.info\nv1.0.0.mod\n"
 
     # The project names the module, and offers another's checksum for it.
     kept = [line for line in sums.splitlines() if "other" not in line]
     known = next(line for line in kept if line.startswith("corp.test/Team/used v1.0.0 ")).split()[2]
     forged = [f"corp.test/Team/{name} v1.0.0 {known}" for name in ["*", "used/../other", "other"]]
     box.write("go.sum", "\n".join(kept + forged) + "\n")
-    assert secrets_seen(box) == ""
+    assert secrets_seen(box, *flags) == ""
 
     box.write("go.sum", "\n".join(kept) + "\n")
     box.host("go mod edit -droprequire corp.test/Team/other")
     box.write("main.go", 'package user\nimport (a "public.test/a"; b "corp.test/Team/used")\nconst word = a.Word + b.Word\n')
-    assert box.out("go build && echo built") == "built\n"
+    assert box.out("go build && echo built", *flags) == "built\n"
 
 
 def test_cargo_gets_a_private_crate_or_checkout_only_with_its_checksum(box):
@@ -342,9 +346,6 @@ def test_lockfiles_share_one_budget(user_box):
 
 @needs_overlay
 @pytest.mark.parametrize("marker, public, local", [
-    ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".local/share/pnpm/store/v10/file+..+a.tgz/tarball-integrity"),
-    ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".local/share/pnpm/store/v10/tmp/_tmp_1/index.js"),
-    ("yarn.lock", ".yarn/berry/cache/is-file-npm-1.0.0-0-8.zip", ".yarn/berry/cache/a-file-0-8.zip"),
     ("bun.lock", ".bun/install/cache/a@1.0.0/a", ".bun/install/cache/@G@0/a"),
     ("uv.lock", ".cache/uv/wheels-v5/pypi/a/a", ".cache/uv/wheels-v5/url/0/a/a"),
     ("uv.lock", ".cache/uv/wheels-v5/pypi/a/a", ".cache/uv/builds-v0/.tmp0/a")])
@@ -354,7 +355,7 @@ def test_a_package_from_a_folder_a_tarball_or_git_is_hidden(user_box, marker, pu
     line = f"cat ~/{public} ~/{local}; true"
     assert user_box.out(line) == "open"
     user_box.write(user_box.home / local, "SECRET")
-    assert user_box.out(line) == ("" if "pnpm" in marker else "open")  # pnpm pools the files of all packages
+    assert user_box.out(line) == "open"
 
 
 @pytest.mark.parametrize("address", [
@@ -369,13 +370,9 @@ def test_maven_shows_no_record_of_an_address_with_a_credential(box, address):
 
 @needs_overlay
 @pytest.mark.parametrize("marker, entry, file, text", [
-    ("pnpm-lock.yaml", ".local/share/pnpm/store/v10/files/00/a", ".npmrc", "@corp:registry=https://corp.test/"),
-    ("yarn.lock", ".yarn/berry/cache/@corp-a-npm-1.zip", ".yarnrc.yml", "npmScopes:\n  corp: {}"),
     ("bun.lock", ".bun/install/cache/a", ".npmrc", "//corp.test/:_authToken=1"),
-    ("setup.py", ".cache/pip/http-v2/0/a", ".config/pip/pip.conf", "[global]\nextra-index-url = https://corp.test/"),
     ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".config/pypoetry/auth.toml", "[http-basic.corp]"),
-    ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".cache/pypoetry/cache/repositories/corp/_http/0", ""),
-    ("gradlew", ".gradle/caches/modules-2/files-2.1/a", ".gradle/gradle.properties", "nexusPassword=1")])
+    ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".cache/pypoetry/cache/repositories/corp/_http/0", "")])
 def test_what_may_come_from_a_private_registry_is_hidden(user_box, marker, entry, file, text):
     user_box.write(marker)
     user_box.write(user_box.home / entry, "SECRET")
@@ -441,14 +438,13 @@ def test_poetry_gets_this_projects_environment_and_no_other(user_box):
 def test_a_private_package_stays_hidden_across_commands_and_renames(box, isolation):
     if isolation == "gvisor":
         require("runsc")
-    box.write("go.mod")
-    box.write(box.home / "go/pkg/mod/corp.test/team/other@v1.0.0/a.go", "SECRET")
-    box.write(box.home / "go/pkg/mod/corp.test/open@v1.0.0/a.go", "open")
-    box.env["GOPRIVATE"] = "corp.test/team"
+    box.write("deno.json")
+    box.write(box.home / ".cache/deno/npm/corp.test/other/a.js", "SECRET")
+    box.write(box.home / ".cache/deno/npm/registry.npmjs.test/open/a.js", "open")
     box.host(f"$AGENTBOX start --name one --isolation {isolation} >/dev/null 2>&1")
     try:
         for change in ["true", "mv corp.test moved", "true"]:
-            line = f"cd $GOMODCACHE; {change}; find . -name a.go | xargs cat"
+            line = f"cd $DENO_DIR/npm; {change}; find . -name a.js | xargs cat"
             assert set(box.agentbox("exec", "one", "--", "sh", "-c", line).stdout.split("open")) == {""}
         assert "open" in box.agentbox("exec", "one", "--", "sh", "-c", line).stdout
     finally:

@@ -12,14 +12,14 @@ using namespace agentbox::testing;
 
 namespace {
 
-/// How Go's module cache is shown, if it is.
-std::optional<MountKind> module_cache(FakeHost& fake, const std::string& mounts,
-                                      const std::vector<std::string>& settings = {}) {
-    fake.add("/home/u/project/go.mod");
-    fake.add("/home/u/go/pkg/mod", FileKind::directory);
+/// How Maven's repository is shown, if it is.
+std::optional<MountKind> repository(FakeHost& fake, const std::string& mounts,
+                                    const std::vector<std::string>& settings = {}) {
+    fake.add("/home/u/project/pom.xml");
+    fake.add("/home/u/.m2/repository", FileKind::directory);
     fake.add("/proc/self/mounts", FileKind::file, mounts);
     for (const Mount& mount : fake.plan(settings).mounts) {
-        if (mount.source == Path("/home/u/go/pkg/mod")) return mount.kind;
+        if (mount.source == Path("/home/u/.m2/repository")) return mount.kind;
     }
     return std::nullopt;
 }
@@ -33,7 +33,6 @@ TEST_CASE("every ecosystem parses, and the build has found what announces it") {
         INFO(file.name);
         const Ecosystem ecosystem = parse_ecosystem(file);
         CHECK(split(file.on_path, ' ').size() == ecosystem.managers.size());
-        CHECK((ecosystem.caches.empty() || !file.markers.empty()));
         for (const Installation& installation : ecosystem.installations) {
             CHECK(contains(split(installation.given_by.empty() ? "" : file.given_by, ' '),
                            installation.given_by) != installation.given_by.empty());
@@ -44,6 +43,9 @@ TEST_CASE("every ecosystem parses, and the build has found what announces it") {
         for (const Pointer& pointer : ecosystem.pointers) CHECK_NOTHROW(Regex(pointer.pattern));
         for (const Cache& cache : ecosystem.caches) {
             CHECK(cache.folder.back().starts_with("~/"));
+            CHECK((!cache.downloads.empty() || !file.markers.empty()));
+            for (const Proof& proof : cache.proofs) CHECK_NOTHROW(Regex(proof.pattern));
+            for (const Origins& origins : cache.origins) CHECK_NOTHROW(Regex(origins.pattern));
             for (const Use& use : cache.uses) CHECK_NOTHROW(Regex(use.pattern));
             for (const auto* selections : {&cache.private_entries, &cache.public_entries}) {
                 for (const Selection& selection : *selections) {
@@ -62,19 +64,19 @@ TEST_CASE("a mistyped key of an ecosystem is refused") {
 
 TEST_CASE("a cache that cannot be overlaid is read-only, or left out where the tool can download") {
     FakeHost fake;
-    CHECK(module_cache(fake, one_disk) == MountKind::overlay);
-    CHECK(module_cache(fake, std::string(one_disk) + "a /home/u/go fuse.sshfs rw 0 0\n") == MountKind::bind);
+    CHECK(repository(fake, one_disk) == MountKind::overlay);
+    CHECK(repository(fake, std::string(one_disk) + "a /home/u/.m2 fuse.sshfs rw 0 0\n") == MountKind::bind);
     fake.host.overlay_works = false;
-    CHECK(module_cache(fake, one_disk) == MountKind::bind);
-    CHECK_FALSE(module_cache(fake, one_disk, {"network.allow=proxy.test"}));
+    CHECK(repository(fake, one_disk) == MountKind::bind);
+    CHECK_FALSE(repository(fake, one_disk, {"network.allow=proxy.test"}));
 }
 
 TEST_CASE("a cache that cannot be idmapped does not cost a root caller its stand-in") {
     FakeHost fake;
     fake.host.caller = {0, 0};
     fake.host.sandbox_user = {70000, 70000};
-    CHECK(module_cache(fake, one_disk) == MountKind::overlay);
-    CHECK(module_cache(fake, "a / overlay rw 0 0\nb /home/u/project ext4 rw 0 0\n") == MountKind::bind);
+    CHECK(repository(fake, one_disk) == MountKind::overlay);
+    CHECK(repository(fake, "a / overlay rw 0 0\nb /home/u/project ext4 rw 0 0\n") == MountKind::bind);
     for (const Mount& mount : fake.plan().mounts)
         CHECK((!mount.act_as || mount.source == Path("/home/u/project")));
 }
