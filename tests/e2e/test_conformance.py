@@ -49,6 +49,14 @@ def answers(result):
     return dict(line.split("=", 1) for line in result["stdout"].splitlines())
 
 
+@pytest.mark.parametrize("feed", ["cat lines |", "exec < lines;"], ids=["pipe", "file"])
+def test_input_that_the_command_does_not_read_is_left_for_the_next_reader(user_box, wall, feed):
+    lines = "".join(f"{number}\n" for number in range(40_000))
+    user_box.write("lines", lines)
+    run = f""""$AGENTBOX" run {' '.join(wall)} sh -c 'read line; echo $line; head -c 99999'"""
+    assert user_box.host(f"{feed} {{ {run}; echo -; cat; }}") == lines[:100_001] + "-\n" + lines[100_001:]
+
+
 def test_the_command_has_no_privilege_and_sees_only_what_was_granted(box, wall, isolation):
     hidden = box.write(box.outside / "hidden", "hidden")
     shown = box.write(box.outside / "shown/file", "shown")

@@ -168,7 +168,7 @@ void Bridge::attach_streams(const Spawn& spawn, std::vector<Fd> descriptors) {
         // After 2>&1, one stream keeps the two in order.
         if (is_input || std::exchange(last_output, inode) != inode)
             id = streams_.open(std::move(descriptors[i]),
-                               is_input ? Multiplexer::Use::read : Multiplexer::Use::write);
+                               is_input ? Multiplexer::Use::peek : Multiplexer::Use::write);
         link_.send({FrameKind::attach, id, bytes_of(is_input ? Attachment::input : Attachment::output)});
     }
 }

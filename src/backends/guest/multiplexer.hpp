@@ -15,7 +15,9 @@ using StreamId = uint32_t;
 class Multiplexer {
 public:
     enum class Side : uint8_t { host, guest };
-    enum class Use { read, write, socket, terminal };
+    /// The last two are the ends of a command's stdin. What the command does not read stays in the host's
+    /// descriptor: the host only peeks, and the guest says `taken` once the bytes have left its pipe.
+    enum class Use { read, write, socket, terminal, peek, feed };
 
     Multiplexer(Link& link, Side side) : link_(link), next_id_(side == Side::host ? 1 : 2) {}
 
@@ -33,6 +35,9 @@ public:
     /// Whether the other side has passed on everything up to that mark.
     bool is_flushed(StreamId id) const;
 
+    /// For a `feed` whose command has ended.
+    void end_feed(StreamId id);
+
     /// Negative once the stream is over.
     int descriptor_of(StreamId id) const;
     size_t size() const { return streams_.size(); }
@@ -47,17 +52,24 @@ private:
         uint64_t taken = 0;
         size_t left_to_flush = 0;
         uint64_t flush_mark = 0;
+        uint64_t peeked = 0;  ///< sent, and still in the descriptor
 
         bool is_writing = false;
         bool has_heard_end = false;
         bool was_reset = false;
         std::string unwritten;
+        uint64_t written = 0;
+        uint64_t confirmed = 0;  ///< as `taken`
+        Clock::time_point written_at;
+
+        bool is_peeking() const;
     };
 
     void add(StreamId id, Fd descriptor, Use use);
     bool may_read(const Stream& stream) const;
     void read_once(StreamId id, Stream& stream);
     void write_once(StreamId id, Stream& stream);
+    void confirm(StreamId id, Stream& stream);
     void stop_reading(StreamId id, Stream& stream, bool is_reset);
     void stop_writing(StreamId id, Stream& stream);
 

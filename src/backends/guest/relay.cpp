@@ -1,6 +1,7 @@
 #include "backends/guest/relay.hpp"
 
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <set>
 
@@ -80,7 +81,7 @@ void Relay::attach(const Frame& frame) {
     const bool is_input = value_of<Attachment>(frame.payload) == Attachment::input;
     attached_.emplace_back(frame.id, std::move(is_input ? pipe.read : pipe.write));
     streams_.accept(frame.id, std::move(is_input ? pipe.write : pipe.read),
-                    is_input ? Multiplexer::Use::write : Multiplexer::Use::read);
+                    is_input ? Multiplexer::Use::feed : Multiplexer::Use::read);
 }
 
 void Relay::tell_init(Message message) {
@@ -90,6 +91,7 @@ void Relay::tell_init(Message message) {
         if (jobs_.empty()) next_ports_at_ = Clock::now() + pause_between_port_looks;
         Job& job = jobs_[id];
         const bool has_input = spawn->streams[STDIN_FILENO] == Stream::passed;
+        if (has_input) job.input = attached_.at(0).first;
         for (size_t i = has_input ? 1 : 0; i < attached_.size(); ++i)
             job.outputs.push_back(attached_[i].first);
         next_usage_at_ = Clock::now() + pause_between_usages;
@@ -107,7 +109,12 @@ void Relay::hear_init(Channel::Received received) {
         jobs_[id].outputs.push_back(terminals_.attach(std::move(received.descriptors.at(0)), id));
         return link_.send_message(message);
     }
-    if (std::holds_alternative<Waited>(message)) {
+    const auto* waited = std::get_if<Waited>(&message);
+    const bool is_over =
+        waited != nullptr ? !WIFSTOPPED(waited->status) : std::holds_alternative<Emptied>(message);
+    if (const auto job = jobs_.find(id); is_over && job != jobs_.end() && job->second.input)
+        streams_.end_feed(*job->second.input);
+    if (waited != nullptr) {
         for (const StreamId output : jobs_[id].outputs) streams_.begin_flush(output);
     }
     if (std::holds_alternative<Waited>(message) ||

@@ -21,6 +21,7 @@ public:
 
 private:
     struct Job {
+        std::optional<StreamId> input;
         std::vector<StreamId> outputs;
         bool is_abandoned = false;  ///< nobody may be reading its output any more
     };
