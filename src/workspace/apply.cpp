@@ -1,5 +1,7 @@
 #include "workspace/apply.hpp"
 
+#include <sys/resource.h>
+
 #include "core/base/error.hpp"
 #include "workspace/attributes.hpp"
 #include "workspace/relative_path.hpp"
@@ -16,11 +18,20 @@ mode_t type_bits(NodeKind special) {
     }
 }
 
+/// Raises our limit on open files, and gives the number that can be spared.
+rlim_t spare_descriptors() {
+    rlimit files{};
+    check(getrlimit(RLIMIT_NOFILE, &files), "read the limit on", "open files");
+    files.rlim_cur = files.rlim_max;
+    return setrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_max / 2 : 0;
+}
+
 /// A change that is still to be made.
 struct Step {
     const Change& change;
     Entry found;         ///< at its path, when it was checked
     std::string staged;  ///< the path of its new version, until that is renamed
+    Fd unnamed;          ///< or else that version, which then vanishes if we are killed
 
     bool only_sets_mode() const { return found.is_folder() && change.after.is_folder(); }
     /// A rename replaces any other kind in one move.
@@ -32,7 +43,10 @@ struct Step {
 class Applier {
 public:
     Applier(ContentSource& source, const Tree& destination, Journal& journal)
-        : source_(source), destination_(destination), journal_(journal) {}
+        : source_(source),
+          destination_(destination),
+          journal_(journal),
+          unnamed_left_(journal.is_on_disk() ? 0 : spare_descriptors()) {}
 
     std::vector<Conflict> run(const Changes& changes) {
         for (const auto& [path, change] : changes) plan_step(path, change);
@@ -103,9 +117,14 @@ private:
         }
     }
 
+    /// With no journal on the disk, nobody would remove a staged name after a kill, so names come last.
+    bool is_staged_early(const Node& node) const {
+        return journal_.is_on_disk() ? node.exists() && !node.is_folder() : node.is_file();
+    }
+
     void carry_out() {
         for (auto& [path, step] : steps_) {
-            if (step.change.after.exists() && !step.change.after.is_folder()) stage(path, step);
+            if (is_staged_early(step.change.after)) stage(path, step);
         }
         flusher_.finish();
         for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {  // contents before folders
@@ -115,7 +134,7 @@ private:
             if (step.only_sets_mode()) {
                 set_folder_mode(path, step.change.after.mode);
             } else if (step.change.after.exists()) {
-                if (step.change.after.is_folder()) stage(path, step);
+                if (!is_staged_early(step.change.after)) stage(path, step);
                 install(path, step);
             }
         }
@@ -143,8 +162,15 @@ private:
         const std::string name = relative::name(step.staged);
         if (stage_as_link(folder, path, step)) return;
 
-        const Fd made =
-            node.is_file() ? make_file(folder, name, path, node) : make_other(folder, name, path, node);
+        // Not every filesystem has such files.
+        Fd made = node.is_file() && step.found.link_count < 2 && unnamed_left_ > 0
+                      ? open_at(folder.get(), ".", O_WRONLY | O_TMPFILE, S_IRUSR | S_IWUSR)
+                      : Fd();
+        const bool is_unnamed = static_cast<bool>(made);
+        if (!node.is_file()) made = make_other(folder, name, path, node);
+        if (!made) made = open_at(folder.get(), name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+        check(made.get(), "write", path);
+        if (node.is_file()) fill(made, path, node);
         if (step.found.exists()) {
             set_owner(made, step.found.owner, path);
         } else if (geteuid() == 0) {
@@ -160,6 +186,9 @@ private:
         }
         check(chmod(descriptor_path(made.get()).c_str(), mode), "set the mode of", path);
         if (node.is_file()) flusher_.add(made.get());
+        if (!is_unnamed) return;
+        step.unnamed = std::move(made);
+        --unnamed_left_;
     }
 
     /// Names of one file that all get the same new content stay one file. Any other name keeps the old
@@ -180,12 +209,10 @@ private:
         return true;
     }
 
-    Fd make_file(const Fd& folder, const std::string& name, const std::string& path, const Node& node) {
+    void fill(const Fd& file, const std::string& path, const Node& node) {
         const std::optional<Content> content = source_.content_of(path, node);
         if (!content) fail("the content of {} is missing", path);
-        Fd file = open_at(folder.get(), name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-        if (!file || !content->copy_to(file.get(), 0)) throw SystemError("write", errno, path);
-        return file;
+        if (!content->copy_to(file.get(), 0)) throw SystemError("write", errno, path);
     }
 
     static Fd make_other(const Fd& folder, const std::string& name, const std::string& path,
@@ -220,6 +247,14 @@ private:
         const Fd from = open_for_writing(relative::parent(step.staged));
         const Fd to = open_for_writing(relative::parent(path));
         require_unchanged(path, step.needs_removal() ? Entry() : step.found);
+        if (step.unnamed) {
+            // A link cannot replace a file.
+            const bool replaces = step.found.exists() && !step.needs_removal();
+            check(linkat(AT_FDCWD, descriptor_path(step.unnamed.get()).c_str(), (replaces ? from : to).get(),
+                         relative::name(replaces ? step.staged : path).c_str(), AT_SYMLINK_FOLLOW),
+                  "put in place", path);
+            if (!replaces) return;
+        }
         check(
             renameat(from.get(), relative::name(step.staged).c_str(), to.get(), relative::name(path).c_str()),
             "put in place", path);
@@ -235,6 +270,7 @@ private:
     ContentSource& source_;
     const Tree& destination_;
     Journal& journal_;
+    rlim_t unnamed_left_;
     std::map<std::string, Step> steps_;
     std::vector<Conflict> conflicts_;
     std::map<std::pair<dev_t, ino_t>, std::string> staged_links_;  ///< by the file that they replace

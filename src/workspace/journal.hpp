@@ -17,6 +17,8 @@ public:
     Journal(const Journal&) = delete;
     ~Journal();
 
+    /// Whether it outlasts a kill.
+    bool is_on_disk() const { return folder_.has_value(); }
     /// An unused name in `folder`, which is removed in the end unless it has been renamed.
     std::string reserve_name(const std::string& folder);
     /// Promises that `folder` ends with `mode`, whatever it is given meanwhile.

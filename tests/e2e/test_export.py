@@ -2,6 +2,7 @@
 
 import pytest
 from changes_support import both_modes, findings, outcome, tree
+from harness import require
 
 
 def file(content, mode=0o644):
@@ -177,3 +178,15 @@ def test_an_export_that_cannot_work_refuses_the_run(user_box, flags, cause):
     user_box.host("echo KEY=1 > .env; touch plain; mkdir -m 555 locked")
     done = user_box.sh("echo ran", *flags)
     assert (done.returncode, done.stdout) == (125, "") and cause in done.stderr
+
+
+@pytest.mark.parametrize("call", ["fsync", "/^(linkat|renameat2?)$"])
+def test_an_export_that_is_killed_leaves_no_temporary_file(user_box, call):
+    require("strace")
+    box = user_box
+    run = [box.binary, "run", "--no-audit", "--export", f"out:{box.outside}/out", "sh", "-c", "mkdir out; cd out; touch a b c d"]
+    done = box.call("strace", "-qq", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when=3", *run)
+    assert done.returncode == -9
+    assert {path.name for path in (box.outside / "out").iterdir()} < set("abcd")
+    assert box.call(*run).returncode == 0
+    assert {path.name for path in (box.outside / "out").iterdir()} == set("abcd")
