@@ -12,4 +12,7 @@ std::unique_ptr<Observer> make_project_records(const Policy& policy, const Host&
 std::unique_ptr<Observer> make_cover_renewer(const Policy& policy, const Host& host);
 /// Tells when the command has read a masked file.
 std::unique_ptr<Observer> make_mask_read_reporter();
+/// Tells when the command refers to a variable of the caller's that it does not get.
+std::unique_ptr<Observer> make_withheld_variable_reporter(const Host& host);
+
 }  // namespace agentbox

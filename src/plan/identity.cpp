@@ -1,6 +1,7 @@
 // Who the command is, where its HOME is, and what its environment holds.
 
 #include "core/base/error.hpp"
+#include "plan/build_variables.hpp"
 #include "plan/draft.hpp"
 #include "sys/text.hpp"
 
@@ -71,6 +72,7 @@ void plan_environment(Draft& draft, const PlanAdditions& additions) {
         variables["TMPDIR"] = (*plan.host_scratch / "tmp").str();
         variables["GIT_CONFIG_SYSTEM"] = (*plan.host_scratch / "gitconfig").str();
     }
+    pass_build_variables(draft);
     variables.insert(draft.tool_environment.begin(), draft.tool_environment.end());
     if (draft.root) variables.erase("PATH");
     variables.insert(draft.image_environment.begin(), draft.image_environment.end());  // ours stay

@@ -1,10 +1,8 @@
 // The caller's variables that point at certificates and at the system's data. One that points at something
 // shown stays as it is. A file of certificates often holds a key too, so of any other only those are copied.
-// Also those that choose how a project is built, without which it would be built otherwise, in silence.
 
 #include "plan/system_files.hpp"
 #include "sys/text.hpp"
-#include "sys/tokens.hpp"
 
 namespace agentbox {
 namespace {
@@ -30,47 +28,7 @@ constexpr std::string_view certificate_variables[] = {"SSL_CERT_FILE",
 /// Each names folders of the system's data.
 constexpr std::string_view data_variables[] = {
     "TZDIR", "LOCPATH", "LOCALE_ARCHIVE", "TERMINFO", "TERMINFO_DIRS", "FONTCONFIG_FILE", "FONTCONFIG_PATH"};
-constexpr std::string_view build_variables[] = {"CI",
-                                                "SOURCE_DATE_EPOCH",
-                                                "NODE_ENV",
-                                                "RAILS_ENV",
-                                                "RACK_ENV",
-                                                "MIX_ENV",
-                                                "CC",
-                                                "CXX",
-                                                "CFLAGS",
-                                                "CXXFLAGS",
-                                                "CPPFLAGS",
-                                                "LDFLAGS",
-                                                "CMAKE_BUILD_TYPE",
-                                                "GOOS",
-                                                "GOARCH",
-                                                "GOFLAGS",
-                                                "CGO_ENABLED",
-                                                "RUSTFLAGS",
-                                                "RUST_BACKTRACE",
-                                                "CARGO_BUILD_TARGET",
-                                                "PYTHONHASHSEED"};
 constexpr size_t most_in_a_folder = 512;
-
-/// As in -DAPI_KEY=..., a URL with a login, or a word that no person chose.
-bool may_hold_secret(const std::string& value) {
-    constexpr std::string_view patterns[] = {"*key*=*", "*token*=*", "*secret*=*", "*passw*=*", "*://*@*"};
-    const std::string lower = lower_case(value);
-    return any_of(split(lower, ' '), [&](std::string_view word) { return matches_any(patterns, word); }) ||
-           without_tokens(value) != value;
-}
-
-void pass_build_variable(Draft& draft, const std::string& name, const std::string& value) {
-    const EnvironmentPolicy& given = draft.policy.environment;
-    if (contains(given.pass, name) || given.set.contains(name)) return;
-    if (may_hold_secret(value)) {
-        draft.plan.notices.push_back(
-            fmt::format("{0} is not passed on, since it may hold a secret; pass it with -e {0}", name));
-    } else {
-        draft.tool_environment[name] = value;
-    }
-}
 
 std::string certificates_in(std::string_view text) {
     bool is_inside = false;
@@ -177,8 +135,6 @@ void pass_system_variables(Draft& draft) {
     for (const auto& [name, value] : draft.host.environment) {
         if (contains(certificate_variables, name)) {
             if (const auto path = pointers.certificates_at(value)) draft.tool_environment[name] = path->str();
-        } else if (contains(build_variables, name)) {
-            pass_build_variable(draft, name, value);
         } else if (contains(data_variables, name)) {
             std::vector<Path> shown;
             for (const std::string_view entry : split(value, ':')) {

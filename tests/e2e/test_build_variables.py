@@ -1,6 +1,7 @@
 """The caller's variables that choose how a project is built reach the command, unless they hold a secret."""
 
 import pytest
+from harness import require
 
 ORDINARY = {
     "NODE_ENV": "production", "CI": "true", "CC": "x86_64-linux-gnu-gcc-12", "GOOS": "windows", "PYTHONHASHSEED": "4294967295",
@@ -26,3 +27,33 @@ def test_a_value_that_may_hold_a_secret_stays_out_and_is_named(user_box, value):
     assert done.stdout == "\n" and "-e CFLAGS" in done.stderr and value not in done.stderr
     granted = user_box.sh("echo $CFLAGS", "-e", "CFLAGS", env={"CFLAGS": value})
     assert (granted.stdout, granted.stderr) == (value + "\n", "")
+
+
+@pytest.mark.parametrize("profile", ["high", "low"])
+def test_a_search_path_is_passed_on(user_box, profile):
+    user_box.write("src/mine.py", "print('found')")
+    for path in ["src", f"/nowhere:{user_box.project}/src"]:
+        done = user_box.python("import mine", "-p", profile, env={"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
+        assert (done.stdout, done.stderr) == ("found\n", "")
+
+
+@pytest.mark.parametrize("name, value", [("PYTHONPATH", "src:{}"), ("NODE_OPTIONS", "--no-warnings --require={}")])
+def test_a_variable_that_leads_out_of_the_sandbox_earns_the_flag_that_shows_the_place(user_box, name, value):
+    env = {name: value.format(user_box.outside)}
+    done = user_box.run("true", env=env)
+    assert name in done.stderr and f"add --ro {user_box.outside}" in done.stderr
+    granted = user_box.run("--ro", user_box.outside, "printenv", name, env=env)
+    assert (granted.stdout, granted.stderr) == (env[name] + "\n", "")
+
+
+@pytest.mark.parametrize("command", [["sh", "-c", "echo ${FLAVOUR:-plain}"], ["python3", "tool.py"], ["make", "-s"]], ids=" ".join)
+def test_a_withheld_variable_that_the_command_refers_to_is_named(user_box, command):
+    require(command[0])
+    user_box.write("tool.py", "import os; print(os.getenv('FLAVOUR', 'plain'))  # no OTHER")
+    user_box.write("Makefile", "FLAVOUR ?= plain\nall:\n\techo $(FLAVOUR)\n")
+    env = {"FLAVOUR": "spicy", "OTHER": "x"}
+    done = user_box.run(*command, env=env)
+    assert done.stdout == "plain\n" and done.stderr.endswith("add -e FLAVOUR\n") and "spicy" not in done.stderr
+    granted = user_box.run("-e", "FLAVOUR", *command, env=env)
+    assert (granted.stdout, granted.stderr) == ("spicy\n", "")
+    assert user_box.run(*command).stderr == ""
