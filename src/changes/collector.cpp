@@ -42,7 +42,7 @@ bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room) {
     std::vector<Change*> files;
     for (auto& [path, change] : changes) {
         if (!change.after.is_file()) continue;
-        if (sources.is_product(path, false)) change.concerns.insert(Concern::crowded_out);
+        if (sources.can_wait(path, false)) change.concerns.insert(Concern::crowded_out);
         if (!change.is_left_out()) files.push_back(&change);
     }
     std::ranges::sort(files, {}, [](const Change* change) { return change->after.size; });

@@ -12,8 +12,9 @@ namespace {
 /// The folders that can be left out for the sake of the rest.
 class Bulk {
 public:
-    Bulk(const Baseline& baseline, Sources& sources, uint64_t most_changes)
-        : writes_(baseline.writes()),
+    Bulk(const Baseline& baseline, Sources& sources, uint64_t most_changes, bool keeps)
+        : keeps_(keeps),
+          writes_(baseline.writes()),
           host_(baseline.host_tree()),
           sources_(sources),
           many_(most_changes / 2) {
@@ -32,7 +33,7 @@ private:
             ++count;
             const std::string path = relative::join(folder, entry.name);
             if (entry.kind != FileKind::directory || entry.name == ".git" || is_too_deep(path)) continue;
-            if (sources_.is_product(path, true)) {
+            if (keeps_ ? sources_.can_wait(path, true) : sources_.is_product(path, true)) {
                 products.insert(path);
             } else if (const uint64_t below = survey(path);
                        below > many_ && (host_ == nullptr || !host_->inspect(path).exists())) {
@@ -44,6 +45,7 @@ private:
         return count;
     }
 
+    bool keeps_;
     Tree writes_;
     const Tree* host_;
     Sources& sources_;
@@ -64,21 +66,20 @@ void add_missing_folders(Baseline::Found& found) {
 
 }  // namespace
 
-Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes,
-                             bool names_the_rest) {
-    Bulk bulk(baseline, sources, most_changes);
+Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes, bool keeps) {
+    Bulk bulk(baseline, sources, most_changes, keeps);
     Excluded& skipped = bulk.products;
     Baseline::Found found = baseline.compare(most_changes, skipped);
     if (!found.is_complete && !bulk.large.empty()) {
         skipped.merge(bulk.large);
         found = baseline.compare(most_changes, skipped);
     }
-    if (!names_the_rest) return found;
     for (const std::string& path : skipped)
         found.changes[path] = {found.host ? found.host->inspect(path) : Entry(),
                                found.writes.inspect(path),
                                false,
                                {Concern::crowded_out}};
+    if (!keeps) return found;
     if (!found.is_complete) {
         // A part of a history is a broken one.
         std::erase_if(found.changes, [](const Changes::value_type& entry) {
@@ -135,7 +136,7 @@ void review_found(Baseline::Found& found, const OpenChangedFile& open_changed, S
                 project.also_executed.push_back(relative::join(".git", real.below(*found.git_folder)));
         }
     }
-    project.is_build_product = [&](const std::string& path) { return sources.is_product(path, false); };
+    project.is_build_product = [&](const std::string& path) { return sources.can_wait(path, false); };
     review(found.changes, open_changed, project, limits);
     for (auto& [path, change] : found.changes) {
         if (change.concerns.contains(Concern::masked))

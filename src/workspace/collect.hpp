@@ -6,10 +6,10 @@
 
 namespace agentbox {
 
-/// The changes outside the folders of build products, each of which is named as left out if `names_the_rest`.
-/// If those are still too many, the largest new folders go too, and after that the list is cut short.
-Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes,
-                             bool names_the_rest);
+/// The changes outside the folders of build products, each of which is named as left out. If it `keeps`
+/// them, so is each ignored folder. If those are still too many, the largest new folders go too, and after
+/// that the list is cut short.
+Baseline::Found find_sources(const Baseline& baseline, Sources& sources, uint64_t most_changes, bool keeps);
 
 /// The masked file whose mask the command has moved or copied to `path`, if that is beyond doubt and `path`
 /// would be masked in turn.

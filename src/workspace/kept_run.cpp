@@ -148,7 +148,7 @@ KeptRun::KeptRun(Fd folder, Use use) : folder_(std::move(folder)), is_lent_(use 
 
 std::set<Concern> KeptRun::scan_stored(TextParser& parser, const std::string& path, const Change& change) {
     return scan_change(parser, path, change, content_of(path, change.before).value_or(Content()),
-                       content_of(path, change.after).value_or(Content()));
+                       content_of(path, change.after).value_or(Content()), true);
 }
 
 std::optional<Content> KeptRun::content_of(const std::string& /*path*/, const Node& node) {
@@ -231,16 +231,16 @@ ApplyOutcome KeptRun::apply(const ApplyRequest& request, const Host& host) {
     if (outcome.conflicts.empty()) {
         outcome.merged = std::move(reconciler.merged);
         outcome.passed_over = std::move(reconciler.passed_over);
-        forget(outcome, asked);
+        forget(outcome, asked, sources);
     }
     if (outcome.conflicts.empty() || !summary_.is_half_applied) unlinkat(folder_.get(), applying_name, 0);
     return outcome;
 }
 
 /// What was passed over stays kept, unless nobody would come back for it.
-void KeptRun::forget(const ApplyOutcome& outcome, const Changes& asked) {
+void KeptRun::forget(const ApplyOutcome& outcome, const Changes& asked, Sources& sources) {
     for (const auto& [path, change] : asked) {
-        if (outcome.selection.chosen.contains(path) || (!is_lent_ && is_disposable(path)))
+        if (outcome.selection.chosen.contains(path) || (!is_lent_ && is_disposable(path, change, sources)))
             changes_.erase(path);
     }
     if (changes_.empty()) summary_.content_size = 0;

@@ -2,6 +2,7 @@
 
 #include "workspace/outcome.hpp"
 #include "workspace/review.hpp"
+#include "workspace/sources.hpp"
 
 namespace agentbox {
 
@@ -53,7 +54,7 @@ private:
     };
     /// `top` is empty, with errno set, if either is gone.
     Workspace open_workspace() const;
-    void forget(const ApplyOutcome& outcome, const Changes& asked);
+    void forget(const ApplyOutcome& outcome, const Changes& asked, Sources& sources);
 
     Fd folder_;
     bool is_lent_;

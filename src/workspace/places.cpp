@@ -100,6 +100,9 @@ bool is_in_reach(const Path& path, const Plan& plan) {
 Destination describe_destination(const Tree* tree, const Path& folder, const WorkspacePlan& workspace,
                                  const Policy& policy, const Host& host) {
     Destination destination{tree, folder};
+    // Masks above the workspace are not listed.
+    destination.had_masks = !workspace.masked.empty() ||
+                            (workspace.repository && workspace.repository->top != workspace.host_path);
     if (tree == nullptr) return destination;
     // A project may itself lie in such a folder as ".claude", so what the two paths share does not count.
     Path shared = workspace.host_path;
@@ -110,6 +113,7 @@ Destination describe_destination(const Tree* tree, const Path& folder, const Wor
     }
     const Path& project = workspace.host_path.contains(folder) ? workspace.host_path : folder;
     note_executed(destination, executed_in(project, host), project, host);
+    note_executed(destination, workspace.executed_links, project, host);
     if (workspace.mode != WorkspaceMode::empty)
         note_executed(destination, executed_below(workspace.host_path, host), project, host);
     Path above = project;

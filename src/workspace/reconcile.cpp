@@ -35,8 +35,9 @@ bool is_gits_note(const std::string& path) {
 
 }  // namespace
 
-bool is_disposable(const std::string& path) {
-    return is_in_git_folder(path) || Sources::is_named_like_product(path);
+bool is_disposable(const std::string& path, const Change& change, Sources& sources) {
+    return is_in_git_folder(path) ||
+           sources.is_product(path, change.after.is_folder() || change.before.is_folder());
 }
 
 void Reconciler::substitute(const RunSummary& run, const Host& host) {
@@ -90,7 +91,7 @@ bool Reconciler::resolve(const std::string& path) {
     const auto is_other_git_change = [&](const Changes::value_type& entry) {
         return entry.first != path && is_in_git_folder(entry.first) && !is_gits_note(entry.first);
     };
-    const bool can_wait = is_gits_note(path) || sources_.is_product(path, is_folder) ||
+    const bool can_wait = is_gits_note(path) || sources_.can_wait(path, is_folder) ||
                           (is_index(path) && !any_of(changes_, is_other_git_change));
     if (can_wait && !contains(named_, path)) {
         leave_aside(changes_, path);

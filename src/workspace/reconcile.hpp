@@ -52,6 +52,6 @@ private:
 };
 
 /// Whether this is only a cache, or one of git's notes to itself, so that nobody would come back for it.
-bool is_disposable(const std::string& path);
+bool is_disposable(const std::string& path, const Change& change, Sources& sources);
 
 }  // namespace agentbox

@@ -5,6 +5,7 @@
 #include "plan/host_executed.hpp"
 #include "plan/secret_files.hpp"
 #include "sys/text.hpp"
+#include "workspace/placeholder_search.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
@@ -25,6 +26,16 @@ bool has_placeholder(const Content& content) {
             memmem(window.data(), window.size(), mask_placeholder.data(), mask_placeholder.size()) != nullptr;
     });
     return is_found;
+}
+
+/// Throws if that cannot be told.
+bool has_packed_placeholder(TextParser& parser, const Content& content) {
+    constexpr uint64_t largest = uint64_t{256} << 20;
+    const std::string start = content.read(sniffed_bytes);
+    // A compressed file can be too short to have a NUL, and "BZh" alone can be text.
+    if (!has_packed_data(start) || (!is_binary(start) && valid_utf8(start) == start)) return false;
+    if (content.size > largest) fail("it is too large to search");
+    return parser.finds_placeholder(content.read());
 }
 
 /// A paused rebase runs the commands in its list, and alternates bring in another repository's objects.
@@ -216,7 +227,7 @@ void hold_deletions(Changes& changes) {
 }
 
 std::set<Concern> scan_change(TextParser& parser, const std::string& path, const Change& change,
-                              const Content& before, const Content& after) {
+                              const Content& before, const Content& after, bool had_masks) {
     bool has_new_placeholder = has_placeholder(after);
     std::string old_bytes;
     try {
@@ -228,6 +239,13 @@ std::set<Concern> scan_change(TextParser& parser, const std::string& path, const
     std::set<Concern> concerns =
         parser.scan(relative::name(path), {change.before, old_bytes}, {change.after, read_for_scan(after)});
     if (has_new_placeholder) concerns.insert(Concern::masked);
+    try {
+        if (had_masks && !has_new_placeholder && has_packed_placeholder(parser, after) &&
+            !has_packed_placeholder(parser, before))
+            concerns.insert(Concern::masked);
+    } catch (const Error&) {
+        concerns.insert(Concern::scan_failed);
+    }
     return concerns;
 }
 
@@ -249,7 +267,7 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
                                                      : Fd();
             change.concerns.merge(scan_change(parser, path, change,
                                               {old.get(), 0, old ? change.before.size : 0},
-                                              {file.get(), 0, change.after.size}));
+                                              {file.get(), 0, change.after.size}, destination.had_masks));
         }
         change.held = must_hold(change, policy);
     }

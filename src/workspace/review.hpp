@@ -19,6 +19,7 @@ struct Destination {
     /// Where it lies in its project, so that ".git" and "hooks" are seen together. Empty for a workspace.
     std::string place_in_project;
     Excluded masked;
+    bool had_masks = false;  ///< the command may have seen a placeholder, and so archives are searched
     /// Relative paths that the host executes because a setting or a symlink leads there.
     std::vector<std::string> also_executed;
     bool has_git_folder_elsewhere = false;  ///< see Tree::with_git_folder
@@ -34,7 +35,7 @@ void review(Changes& changes, const OpenChangedFile& open_changed, const Destina
 
 /// The output scan's part of a review, for one file. `before` is empty if the file is new.
 std::set<Concern> scan_change(TextParser& parser, const std::string& path, const Change& change,
-                              const Content& before, const Content& after);
+                              const Content& before, const Content& after, bool had_masks);
 
 /// Holds each deletion, for when a part of the changes is missing.
 void hold_deletions(Changes& changes);

@@ -2,11 +2,29 @@
 
 #include "git/index.hpp"
 #include "plan/git.hpp"
+#include "plan/project.hpp"
 #include "sys/text.hpp"
 #include "workspace/relative_path.hpp"
 
 namespace agentbox {
 namespace {
+
+// clang-format off
+constexpr std::string_view tools_names[] = {
+    // Caches
+    "__pycache__", ".*_cache", ".cache", ".hypothesis", ".tox", ".nox", ".gradle", ".turbo", ".coverage",
+    ".coverage.*", "*.tsbuildinfo", ".eslintcache", "*.pyc", ".parcel-cache", ".nyc_output",
+    // Dependencies
+    "node_modules", ".pnpm-store", ".venv", ".pixi",
+    // Outputs
+    ".next", ".nuxt", ".svelte-kit", "CMakeFiles", "*.egg-info", "*.o", "*.o.d", "*.a", "*.so", "*.class"};
+/// A folder of sources can have such a name too, so these count only where a build starts.
+constexpr std::string_view output_folders[] = {"target", "build", "_build", "dist", "venv"};
+/// And these only if git ignores them as well.
+constexpr std::string_view ignored_output_folders[] = {
+    "out", "bin", "obj", "coverage", "htmlcov", "build-*", "cmake-build-*", "builddir", "_site", "vendor"};
+constexpr std::string_view build_files[] = {"Makefile", "CMakeLists.txt", "meson.build"};
+// clang-format on
 
 bool is_compiled(const Fd& file) {
     std::array<char, 4> start{};
@@ -22,32 +40,48 @@ Sources::Sources(const Host& host, Path workspace, const std::optional<Path>& pr
       top_(project && project->contains(workspace_) ? *project : workspace_) {}
 
 bool Sources::is_named_like_product(std::string_view path) {
-    constexpr std::string_view names[] = {
-        // Caches
-        "__pycache__", ".*_cache", ".cache", ".hypothesis", ".tox", ".nox", ".gradle", ".turbo", ".coverage",
-        ".coverage.*", "*.tsbuildinfo", ".eslintcache", "*.pyc",
-        // Dependencies
-        "node_modules", ".pnpm-store", ".venv", "venv", ".pixi",
-        // Outputs
-        "target", "build", "_build", "dist", ".next", ".nuxt", ".svelte-kit", "CMakeFiles", "*.egg-info",
-        "*.o", "*.a", "*.so", "*.class"};
-    return any_of(split(path, '/'), [&](std::string_view name) { return matches_any(names, name); });
+    return any_of(split(path, '/'), [&](std::string_view name) {
+        return matches_any(tools_names, name) || contains(output_folders, name);
+    });
+}
+
+bool Sources::has_own_build(const Path& folder) {
+    const auto [known, is_new] = building_folders_.try_emplace(folder, true);
+    if (is_new && folder != workspace_)
+        known->second =
+            ecosystems::is_a_project(*host_.files, folder) || any_of(build_files, [&](std::string_view name) {
+                return host_.files->info(folder / name).kind == FileKind::file;
+            });
+    return known->second;
 }
 
 bool Sources::is_product(const std::string& path, bool is_folder) {
     if (contains(split(path, '/'), ".git")) return false;
-    if (is_ignored(workspace_ / path, is_folder)) return !is_tracked(workspace_ / path);
-    // A folder of sources can be called "build" too, and then git tracks something in it.
+    const Path whole = workspace_ / path;
     Path named = workspace_;
     for (const std::string_view name : split(path, '/')) {
         named.append(name);
-        if (is_named_like_product(name) && !is_tracked(named)) return true;
+        const bool is_output = (is_folder || named != whole) &&
+                               (contains(output_folders, name) ||
+                                (matches_any(ignored_output_folders, name) && is_ignored(named, true))) &&
+                               has_own_build(named.parent());
+        // Git may track a file among products, and then only its ignore rules tell the others from sources.
+        if ((is_output || matches_any(tools_names, name)) &&
+            !is_tracked(is_ignored(whole, is_folder) ? whole : named))
+            return true;
     }
     return false;
 }
 
+bool Sources::can_wait(const std::string& path, bool is_folder) {
+    if (is_product(path, is_folder)) return true;
+    return !contains(split(path, '/'), ".git") && is_ignored(workspace_ / path, is_folder) &&
+           !is_tracked(workspace_ / path);
+}
+
 bool Sources::is_wanted(const std::string& path, const Change& change, const Tree& writes) {
     const Node& node = change.after.exists() ? change.after : change.before;
+    if (change.concerns.contains(Concern::crowded_out)) return !is_product(path, true);
     if (node.is_folder() || node.is_special()) return false;
     // Even `git status` writes there, but only a commit or the like moves a ref.
     const std::vector<std::string_view> names = split(path, '/');

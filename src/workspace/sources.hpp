@@ -11,8 +11,10 @@ public:
     /// `project` is the top of the repository, if there is one. `host` outlives this.
     Sources(const Host& host, Path workspace, const std::optional<Path>& project);
 
-    /// Untracked, and either ignored by git or named like a cache or a build's output.
+    /// Untracked, and named and placed like a cache, a dependency or a build's output.
     bool is_product(const std::string& path, bool is_folder);
+    /// That, or untracked and ignored by git. It may be someone's notes or data, but the sources come first.
+    bool can_wait(const std::string& path, bool is_folder);
     /// Whether a user would miss this change. `writes` holds the sandbox's side.
     bool is_wanted(const std::string& path, const Change& change, const Tree& writes);
 
@@ -21,6 +23,7 @@ public:
 private:
     /// The path itself, or something below it.
     bool is_tracked(const Path& path);
+    bool has_own_build(const Path& folder);
     bool is_ignored(const Path& path, bool is_folder);
     const IgnoreRules& rules_in(const Path& folder);
     void read_index(const Path& file, size_t id_length);
@@ -31,6 +34,7 @@ private:
     std::optional<std::set<std::string>> tracked_;  ///< from `top_`; read when first needed
     std::map<Path, IgnoreRules> rules_;
     std::map<Path, bool> ignored_folders_;
+    std::map<Path, bool> building_folders_;
 };
 
 }  // namespace agentbox

@@ -1,6 +1,7 @@
 #include "workspace/text_parser.hpp"
 
 #include "core/wire.hpp"
+#include "workspace/placeholder_search.hpp"
 
 namespace agentbox {
 namespace {
@@ -24,19 +25,23 @@ struct Request {
     FileVersion before;
     FileVersion after;
     std::optional<std::string> name;  ///< of a file to scan; without one, the edits are wanted
+    bool is_packed = false;           ///< or else whether `after` holds a placeholder
 
-    void fields(auto& visit) { visit(before, after, name); }
+    void fields(auto& visit) { visit(before, after, name, is_packed); }
 };
 
-std::string answer(const Request& request) {
-    const auto& [before, after, name] = request;
+std::string answer(const Request& request, PlaceholderSearch& search) {
+    const auto& [before, after, name, is_packed] = request;
+    if (is_packed) return wire::encode(search.finds_in(after.bytes));
     if (!name) return wire::encode(find_edits(before.bytes, after.bytes));
     const std::set<Concern> found = scan(*name, {before.node(), before.bytes}, {after.node(), after.bytes});
     return wire::encode(std::vector(found.begin(), found.end()));
 }
 
 void serve(const privsep::Parent& parent) {
-    for (;;) parent.send(answer(wire::decode<Request>(parent.receive(), "agentbox")));
+    constexpr uint64_t most_unpacked = uint64_t{16} << 30;
+    PlaceholderSearch search(most_unpacked);
+    for (;;) parent.send(answer(wire::decode<Request>(parent.receive(), "agentbox"), search));
 }
 
 const privsep::Parser parser("agentbox-parse-text", serve);
@@ -63,6 +68,11 @@ FindEdits TextParser::edit_finder() {
         const Request request{{std::string(before)}, {std::string(after)}};
         return wire::decode<std::vector<Edit>>(ask(wire::encode(request)), sender);
     };
+}
+
+bool TextParser::finds_placeholder(std::string bytes) {
+    std::string request = wire::encode(Request{.after = {std::move(bytes)}, .is_packed = true});
+    return wire::decode<bool>(ask(std::move(request)), sender);
 }
 
 std::set<Concern> TextParser::scan(std::string_view name, const ScannedFile& before,

@@ -18,16 +18,41 @@ def test_a_discarded_source_is_named_on_stderr_and_in_the_result(box, path):
         box.write(name)
     repository(box)
     box.write(".gitignore", "logs/*\n!kept.txt\n")
-    script = f"mkdir logs build; echo x | tee logs/other.txt build/made.js > {path}"
+    script = f"mkdir logs build; echo x | tee build/made.js > {path}"
     assert f"discarded 1 change ({path}); add --keep" in box.sh(script).stderr
     assert outcome(box, script)["discarded"] == [{"path": path, "change": "modified" if path[0] in "md" else "added"}]
 
 
+@pytest.mark.parametrize("path", ["local.toml", "notes/new.md", "src/build/x.py", "src/dist/x.py", "src/out/x.py", "bin/tool.sh"])
+def test_a_discarded_file_that_is_only_ignored_or_lies_under_a_products_name_is_named(user_box, path):
+    user_box.write(".gitignore", "local.toml\nnotes/\ndist/\nout/\n")
+    user_box.write("local.toml", "old")
+    user_box.write("src/main.py")
+    repository(user_box)
+    assert f"discarded 1 change ({path}); add --keep" in user_box.sh(f"mkdir -p $(dirname {path}); echo x > {path}").stderr
+
+
+def test_a_discarded_folder_that_is_too_large_to_list_is_named(user_box):
+    assert "discarded 1 change (data)" in user_box.sh("mkdir data; cd data; touch $(seq 60)", "--set", "changes.max_files=50").stderr
+
+
+def test_a_conflict_under_a_products_name_stays_kept(user_box):
+    user_box.write(".gitignore", "build/\n")
+    user_box.write("src/build/x.py", "old")
+    repository(user_box)
+    keep(user_box, "echo theirs > src/build/x.py")
+    user_box.write("src/build/x.py", "mine")
+    changes(user_box, "apply", "last")
+    assert "+theirs" in changes(user_box, "diff", "last").stdout
+
+
 def test_discarded_build_products_are_not_mentioned(user_box):
-    user_box.write(".gitignore", "\ufeff/out/\r\n**/gen/*.c\r\n*.log")
+    user_box.write(".gitignore", "\ufeff/out/\r\n**/web/coverage")
+    user_box.write("web/package.json", "{}")
     repository(user_box)
     script = """
-        mkdir -p out a/gen node_modules/x; touch out/x a/gen/x.c a/run.log node_modules/x/index.js main.o
+        mkdir -p out build web/dist web/coverage node_modules/x a/__pycache__
+        touch out/x build/x.py web/dist/x.js web/coverage/x node_modules/x/index.js main.o a/__pycache__/x.pyc
         cp /bin/true program; touch .gitignore; git status > /dev/null
     """
     done = user_box.sh(script)

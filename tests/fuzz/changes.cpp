@@ -5,6 +5,7 @@
 #include "workspace/git_encoding.hpp"
 #include "workspace/ignore_rules.hpp"
 #include "workspace/line_diff.hpp"
+#include "workspace/placeholder_search.hpp"
 #include "workspace/records.hpp"
 #include "workspace/scan.hpp"
 
@@ -80,6 +81,21 @@ void check_diff(std::string_view input) {
                 "the scan raises only concerns about content");
 }
 
+void check_packed(std::string_view bytes) {
+    constexpr uint64_t budget = uint64_t{1} << 20;
+    const auto is_found = accepted([&] { return PlaceholderSearch(budget).finds_in(bytes); });
+    require(has_packed_data(bytes) || is_found == holds(bytes, "hidden-by-agentbox"),
+            "only packed data can hide a placeholder");
+}
+
+std::vector<std::string> sample_packed() {
+    using namespace std::string_literals;
+    const std::string deflated = "\x01\x12\0\xed\xffhidden-by-agentbo?"s;
+    return {"PK\3\4\0\0\0\0\x08"s + std::string(21, '\0') + deflated,
+            "\x1f\x8b\x08\0\0\0\0\0\0\3"s + deflated, "\x28\xb5\x2f\xfd\x20\x01\x09\0\0x"s, "BZh91AY&SY"};
+}
+
+const Target packed("packed", check_packed, sample_packed);
 const Target changes("changes", check_changes);
 const Target diff("diff", check_diff);
 
