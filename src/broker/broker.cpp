@@ -42,13 +42,15 @@ std::optional<uint64_t> id_inside(pid_t thread) {
 
 }  // namespace
 
-Broker::Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe)
+Broker::Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe,
+               std::optional<Removals> removals)
     : listener_(std::move(listener)),
       to_init_(std::move(to_init)),
       init_(init),
       quotas_(std::move(quotas)),
       programs_(plan.commands),
-      writable_(plan.writable) {
+      writable_(plan.writable),
+      removals_(removals) {
     if (contains(plan.seccomp.guards, Guard::tell_programs))
         reporter_.emplace(plan, init, std::move(observe));
     for (const Mount& mount : plan.mounts) {
@@ -106,6 +108,7 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         return memory ? change_metadata(call.data, thread, memory.get(), writable_) : EPERM;
     }
     if (is_rename(call.data.nr)) return {};  // init has no room for it, and it needs no permission
+    if (is_removal(call.data.nr)) return removals_ ? removals_->carry_out(call) : Verdict();
     switch (call.data.nr) {
 #ifdef SYS_fork
         case SYS_fork:

@@ -8,6 +8,7 @@
 
 #include "broker/call_listener.hpp"
 #include "broker/call_reporter.hpp"
+#include "broker/removal_calls.hpp"
 #include "plan/allowed_programs.hpp"
 #include "sys/event_loop.hpp"
 
@@ -26,7 +27,8 @@ public:
     };
 
     /// `to_init` is the socket for the calls that are an InitBroker's to answer, or empty.
-    Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe = {});
+    Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quotas, CallObserver observe = {},
+           std::optional<Removals> removals = {});
 
     bool has_ended() const { return listener_.descriptor() < 0; }
     void watch(Poller& poller);
@@ -53,6 +55,7 @@ private:
     std::optional<CallReporter> reporter_;
     ProgramFiles programs_;
     std::vector<Path> writable_;
+    std::optional<Removals> removals_;
 };
 
 }  // namespace agentbox

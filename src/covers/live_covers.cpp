@@ -45,6 +45,12 @@ std::vector<Path> LiveCovers::late_sources() const {
     return found;
 }
 
+void LiveCovers::forget_removed(const Controls& controls) {
+    std::erase_if(covers_, [&](const Cover& cover) {
+        return !cover.is_late && controls.was_removed(cover.mount.source);
+    });
+}
+
 void LiveCovers::renew() {
     std::vector<Mount> renewed;
     std::vector<Path> outdated;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/handles.hpp"
-#include "plan/plan.hpp"
+#include "lifecycle/observer.hpp"
 
 namespace agentbox {
 
@@ -21,6 +20,8 @@ public:
     /// Those of the masks that came after the start.
     std::vector<Path> late_sources() const;
 
+    /// What comes to the place of a mask that the command has removed is a new file like any other.
+    void forget_removed(const Controls& controls);
     /// Covers again what the host has replaced.
     void renew();
     /// Lays those of `masks` that hide a host's file, and takes the late masks of the `lifted` sources off.

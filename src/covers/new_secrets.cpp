@@ -3,8 +3,8 @@
 #include "backends/backends.hpp"
 #include "core/base/error.hpp"
 #include "git/keys.hpp"
+#include "plan/product_survey.hpp"
 #include "plan/secret_files.hpp"
-#include "plan/survey.hpp"
 #include "policy/flag_text.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
@@ -51,7 +51,18 @@ void NewSecrets::note_activity() {
 std::map<Path, FileInfo> NewSecrets::candidates() {
     Survey found = survey(host_, *host_.files, project(), Depth::whole_tree);
     folders_ = std::move(found.folders);
+    for (const Path& top : found.skipped) {
+        folders_.push_back(top);
+        for (const DirEntry& entry :
+             is_dependency_folder(top.name()) ? std::vector<DirEntry>() : host_.files->list(top)) {
+            if (entry.kind == FileKind::directory) folders_.push_back(top / entry.name);
+        }
+    }
     std::map<Path, FileInfo> files;
+    if (searches_products_) {
+        for (const Path& path : survey_products(host_, *host_.files, project(), found.skipped).secrets)
+            files[path] = host_.files->info(path);
+    }
     for (const Path& path : found.secrets) files[path] = host_.files->info(path);
     if (const auto& repository = plan_.workspace.repository) {
         const Path config = repository->common / "config";

@@ -17,6 +17,8 @@ public:
     /// After a write in the project, so that it is not taken for the making of a later file.
     void note_activity();
 
+    /// Dependencies and build products have only just been searched at the start, and take long.
+    void search_products_from_now() { searches_products_ = true; }
     /// Masks them. Throws if the command can read one and no mask can be laid.
     void search(LiveCovers& covers);
     /// Where the last search went.
@@ -39,6 +41,7 @@ private:
     std::optional<Authorship> authorship_;  ///< while a command runs that can write to the project too
     FileTime index_changed_;
     size_t commands_ = 0;
+    bool searches_products_ = false;
 };
 
 }  // namespace agentbox

@@ -29,10 +29,12 @@ public:
     void attach(Handles& handles, Controls& controls) override {
         covers_->attach(handles);
         controls_ = &controls;
-        next_look_ = Clock::now() + first_look;
+        attached_at_ = Clock::now();
+        next_look_ = attached_at_ + first_look;
     }
 
     void begin(const protocol::Spawn& /*command*/) override {
+        if (policy_.is_named) secrets_->search_products_from_now();
         if (policy_.is_named && controls_ != nullptr) look();
         if (failure_) fail("{}", *failure_);
         secrets_->note_command_began();
@@ -66,8 +68,10 @@ private:
         const auto matters = [&](const Path& path) {
             return may_need_mask(path.parent().name(), path.name()) || covers_->covers(path);
         };
-        if (any_of(changed, matters)) next_look_ = std::min(next_look_, budget_.earliest());
         has_activity_ = true;
+        if (!any_of(changed, matters)) return;
+        next_look_ = std::min(next_look_, budget_.earliest());
+        secrets_->search_products_from_now();
     }
 
     void note_activity() {
@@ -80,7 +84,9 @@ private:
     void look() {
         if (failure_) return;
         const auto start = Clock::now();
+        if (start >= attached_at_ + shortest_interval) secrets_->search_products_from_now();
         try {
+            covers_->forget_removed(*controls_);
             covers_->renew();
             secrets_->search(*covers_);
         } catch (const Error& error) {
@@ -101,6 +107,7 @@ private:
     std::optional<FolderWatch> folder_watch_;
     std::optional<std::string> failure_;
     SearchBudget budget_;
+    Clock::time_point attached_at_;
     Clock::time_point next_look_;
     Clock::time_point next_note_;
     bool has_activity_ = false;

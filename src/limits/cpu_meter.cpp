@@ -5,17 +5,12 @@
 #include <ctime>
 #include <utility>
 
+#include "sys/cpu_clock.hpp"
+
 namespace agentbox {
 namespace {
 
 using std::chrono::nanoseconds;
-
-std::optional<nanoseconds> own_time(pid_t pid) {
-    clockid_t clock = 0;
-    timespec time{};
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0) return std::nullopt;
-    return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
-}
 
 nanoseconds reaped_time(pid_t pid) {
     const auto stat = stat_of(pid);
@@ -29,10 +24,10 @@ std::chrono::microseconds CpuMeter::measure(const std::vector<ProcessEntry>& tre
     nanoseconds credited = reaped_time(init_);
     // Once it stands, init works only for the command, as on its sockets and renames. A cgroup counts that
     // too.
-    const nanoseconds of_init = own_time(init_).value_or(nanoseconds());
+    const nanoseconds of_init = cpu_time_of(init_).value_or(nanoseconds());
     if (!init_at_first_) init_at_first_ = of_init;
     for (const ProcessEntry& process : tree) {
-        const auto own = own_time(process.pid);
+        const auto own = cpu_time_of(process.pid);
         if (!own) continue;
         credited += *own + reaped_time(process.pid);
         const nanoseconds before = std::exchange(last_seen_[process.pid], *own);
@@ -40,7 +35,7 @@ std::chrono::microseconds CpuMeter::measure(const std::vector<ProcessEntry>& tre
     }
     // One walk can miss a process that is changing parents, so we forget only the dead.
     if (last_seen_.size() > tree.size())
-        std::erase_if(last_seen_, [](const auto& entry) { return !own_time(entry.first); });
+        std::erase_if(last_seen_, [](const auto& entry) { return !cpu_time_of(entry.first); });
     return std::chrono::duration_cast<std::chrono::microseconds>(
         std::max(credited, seen_) + std::max(of_init - *init_at_first_, nanoseconds()));
 }

@@ -86,6 +86,9 @@ void plan_seccomp(Draft& draft) {
     const LimitPlan& limits = plan.limits;
     const bool restricts_programs = !draft.policy.commands.allow.empty();
 
+    // Elsewhere a mask is no mount, or nothing can be removed.
+    std::erase_if(plan.removable, [&](const Path& path) { return !draft.is_writable(path.parent()); });
+
     add_if(true, Guard::arguments);
     add_if(!plan.writable.empty(), Guard::no_setuid);
     add_if(!plan.writable.empty() && draft.host.caller.uid == 0, Guard::no_setgid);
@@ -117,6 +120,7 @@ void plan_seccomp(Draft& draft) {
     } else if (init_listens) {
         const auto is_overlay = [](const Mount& mount) { return mount.kind == MountKind::overlay; };
         add_if(any_of(plan.mounts, is_overlay), Guard::ask_renames);
+        add_if(!plan.removable.empty(), Guard::ask_removals);
         add_if(true, Guard::ask_exit_tracers);
         add_if(!has_listener, Guard::ask_init_only);
     }

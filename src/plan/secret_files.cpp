@@ -81,7 +81,8 @@ constexpr std::string_view credential_words[] = {
     "access_key", "accesskey", "private_key", "key-data", "connectionstring"};
 constexpr std::string_view sample_words[] = {"example", "sample", "template", "schema", ".dist", ".defaults", ".tpl"};
 constexpr std::string_view code_endings[] = {".js", ".mjs", ".cjs", ".ts", ".tsx", ".py", ".go", ".rs", ".rb", ".java",
-                                             ".kt", ".c", ".h", ".cpp", ".hpp", ".cs", ".php", ".md", ".tf"};
+                                             ".kt", ".c", ".h", ".cpp", ".hpp", ".cs", ".php", ".md", ".tf",
+                                             ".class", ".pyc", ".beam", ".map", ".o.d"};
 // clang-format on
 
 bool holds_any(std::string_view text, const auto& words) {
@@ -229,6 +230,8 @@ std::optional<std::string> mask_content(const FileView& files, const Path& name,
     const auto text = is_shown_in_part ? files.read(file) : files.read_start(file);
     // What we cannot read, a command might after a chmod.
     if (!text) return "";
+    const bool goes_by_content = kind == Kind::private_key || kind == Kind::credentials;
+    if (goes_by_content && text->starts_with("\177ELF")) return std::nullopt;  // code that handles secrets
     if (kind == Kind::private_key && !holds_private_key(*text)) return std::nullopt;
     if (kind == Kind::credentials && !any_of(lines_of(*text), holds_credential)) return std::nullopt;
     if (kind == Kind::script) {

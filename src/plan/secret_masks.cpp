@@ -3,6 +3,7 @@
 #include "git/keys.hpp"
 #include "plan/draft.hpp"
 #include "plan/git.hpp"
+#include "plan/product_survey.hpp"
 #include "plan/secret_files.hpp"
 #include "plan/tracked.hpp"
 #include "sys/text.hpp"
@@ -62,6 +63,30 @@ std::map<Path, TrackedFile> find_tracked_with_record(Draft& draft, const std::ve
     return found;
 }
 
+/// The outermost folder of dependencies or build products that holds `file`.
+std::optional<Path> product_folder_of(const Draft& draft, const Path& file) {
+    std::optional<Path> outermost;
+    for (Path up = file.parent(); up != *draft.project && draft.project->contains(up); up = up.parent()) {
+        if (is_product_folder(up.name())) outermost = up;
+    }
+    return outermost;
+}
+
+/// A clean build starts by removing the last one.
+void allow_removal(Draft& draft, const Path& file) {
+    const std::optional<Path> products = product_folder_of(draft, file);
+    for (Path up = file; products && products->contains(up); up = up.parent())
+        draft.plan.removable.push_back(up);
+}
+
+/// A build copies the project's test keys, and its tests read the copies.
+bool is_copy_of_any(const Draft& draft, const Path& file, const std::vector<Path>& originals) {
+    return any_of(originals, [&](const Path& original) {
+        const auto content = original.name() == file.name() ? draft.files.read(file) : std::nullopt;
+        return content && content == draft.files.read(original);
+    });
+}
+
 void mask_secret_files(Draft& draft) {
     std::map<Path, std::optional<std::string>> masks;
     std::vector<Path> harmless;
@@ -105,18 +130,25 @@ void mask_secret_files(Draft& draft) {
         const std::string name(path.below(*draft.project));
         if (is_first_run ? tracked.contains(path) : draft.record->tracked.contains(name)) shown.insert(name);
     }
-    for (auto& [path, content] : masks) {
+    std::vector<Path> tracked_by_user;
+    for (const auto& [path, content] : masks) {
         const auto entry = tracked.find(path);
         if (entry != tracked.end() && is_tracked_by_user(draft, path, entry->second)) {
             // A command can stage a file that hides nothing yet, so that proves nothing for later.
             const std::string name(path.below(*draft.project));
             if (is_first_run || draft.record->tracked.contains(name) || draft.files.read(path) != content)
                 shown.insert(name);
-            continue;
+            tracked_by_user.push_back(path);
         }
+    }
+    for (const Path& path : tracked_by_user) masks.erase(path);
+    for (auto& [path, content] : masks) {
+        if (product_folder_of(draft, path) && is_copy_of_any(draft, path, tracked_by_user)) continue;
+        allow_removal(draft, path);
         // Without the symlink that gives it its name, the next run would not know the file.
         for (const Path& link : links[path]) {
             draft.pinned.push_back(link);
+            if (contains(draft.survey.secrets, path)) allow_removal(draft, link);
             if (draft.workspace->contains(link) && may_need_mask(link.parent().name(), link.name()))
                 draft.plan.workspace.masked.push_back(link);
         }

@@ -2,31 +2,24 @@
 
 #include <unordered_map>
 
-#include "core/base/error.hpp"
 #include "plan/host_executed.hpp"
-#include "plan/resolve.hpp"
+#include "plan/product_survey.hpp"
 #include "plan/secret_files.hpp"
-#include "plan/tracked.hpp"
+#include "plan/survey_cache.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
 
 using namespace std::chrono_literals;
+using namespace survey_cache;
 
-constexpr size_t most_folders = 500'000;
-constexpr size_t fewest_entries_to_cache = 200;
-
-// By name alone. A mark such as CACHEDIR.TAG could be planted, to keep the next run from masking a folder.
 // clang-format off
 constexpr std::string_view dependency_folders[] = {
     "node_modules", "bower_components", ".pnpm-store", ".turbo", ".venv", "venv", "site-packages", "__pycache__",
     ".tox", ".nox", ".mypy_cache", ".direnv", ".pixi", "vendor", "Pods", ".gradle", ".hg", ".jj"};
-constexpr std::string_view build_folders[] = {"build", "_build", "dist", "target", ".next", ".nuxt", ".svelte-kit"};
 // clang-format on
 
-// What was found in one folder is a row of fields. Each starts with one of these, and ends in a NUL. The
-// cache is its version, and then for each folder a path, a stamp and its row, with an empty field at the end.
 constexpr char subfolder = 'S';
 constexpr char skipped = 'X';
 constexpr char secret = 'K';
@@ -34,32 +27,13 @@ constexpr char notable = 'N';
 constexpr char closed = 'C';
 constexpr char unix_socket = 'U';
 constexpr char linked = 'L';  ///< an inode, a space and a name
-constexpr std::string_view end_of_row("\0\0", 2);
-
-std::string field(char kind, std::string_view text) {
-    return kind + std::string(text) + '\0';
-}
-
-std::string_view take_until(std::string_view& text, std::string_view end) {
-    const std::string_view taken = text.substr(0, text.find(end));
-    text.remove_prefix(std::min(text.size(), taken.size() + end.size()));
-    return taken;
-}
-
-/// Another build of agentbox may look for other names.
-std::string cache_version(const Host& host) {
-    const FileInfo self = host.executable ? host.files->info(*host.executable) : FileInfo();
-    return fmt::format("agentbox survey 2 {} {}", self.size, self.changed.time_since_epoch().count());
-}
 
 class Walk {
 public:
     /// Without `cached` rows, it lists every folder.
-    Walk(const Host& host, const FileView& files, std::string_view cached)
-        : host_(host), files_(files), is_complete_(cached.empty()) {
-        constexpr std::string_view nul("\0", 1);
+    Walk(const FileView& files, std::string_view cached) : files_(files), is_complete_(cached.empty()) {
         while (!cached.empty()) {
-            const std::string_view path = take_until(cached, nul);
+            const std::string_view path = take_until(cached, end_of_field);
             known_.emplace(path, take_until(cached, end_of_row));
         }
     }
@@ -68,12 +42,7 @@ public:
     bool run(const Path& top, Depth depth) {
         folders_.push_back({top});
         for (size_t next = 0; next < folders_.size() && (next == 0 || depth == Depth::whole_tree); ++next) {
-            if (next == most_folders) {
-                fail(
-                    "{} has more than {} folders to search for secret files; start in one project, or name "
-                    "it with --workspace",
-                    top, most_folders);
-            }
+            require_few_folders(next, top);
             if (!visit(next)) return false;
         }
         note_hard_links();
@@ -103,23 +72,18 @@ public:
         return found;
     }
 
-    bool has_news() const {
-        return is_complete_ ? entries_listed_ >= fewest_entries_to_cache : folders_listed_ > 0;
-    }
+    bool has_news() const { return is_complete_ ? entries_listed_ >= fewest_entries : folders_listed_ > 0; }
 
     std::string rows() const {
         std::string text;
         for (const Folder& folder : folders_)
             text += fmt::format("{1}{0}{2}{0}{3}{0}", '\0', folder.path, folder.stamp, folder.row);
-        for (const auto& [build, answer] : git_answers_)
-            text += fmt::format("{1}/.git{0}{2}{0}{0}", '\0', build, answer);
         return text;
     }
 
 private:
     struct Folder {
         Path path;
-        std::optional<Path> build;  ///< the folder of build products that it is, or lies in
         std::string stamp = "unsettled";
         std::string row;
     };
@@ -137,44 +101,20 @@ private:
 
         const auto known = known_.find(folders_[index].path.str());
         std::string_view cached = known == known_.end() ? "" : known->second;
-        if (take_until(cached, {"\0", 1}) == stamp && !stamp.empty()) {
+        if (take_until(cached, end_of_field) == stamp && !stamp.empty()) {
             if (!cached.empty()) folders_[index].row = std::string(cached) + '\0';
         } else if (!list(index, cached)) {
             return false;
         }
         const Folder folder = folders_[index];
         for (const std::string_view entry : split(folder.row, '\0')) {
-            const std::string_view name = entry.substr(1);
-            if (entry[0] == skipped && contains(build_folders, name))
-                folders_.push_back({folder.path / name, folder.path / name});
-            if (entry[0] == subfolder &&
-                (!folder.build || folder.build == folder.path || is_tracked(*folder.build)))
-                folders_.push_back({folder.path / name, folder.build});
+            if (entry[0] == subfolder) folders_.push_back({folder.path / entry.substr(1)});
         }
         return true;
     }
 
-    /// The cache has a row for BUILD/.git, with "tracked", or else the stamp of the index that said no.
-    bool is_tracked(const Path& build) {
-        const auto [answer, is_new] = git_answers_.try_emplace(build, "no repository");
-        const Path& top = folders_.front().path;
-        if (const auto repository = is_new ? repository_holding(host_, build, top) : std::nullopt) {
-            const std::string stamp = change_stamp(files_.info(repository->git_folder / "index"));
-            const auto known = known_.find((build / ".git").str());
-            if (known != known_.end() && (known->second == "tracked" || known->second == stamp)) {
-                answer->second = known->second;
-            } else {
-                ++folders_listed_;
-                answer->second = !find_tracked(host_, {build}, top).empty() ? "tracked"
-                                 : stamp.empty()                            ? "unsettled"
-                                                                            : stamp;
-            }
-        }
-        return answer->second == "tracked";
-    }
-
     bool list(size_t index, std::string_view old_row) {
-        auto& [path, build, stamp, row] = folders_[index];
+        auto& [path, stamp, row] = folders_[index];
         ++folders_listed_;
         if (files_.is_closed(path)) {
             row = field(closed, "");
@@ -185,12 +125,8 @@ private:
             const std::string& name = entry.name;
             const bool is_folder = entry.kind == FileKind::directory && name != ".git";
             if (may_need_mask(path.name(), name)) row += field(secret, name);
-            if (build && is_folder && !is_dependency_folder(name)) row += field(subfolder, name);
-            if (build) continue;
             if (name == ".git" || name == "HEAD" || is_host_executed_name(name)) row += field(notable, name);
-            if (is_folder)
-                row += field(
-                    is_dependency_folder(name) || contains(build_folders, name) ? skipped : subfolder, name);
+            if (is_folder) row += field(is_product_folder(name) ? skipped : subfolder, name);
             if (entry.kind == FileKind::socket) row += field(unix_socket, name);
             if (entry.kind != FileKind::file) continue;
             if (is_complete_) {
@@ -216,12 +152,10 @@ private:
         }
     }
 
-    const Host& host_;
     const FileView& files_;
     const bool is_complete_;
     std::unordered_map<std::string_view, std::string_view> known_;  ///< stamps and rows, by path
     std::vector<Folder> folders_;
-    std::map<Path, std::string> git_answers_;
     std::vector<File> files_seen_;
     size_t folders_listed_ = 0;
     size_t entries_listed_ = 0;
@@ -241,18 +175,11 @@ std::string change_stamp(const FileInfo& info) {
 }
 
 Survey survey(const Host& host, const FileView& files, const Path& top, Depth depth) {
-    const Path cache_file =
-        resolve(*host.files, fmt::format("{}/surveys/{}", host.own.state, host.files->info(top).inode)).path;
-    const std::string stored = files.read_large(cache_file).value_or("");
-    std::string_view cached = stored;
-    // One that was cut short may lack the end of its last row.
-    if (!cached.ends_with(end_of_row) || take_until(cached, "\n") != cache_version(host)) cached = {};
-
-    std::optional<Walk> walk(std::in_place, host, files, cached);
-    if (!walk->run(top, depth)) walk.emplace(host, files, "").run(top, depth);
+    const File cache(host, files, top, "");
+    std::optional<Walk> walk(std::in_place, files, cache.rows());
+    if (!walk->run(top, depth)) walk.emplace(files, "").run(top, depth);
     Survey found = walk->result();
-    if (walk->has_news() && depth == Depth::whole_tree)
-        found.cache = {cache_file, cache_version(host) + '\n' + walk->rows()};
+    if (walk->has_news() && depth == Depth::whole_tree) found.cache = cache.with(walk->rows());
     return found;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "plan/draft.hpp"
+#include "plan/product_survey.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -85,6 +86,16 @@ Path choose_start_folder(const Draft& draft) {
                : top;
 }
 
+void add_products_to_survey(Draft& draft) {
+    Survey& all = draft.survey;
+    if (draft.sensitive.covers_a_home(*draft.project)) return;
+    ProductSurvey found = survey_products(draft.host, draft.files_once, *draft.project, all.skipped);
+    all.secrets.insert(all.secrets.end(), found.secrets.begin(), found.secrets.end());
+    all.closed.insert(all.closed.end(), found.closed.begin(), found.closed.end());
+    draft.plan.workspace.executed_links = std::move(found.executed_links);
+    if (found.cache) draft.plan.records.insert(std::move(*found.cache));
+}
+
 }  // namespace
 
 void choose_workspace(Draft& draft) {
@@ -126,6 +137,7 @@ void plan_workspace(Draft& draft) {
     draft.show_as_workspace(resolve(draft.files, ".", *draft.workspace), "the workspace").target =
         inside_path;
     draft.survey = draft.take_survey(*draft.project);
+    add_products_to_survey(draft);
     // The caller may have come by a symlink, and tools record the path as the shell gave it.
     const std::string logical = draft.host.variable("PWD");
     if (logical.starts_with('/') && Path(logical) != *draft.workspace &&
@@ -137,9 +149,10 @@ void plan_workspace(Draft& draft) {
 void plan_hard_links(Draft& draft) {
     WorkspacePlan& workspace = draft.plan.workspace;
     if (workspace.mode != WorkspaceMode::cow && workspace.mode != WorkspaceMode::copy) return;
-    // Joining copies a file up, at each start.
-    uint64_t bytes_left = uint64_t{32} << 20;
-    size_t names_left = 1000;
+    // In an overlay, joining copies the file up at each start. In a copy it frees space.
+    const auto& disk = draft.policy.limits.disk;
+    uint64_t room = disk && workspace.mode == WorkspaceMode::cow ? disk->count / 4 : UINT64_MAX;
+    std::optional<Path> parted;
     for (const std::vector<Path>& group : draft.survey.hard_links) {
         const FileInfo file = draft.files.info(group.front());
         std::vector<Path> names;
@@ -149,13 +162,18 @@ void plan_hard_links(Draft& draft) {
             const Mount* holder = mount_holding(draft.plan.mounts, place);
             if (holder != nullptr && holder->target == workspace.inside_path) names.push_back(place);
         }
-        if (names.size() < 2 || file.link_count < names.size() || names.size() > names_left ||
-            file.size > bytes_left)
-            continue;
-        names_left -= names.size();
-        bytes_left -= file.size;
-        workspace.hard_links.push_back(std::move(names));
+        if (names.size() < 2 || file.link_count < names.size()) continue;
+        if (file.size > room) {
+            parted = group.front();
+        } else {
+            room -= file.size;
+            workspace.hard_links.push_back(std::move(names));
+        }
     }
+    if (!parted) return;
+    draft.plan.notices.push_back(
+        fmt::format("the hard links of {} are separate files here, as they take too much space; raise --disk",
+                    name_in_workspace(*parted, draft.plan)));
 }
 
 }  // namespace agentbox

@@ -28,6 +28,7 @@ Candidates::Candidates(const Host& host, const Plan& plan, const Start* start)
     : host_(host), plan_(plan), start_(start) {
     roots.insert(plan.watched.begin(), plan.watched.end());
     roots.insert(plan.guarded.begin(), plan.guarded.end());
+    roots.insert(plan.workspace.executed_links.begin(), plan.workspace.executed_links.end());
     const auto attempt = [&](const Path& near, const auto& step) {
         try {
             step();

@@ -204,14 +204,17 @@ void Guard::review_file(const Path& path, const Path& root, const Version& now, 
     }
 }
 
-std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& held) {
+std::vector<Path> Guard::review(FileTime settled, const std::optional<Sleep>& sleep, History& history,
+                                HeldWrites& held) {
     Candidates found(host_, plan_, &start_);
     const std::map<Path, FileTime> waited = std::exchange(waiting_since_, {});
+    const auto is_gits = [&](const Path& path) {
+        return path.name() == ".git" || path.name() == "HEAD" ||
+               any_of(found.git_folders, [&](const Path& folder) { return folder.contains(path); });
+    };
     const auto must_wait = [&](const Path& path, FileTime changed) {
-        const bool is_gits =
-            path.name() == ".git" || path.name() == "HEAD" ||
-            any_of(found.git_folders, [&](const Path& folder) { return folder.contains(path); });
-        if ((is_gits ? changed : changed - time_to_settle + time_to_settle_in_tree) <= settled) return false;
+        if ((is_gits(path) ? changed : changed - time_to_settle + time_to_settle_in_tree) <= settled)
+            return false;
         // Or a command could keep a file live by touching it again and again.
         const FileTime since = waited.contains(path) ? waited.at(path) : settled;
         if (settled - since > longest_wait) return false;
@@ -225,7 +228,14 @@ std::vector<Path> Guard::review(FileTime settled, History& history, HeldWrites& 
                 const FileTime changed = now.entry.status_changed;
                 const bool is_old =
                     known_.contains(path) ? known_.at(path) == now : goes_by_time && changed < start_.time;
-                if (!is_old && !must_wait(path, changed)) review_file(path, root, now, found, history, held);
+                if (is_old) return;
+                // What a symlink or pointer leads to is found only at the start, so those are always
+                // reviewed.
+                if (sleep && now.bytes && !is_gits(path) && sleep->has_lasted_through(changed)) {
+                    users_versions_.emplace(path, known_[path] = now);
+                } else if (!must_wait(path, changed)) {
+                    review_file(path, root, now, found, history, held);
+                }
             } catch (const Error&) {
                 found.unsearched.push_back(path);
             }

@@ -3,6 +3,7 @@
 #include "quarantine/candidates.hpp"
 #include "quarantine/held_writes.hpp"
 #include "quarantine/history.hpp"
+#include "quarantine/sleep.hpp"
 
 namespace agentbox::quarantine {
 
@@ -19,8 +20,9 @@ public:
 
     /// Moves into `held` what is neither as it was, nor git's ordinary work. A file that is still being
     /// written waits for the next time, unless `settled` is the end of time. Returns the folders that could
-    /// not be searched.
-    std::vector<Path> review(FileTime settled, History& history, HeldWrites& held);
+    /// not be searched. What was written during `sleep` is the user's own.
+    std::vector<Path> review(FileTime settled, const std::optional<Sleep>& sleep, History& history,
+                             HeldWrites& held);
     /// Whether the last review left a file for the next.
     bool has_waiting_files() const { return !waiting_since_.empty(); }
     /// Takes all that is there now for the user's own. No process of the sandbox may have run since the

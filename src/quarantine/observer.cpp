@@ -73,7 +73,8 @@ public:
         began_ = coarse_now();
     }
 
-    void attach(Handles& handles, Controls& /*controls*/) override {
+    void attach(Handles& handles, Controls& controls) override {
+        controls_ = &controls;
         if ((!quarantine_ && stray_masks_.empty()) || !handles.scratch) return;
         scratch_ = Fd(check(fcntl(handles.scratch.get(), F_DUPFD_CLOEXEC, 0), "open the scratch space"));
         if (quarantine_) quarantine_->attach(scratch_.get());
@@ -110,8 +111,9 @@ public:
                 const FileTime settled =
                     was_empty_ ? FileTime::max() : std::chrono::system_clock::now() - time_to_settle;
                 review_began_ = Clock::now();
-                running_ =
-                    std::async(std::launch::async, [this, settled] { return quarantine_->review(settled); });
+                running_ = std::async(std::launch::async, [this, settled] {
+                    return quarantine_->review(settled, context_.init);
+                });
             }
             next_review_ = Clock::now() + time_to_leave;
             if (running_.wait_for(0s) != std::future_status::ready) return;
@@ -206,6 +208,7 @@ private:
     void start_watchdog() {
         dismiss_watchdog();
         watchdog_.emplace(context_, [this](const std::vector<Fd>& handed) {
+            controls_ = nullptr;
             if (!handed.empty()) quarantine_->attach(handed.front().get());
             review_now(std::nullopt, FileTime::max());
             quarantine_->finish();
@@ -227,9 +230,11 @@ private:
         for (const Path& path : outcome.unsearched)
             tell_once("unsearched", path,
                       "{} could not be searched for files that the host would execute; review it");
-        for (const Path& path : outcome.uncovered)
+        for (const Path& path : outcome.uncovered) {
+            if (controls_ != nullptr && controls_->was_removed(path)) continue;
             tell_once("uncovered", path,
                       "the host replaced {} during the run, which left it open to the command for a moment");
+        }
         if (outcome.held.writes().empty()) return;
 
         for (const auto& [path, write] : outcome.held.writes())
@@ -276,6 +281,7 @@ private:
     const Host& host_;
     const Watchdog::Context& context_;
     std::optional<Watchdog> watchdog_;  ///< there while the sandbox may have processes
+    Controls* controls_ = nullptr;
     Plan plan_;
     Fd scratch_;
     std::optional<Quarantine> quarantine_;

@@ -64,12 +64,15 @@ void Quarantine::exchange_copies(FileTime settled, Outcome& outcome) {
     }
 }
 
-Quarantine::Outcome Quarantine::review(FileTime settled) {
+Quarantine::Outcome Quarantine::review(FileTime settled, pid_t init) {
     Outcome outcome;
     if (!history_) return outcome;
+    const std::optional<Sleep> earlier = std::exchange(sleep_, std::nullopt);
+    std::optional<Sleep> sleep = Sleep::of(init);
     exchange_copies(settled, outcome);  // first, since a new remote is one more place to review
-    outcome.unsearched = guard_.review(settled, *history_, outcome.held);
+    outcome.unsearched = guard_.review(settled, earlier, *history_, outcome.held);
     outcome.has_waiting_files = guard_.has_waiting_files();
+    if (!outcome.has_waiting_files && outcome.unsearched.empty()) sleep_ = std::move(sleep);
     history_->rest();
     std::erase_if(covered_, [&](const auto& entry) {
         const bool is_replaced = host_.files->info(entry.first).inode != entry.second;

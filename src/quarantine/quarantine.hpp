@@ -31,7 +31,8 @@ public:
 
     void attach(int scratch) { scratch_.emplace(scratch, Tree::Modes::override); }
     /// Files that were written after `settled` wait for the next time, since git may not be done with them.
-    Outcome review(FileTime settled = FileTime::max());
+    /// With the sandbox's `init`, it can tell some of the user's edits from the command's.
+    Outcome review(FileTime settled, pid_t init = -1);
     /// For a sandbox that has had no process since the last review: all changes since then are the user's.
     void start_anew();
     /// Once the sandbox is gone.
@@ -46,6 +47,7 @@ private:
     std::optional<Tree> scratch_;
     std::optional<History> history_;
     Guard guard_;
+    std::optional<Sleep> sleep_;  ///< from before the last review, if that left nothing waiting
     std::vector<DivertedConfig> configs_;
     std::vector<Shadow> shadows_;
     std::vector<MaskFile> masks_;

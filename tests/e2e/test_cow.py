@@ -247,6 +247,19 @@ show()"""
     assert inside(box, code, *flags) == bare(box, code)
 
 
+@pytest.mark.parametrize("mode", ["cow", "copy"])
+def test_many_and_large_hard_links_of_the_hosts_stay_one_file(user_box, mode):
+    user_box.host("truncate -s 33M large; ln large twin; mkdir a; cd a; touch $(seq 600); cp -al . ../b")
+    script = "echo x >> large; cmp large twin; for f in a/*; do echo x >> $f; done; cat b/* | wc -l"
+    assert user_box.out("set -e; " + script, "--workspace-mode", mode) == "600\n"
+
+
+def test_hard_links_that_do_not_fit_are_named(user_box):
+    user_box.host("truncate -s 3M large; ln large twin")
+    assert ("hard links of" in user_box.run("--disk", "8M", "true").stderr) == (COW == "cow")
+    assert user_box.run("--disk", "16M", "true").stderr == ""
+
+
 def test_git_clones_the_project_into_itself(box):
     require("git")
     box.write("f", "x")

@@ -282,3 +282,34 @@ def test_a_stash_brings_the_users_uncommitted_settings_back(repo):
         wait_until(lambda: repo.call("cat", *files).stdout == "oldold")
         assert process.communicate("\n", timeout=60)[1] == ""
     assert [file.read_text() for file in files] == ["mine", "mine"]
+
+
+def test_the_users_edit_stays_while_the_command_waits_and_the_commands_is_still_held(repo):
+    file = repo.write(".envrc", "old")
+    repo.host("git add .envrc; git commit -qm env")
+    script = "while read -r name; do echo bad > $name; done"
+    with repo.start(*RW, "sh", "-c", script, stdin=subprocess.PIPE) as process:
+
+        def have_written(name):
+            print(name, file=process.stdin, flush=True)
+            assert f"held back {name}" in next(line for line in process.stderr if "held back" in line)
+
+        # The notice comes from a review that has found the command waiting again.
+        have_written(".exrc")
+        file.write_text("mine")
+        # A link is always reviewed, so this notice comes after the edit has been judged.
+        repo.host("ln -s f .gdbinit")
+        assert "held back .gdbinit" in next(line for line in process.stderr if "held back" in line)
+        assert file.read_text() == "mine"
+        have_written(".envrc")
+        process.communicate()
+    assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("flags", [RW, ["--apply"]], ids=" ".join)
+@pytest.mark.parametrize("link", ["build/a/b/c/.envrc", "node_modules/p/.vscode/tasks.json"])
+def test_what_a_link_among_build_products_makes_the_host_execute_is_held(user_box, flags, link):
+    target, other = user_box.write("tools/env.sh", "old"), user_box.write("tools/other.sh", "old")
+    user_box.host(f"mkdir -p $(dirname {link}); ln -s {target} {link}")
+    assert "tools/env.sh" in user_box.sh("printf new | tee tools/*.sh", *flags).stderr
+    assert (target.read_text(), other.read_text()) == ("old", "new")

@@ -1,5 +1,6 @@
 """Secret files are masked at any depth, never silently, and no mask becomes a change to the real file."""
 
+import os
 import subprocess
 import time
 
@@ -10,6 +11,7 @@ from harness import COW, require
 follows = pytest.mark.skipif(COW != "cow", reason="before Linux 6.6 the workspace is a copy, which shows no new file")
 HIDDEN = "hidden-by-agentbox"
 KEY = "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----\n"
+PACKAGES_KEY = KEY.replace("SECRET", "fixture")
 TOKEN = "ghp_SECRET" + "0123456789abcdefghij" * 2
 SECRET_FILES = {
     "services/api/.env": "TOKEN=SECRET", "deploy/prod.env": "A=SECRET", "a/b/c/d/.env.local": "A=SECRET",
@@ -24,11 +26,16 @@ SECRET_FILES = {
     "db/pip.conf": "index-url = https://u:SECRET@${HOST}/simple", "ci/.docker/config.json": '{"auth": "SECRET"}',
     "build/.env": "A=SECRET", "web/dist/.env": "A=SECRET", "build/app/service-account.json": f'{{"private_key": "{KEY}"}}',
     ".mcp.json": f'{{"env": {{"T": "{TOKEN}"}}}}', "shop/local_settings.py": f"T = '{TOKEN}'", ".claude/settings.local.json": TOKEN,
+    "build/a/b/c/d/.env": "A=SECRET", ".next/standalone/apps/web/certs/tls.pem": KEY, "node_modules/a/.env": "A=SECRET",
+    "node_modules/@s/b/lib/deep/.npmrc": "_auth=SECRET", ".venv/pip.conf": "index-url = https://u:SECRET@r.example",
+    "vendor/deploy_key": KEY, "vendor/x/y/terraform.tfstate": "SECRET", "node_modules/.cache/t/credentials.json": '{"token": "SECRET"}',
     "compose.override.yml": f"T: {TOKEN}", ".vscode/launch.json": TOKEN}
 ORDINARY_FILES = {
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----", "api/.env.example": "KEY=x", "src/keys.json": '{"token": "word"}',
-    "src/secrets/store.py": "password = ask()", "node_modules/a/.env": "A=b", "web/.mcp.json": "{}", "web/.npmrc.md": "_auth=x",
-    "java/app/gradle.properties": "org.gradle.jvmargs=-Xmx1g"}
+    "src/secrets/store.py": "password = ask()", "node_modules/c/.env": "PORT=80", "web/.mcp.json": "{}", "web/.npmrc.md": "_auth=x",
+    "java/app/gradle.properties": "org.gradle.jvmargs=-Xmx1g", "node_modules/a/test/.env": "A=fixture",
+    "node_modules/a/certs/server.key": PACKAGES_KEY, ".venv/lib/python3/site-packages/p/tests/a.p12": "fixture",
+    "target/classes/com/shop/secrets/Store.class": "password=", "build/src/secrets/store.o": "\177ELF password="}
 
 
 @pytest.mark.parametrize("profile", [*PROFILES, "low"])
@@ -55,13 +62,85 @@ def test_a_cache_that_is_out_of_date_unmasks_nothing(box):
     assert box.out("echo b >> d7/e/1; cat d8/e/twin") == "a\nb\n"
 
 
-def test_a_build_folder_is_searched_to_its_depth_once_git_tracks_a_file_there(repo):
-    repo.host("mkdir -p build/a/b/c many; echo A=SECRET > build/a/b/c/.env; touch build/make.sh; cd many; touch $(seq 200)")
-    time.sleep(0.1)
-    assert repo.out("cat build/a/b/c/.env") == "A=SECRET\n"
-    for change in ["git add build/make.sh", "git rm -q --cached build/make.sh"]:
-        repo.host(change)
-        assert repo.out("cat build/a/b/c/.env") == f"A={HIDDEN}\n"
+def test_a_cache_of_dependencies_that_is_out_of_date_unmasks_nothing(user_box):
+    box = user_box
+    for number in range(1100):  # enough for two threads
+        box.folder(f"node_modules/p{number}/lib")
+    box.folder("web/dist/a/b")
+    time.sleep(0.1)  # so that the folders' times count as settled
+    box.out("true")
+    cache = next((box.home / ".local/state/agentbox/surveys").glob("*-products"))
+    assert len(box.out("ls node_modules").split()) == 1100
+    for script in [
+        "put p1/lib", "put p2/lib; touch -d @0 p2/lib", "put p3/lib; mv p3 moved", "mkdir -p p4/lib/new/er; put p4/lib/new/er",
+        "mv p5 old; ln -s old p5; put p5/lib", "mv ../web ../app; put ../app/dist/a/b", "mkdir -p ../target/a/b; put ../target/a/b",
+        f"put p6/lib; truncate -s -700 {cache}",
+    ]:
+        box.host(f"put() {{ echo A=SECRET > $1/.env; }}; cd node_modules; {script}")
+        assert box.sh("find . -name .env -exec grep -l SECRET {} +").stdout == "", script
+    assert box.out("find . -name .env -exec cat {} +", "--set", "filesystem.mask_secrets=false").count("SECRET") == 8
+
+
+def test_a_key_that_is_put_into_an_installed_package_is_masked(user_box):
+    key = user_box.write("node_modules/a/certs/server.key", KEY)
+    assert user_box.out(f"cat {key}") == KEY
+    os.utime(key, (time.time() + 3600,) * 2)
+    assert user_box.out(f"cat {key}") == ""
+
+
+def test_a_builds_copy_of_a_tracked_key_is_shown(repo):
+    for name in ["src/test.pem", "build/resources/test/test.pem"]:
+        repo.write(name, PACKAGES_KEY)
+    repo.write("build/resources/main/test.pem", KEY)
+    repo.host("git add src; git commit -qm key")
+    assert repo.out("cat build/resources/*/test.pem") == PACKAGES_KEY
+
+
+@follows
+def test_a_secret_that_the_host_adds_to_a_dependency_is_masked_for_the_next_command(user_box):
+    user_box.folder("node_modules/a/lib/deep")
+    assert user_box.agentbox("start", "--name", "n").returncode == 0
+    try:
+        user_box.write("node_modules/a/lib/deep/.env", "A=SECRET\n")
+        assert user_box.agentbox("exec", "n", "cat", "node_modules/a/lib/deep/.env").stdout == f"A={HIDDEN}\n"
+    finally:
+        user_box.agentbox("stop", "n")
+
+
+@pytest.mark.parametrize("remove", ["rm -r dist", "rm /workspace/dist/app/.env; rmdir $PWD/dist/app/ dist"])
+def test_a_build_folder_with_a_masked_file_can_be_removed_and_built_again(box, remove):
+    box.write("dist/app/.env", "A=SECRET\n")
+    real = box.write("api/.env", "A=SECRET\n")
+    done = box.sh(f"set -e; {remove}; mkdir -p dist/app; echo A=new > dist/app/.env; cat dist/app/.env", *RW)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "A=new\n", "")
+    assert box.sh("rm -r api", *RW).returncode != 0 and real.read_text() == "A=SECRET\n"
+
+
+def test_removing_a_masked_build_product_reveals_nothing_and_needs_a_writable_folder(user_box):
+    real = user_box.write("dist/.env", "A=SECRET\n")
+    assert "SECRET" not in user_box.sh("mv dist d; mv dist/.env e; ln dist/.env l; rmdir dist; cat d/.env e l dist/.env", *RW).stdout
+    assert user_box.sh("rm /again/.env", *RW, "--ro", "dist:/again").returncode != 0
+    user_box.out("rm -r dist")
+    assert real.read_text() == "A=SECRET\n"
+    assert user_box.out("exec 3< dist/.env; rm -r dist; cat - /dev/fd/3 <&3", *RW) == f"A={HIDDEN}\n" * 2
+    assert not real.parent.exists()
+
+
+PACKINGS = {
+    "a.zip": "python3 -m zipfile -c a.zip settings.js", "a.tar.gz": "tar czf a.tar.gz settings.js",
+    "a.tar.xz": "tar cJf a.tar.xz settings.js", "a.bz2": "python3 -c \"import bz2; open('a.bz2', 'wb').write(bz2.compress(open('settings.js', 'rb').read()))\"",
+    "nested.jar": "python3 -m zipfile -c nested.jar a.tar.gz", "a.pyz": "(echo '#!/bin/python3'; cat a.zip) > a.pyz"}
+
+
+@pytest.mark.parametrize("flags, is_held", [([], True), (["--ro", ".env"], False)])
+def test_an_archive_that_was_built_from_a_mask_is_held(user_box, flags, is_held):
+    require("xz")
+    user_box.write(".env", "A=SECRET\n")
+    script = f"(seq 999; cat .env) > settings.js; {'; '.join(PACKINGS.values())}; rm settings.js; seq 999 | gzip > other.gz"
+    done = user_box.sh(script, "--apply", *flags)
+    assert done.returncode == 0, done.stderr
+    assert {path.name for path in user_box.project.iterdir()} == {".env", "other.gz", *([] if is_held else PACKINGS)}
+    assert all((name in done.stderr) == is_held for name in PACKINGS)
 
 
 def test_a_file_with_a_token_stays_usable_and_an_edit_keeps_the_token(box):
