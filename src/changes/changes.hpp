@@ -24,6 +24,10 @@ public:
     void begin(const protocol::Spawn& command) override;
     void attach(Handles& handles, Controls& controls) override;
     void report(Result& result) override;
+    /// Null unless the sandbox stands, and no thread is using the baseline.
+    const Baseline* baseline_for_a_fork() const {
+        return handles_ != nullptr && baseline_ && !watchdog_.has_clients() ? &*baseline_ : nullptr;
+    }
     /// A client of a named sandbox wants its files.
     void serve(Fd connection);
     void watch(Poller& poller) override;

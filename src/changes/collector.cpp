@@ -37,22 +37,6 @@ uint64_t room_for_content(const Path& folder, const Changes& changes) {
     return room - std::min(room, reserve);
 }
 
-/// Leaves out the build products, and then the largest files. False if it came to those.
-bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room) {
-    std::vector<Change*> files;
-    for (auto& [path, change] : changes) {
-        if (!change.after.is_file()) continue;
-        if (sources.can_wait(path, false)) change.concerns.insert(Concern::crowded_out);
-        if (!change.is_left_out()) files.push_back(&change);
-    }
-    std::ranges::sort(files, {}, [](const Change* change) { return change->after.size; });
-    for (Change* change : files) {
-        if (change->after.size > room) change->concerns.insert(Concern::crowded_out);
-        room -= std::min(room, change->after.size);
-    }
-    return files.empty() || !files.back()->is_left_out();
-}
-
 /// The command never had the real file, so it can neither move nor delete it.
 void name_removed_masks(const Plan& plan, const Baseline& baseline, const Tree& scratch) {
     std::vector<std::string> names;
@@ -72,6 +56,21 @@ void add_to_list(Result& result, const Baseline::Found& found) {
 }
 
 }  // namespace
+
+bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room) {
+    std::vector<Change*> files;
+    for (auto& [path, change] : changes) {
+        if (!change.after.is_file()) continue;
+        if (sources.can_wait(path, false)) change.concerns.insert(Concern::crowded_out);
+        if (!change.is_left_out()) files.push_back(&change);
+    }
+    std::ranges::sort(files, {}, [](const Change* change) { return change->after.size; });
+    for (Change* change : files) {
+        if (change->after.size > room) change->concerns.insert(Concern::crowded_out);
+        room -= std::min(room, change->after.size);
+    }
+    return files.empty() || !files.back()->is_left_out();
+}
 
 void report_undelivered(Result& result, const std::string& message) {
     notice(message);

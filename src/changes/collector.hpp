@@ -10,6 +10,8 @@ namespace agentbox {
 void report_undelivered(Result& result, const std::string& message);
 void add_findings(Result& result, const Changes& changes, const std::string& folder);
 std::string count_of_changes(size_t count);
+/// Leaves out the build products, and then the largest files. False if it came to those.
+bool make_sources_fit(Changes& changes, Sources& sources, uint64_t room);
 
 /// Gathers a sandbox's changes, to keep them or to say that they are lost.
 class ChangesCollector {

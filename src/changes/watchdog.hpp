@@ -21,6 +21,7 @@ public:
     void note_command_ended();
     /// A thread is about to serve `connection`, and no copy of this process may be made meanwhile.
     void note_client(const Fd& connection);
+    bool has_clients() const { return !clients_.empty(); }
     void watch(Poller& poller);
     void dismiss() { replace_with(nullptr); }
 

@@ -15,6 +15,8 @@ constexpr std::string_view arriving = ".new-";
 constexpr std::string_view leaving = ".old-";
 // And this while the run is still going, or if it never came to keep anything.
 constexpr std::string_view announced = ".run-";
+// Around a copy of a living sandbox's changes.
+constexpr std::string_view autosaved = ".saved-";
 
 FileTime now() {
     return std::chrono::system_clock::now();
@@ -58,13 +60,44 @@ ChangeStore::ChangeStore(const OwnFolders& own) : path_(own.state / "changes") {
     if ((status.st_mode & ALLPERMS) != S_IRWXU)
         check(fchmod(folder_.get(), S_IRWXU), "make private", path_.str());
 
-    for (const DirEntry& entry : list_directory(folder_.get())) load(entry.name);
+    for (const DirEntry& entry : list_directory(folder_.get())) {
+        if (entry.name.starts_with(autosaved)) recover_autosave(entry.name);
+    }
+    for (const DirEntry& entry : list_directory(folder_.get())) {
+        if (!entry.name.starts_with(autosaved)) load(entry.name);
+    }
     std::sort(runs_.begin(), runs_.end(), [](const auto& a, const auto& b) { return a.kept < b.kept; });
     drop_old_records();
 }
 
 Fd ChangeStore::open_folder(const std::string& name) const {
     return open_at(folder_.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+}
+
+std::pair<Path, Fd> ChangeStore::reserve_autosave(const std::string& id) const {
+    // It gets its name once it is locked. The lock is on a file, since a watchdog lets go of those on
+    // folders.
+    const Path draft = path_ / (std::string(arriving) + random_name(id.size()));
+    const Path folder = path_ / (std::string(autosaved) + id);
+    check(mkdir(draft.c_str(), S_IRWXU), "create a folder in", path_.str());
+    Fd lock = open_at(AT_FDCWD, (draft / "lock").str(), O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    remove_tree(AT_FDCWD, folder.str());  // of a set-up that fell back
+    if (!try_lock(lock) || rename(draft.c_str(), folder.c_str()) < 0)
+        throw SystemError("lock a folder in", errno, path_.str());
+    return {folder, std::move(lock)};
+}
+
+void ChangeStore::recover_autosave(const std::string& name) const {
+    const Fd lock = open_at(folder_.get(), name + "/lock", O_RDWR);
+    if (lock ? !try_lock(lock) : errno != ENOENT) return;
+    const std::string id = name.substr(autosaved.size());
+    const std::string copy = fmt::format("{}/{}", name, autosave_name);
+    if (renameat(folder_.get(), copy.c_str(), folder_.get(), id.c_str()) == 0) {
+        withdraw(id);
+    } else if (errno != ENOENT && errno != ENOTEMPTY && errno != EEXIST) {
+        return;
+    }
+    remove_tree(folder_.get(), name);
 }
 
 void ChangeStore::load(const std::string& name) {

@@ -45,7 +45,13 @@ public:
     Path lend(const RunSummary& summary, Changes& changes, const OpenChangedFile& open_changed,
               const Tree* host, Limit<Bytes> max_size) const;
 
+    /// A folder in which a living sandbox may keep a copy of its changes, as `autosave_name`, and a lock on
+    /// it. Once nobody holds that lock, the copy becomes the run `id`, unless there is one.
+    std::pair<Path, Fd> reserve_autosave(const std::string& id) const;
+    static constexpr std::string_view autosave_name = "run";
+
 private:
+    void recover_autosave(const std::string& name) const;
     Fd open_folder(const std::string& name) const;
     void load(const std::string& name);
     void drop_old_records();
