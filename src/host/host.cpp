@@ -38,6 +38,15 @@ public:
                 .modified = FileTime(std::chrono::seconds(status.st_mtim.tv_sec))};
     }
 
+    std::optional<FileTime> birth_time(const Path& path) const override {
+        struct statx status {};
+        check(statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status), "inspect",
+              path.str());
+        if ((status.stx_mask & STATX_BTIME) == 0) return std::nullopt;
+        return FileTime(std::chrono::seconds(status.stx_btime.tv_sec) +
+                        std::chrono::nanoseconds(status.stx_btime.tv_nsec));
+    }
+
     std::string link_target(const Path& path) const override {
         const auto target = read_link(AT_FDCWD, path.str());
         if (!target && errno != EINVAL) excuse_absence("read the symlink", path.str());

@@ -71,10 +71,15 @@ void show_host_entries(Draft& draft) {
 void make_up_names(Draft& draft) {
     const Owner id = draft.plan.identity.inside;
     const std::string& user = draft.user_inside;
-    draft.add_file(Path("/etc/passwd"), fmt::format("{}:x:{}:{}::{}:/bin/sh\n"
+    // Some programs, such as Codex, look for the user's shell only here.
+    const auto& given = draft.policy.environment.set;
+    const bool names_shell =
+        given.contains("SHELL") && given.at("SHELL").find_first_of(":\n") == std::string::npos;
+    const std::string shell = names_shell ? given.at("SHELL") : "/bin/sh";
+    draft.add_file(Path("/etc/passwd"), fmt::format("{}:x:{}:{}::{}:{}\n"
                                                     "root:x:0:0::/:/bin/false\n"
                                                     "nobody:x:65534:65534::/:/bin/false\n",
-                                                    user, id.uid, id.gid, draft.home_inside));
+                                                    user, id.uid, id.gid, draft.home_inside, shell));
     draft.add_file(Path("/etc/group"), fmt::format("{}:x:{}:\nroot:x:0:\nnogroup:x:65534:\n", user, id.gid));
     draft.add_file(Path("/etc/hosts"), "127.0.0.1 localhost agentbox\n::1 localhost ip6-localhost\n");
     draft.add_file(Path("/etc/hostname"), "agentbox\n");

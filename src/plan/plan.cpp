@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/base/error.hpp"
+#include "plan/agent.hpp"
 #include "plan/draft.hpp"
 
 namespace agentbox {
@@ -21,6 +22,7 @@ public:
         if (is_new) known->second = files_.info(path);
         return known->second;
     }
+    std::optional<FileTime> birth_time(const Path& path) const override { return files_.birth_time(path); }
     std::string link_target(const Path& path) const override { return files_.link_target(path); }
     std::vector<DirEntry> list(const Path& folder) const override { return files_.list(folder); }
     bool is_closed(const Path& folder) const override { return files_.is_closed(folder); }
@@ -95,6 +97,7 @@ Plan make_plan(const IsolationPlanner& isolation, const Policy& policy, const Ho
 
     // What is taken away again.
     find_hidden(draft);
+    plan_agent(draft);
     plan_git_settings(draft);
     settle_mounts(draft);
     find_protections(draft);

@@ -4,6 +4,7 @@
 
 #include "plan/debugging.hpp"
 #include "plan/draft.hpp"
+#include "plan/lasting_home.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -102,7 +103,7 @@ void plan_scratch(Draft& draft) {
         add(draft.home_inside);
         return;
     }
-    Resolved home = resolve(draft.files, (draft.host.own.data / "homes" / name).str());
+    Resolved home = {.path = lasting_home(draft.policy, draft.host)};
     home.info = {FileKind::directory, draft.host.caller};
     plan.own_folders.push_back(home.path);
     Mount& mount = draft.show(home, "--home " + name);

@@ -1,1 +1,1 @@
-agentbox_module(supervisor changes covers findings packages stdio trace)
+agentbox_module(supervisor changes covers findings home packages stdio trace)

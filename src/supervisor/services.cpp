@@ -2,6 +2,7 @@
 
 #include "backends/backends.hpp"
 #include "covers/covers.hpp"
+#include "home/home_files.hpp"
 #include "packages/registries.hpp"
 #include "quarantine/observer.hpp"
 
@@ -17,7 +18,8 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
       quarantine_(make_quarantine_observer(policy, host, watchdogs_)),
       mask_reads_(make_mask_read_reporter()),
       covers_(make_cover_renewer(policy, host)),
-      project_records_(make_project_records(policy, host)) {
+      project_records_(make_project_records(policy, host)),
+      home_files_(make_home_files(policy, host)) {
     audit.open();
     const Backend& backend = backend_for(policy);
     if (!policy.packages.managers.empty())
@@ -38,6 +40,7 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
                   &findings_,
                   trace(),
                   project_records_.get(),
+                  home_files_.get(),
                   covers_.get(),
                   mask_reads_.get(),
                   quarantine_.get(),

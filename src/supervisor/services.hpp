@@ -48,6 +48,7 @@ private:
     std::unique_ptr<Observer> mask_reads_;
     std::unique_ptr<Observer> covers_;
     std::unique_ptr<Observer> project_records_;
+    std::unique_ptr<Observer> home_files_;
     std::optional<Network> network_;  ///< last, so that secrets are revoked before any watchdog is waited for
     std::vector<Observer*> observers_;
 };
