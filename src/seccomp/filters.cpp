@@ -96,7 +96,7 @@ Filter questions_for_tracer(const Guards& guards) {
 Filter refusals_under_tracer(const std::vector<std::string>& denied) {
     std::vector<Rule> rules = refusals_of(denied, [](std::string_view name) {
         return name.starts_with("rename") || name.starts_with("link") || name.starts_with("send") ||
-               name == "connect";
+               name.starts_with("unlink") || name == "rmdir" || name == "connect";
     });
     rules.push_back({"ptrace", refuse});
     return compile(rules);

@@ -46,6 +46,7 @@ private:
     ChangeTracker changes_;
     std::unique_ptr<Observer> quarantine_;
     std::unique_ptr<Observer> mask_reads_;
+    std::unique_ptr<Observer> withheld_variables_;
     std::unique_ptr<Observer> covers_;
     std::unique_ptr<Observer> project_records_;
     std::unique_ptr<Observer> home_files_;

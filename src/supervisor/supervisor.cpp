@@ -120,10 +120,12 @@ void Supervisor::add_broker(std::vector<Fd> descriptors) {
     const Broker::Quotas quotas{[this](pid_t thread) { return !give_up_at_ && monitor_->may_fork(thread); },
                                 [this] { return monitor_->may_create_file(); }};
     descriptors.resize(2);
-    brokers_.emplace_back(std::move(descriptors[0]), std::move(descriptors[1]), plan_, sandbox_.init_pid(),
-                          quotas, [this](const ObservedCall& call) {
-                              if (Trace* trace = services_.trace()) trace->observe(call);
-                          });
+    brokers_.emplace_back(
+        std::move(descriptors[0]), std::move(descriptors[1]), plan_, sandbox_.init_pid(), quotas,
+        [this](const ObservedCall& call) {
+            if (Trace* trace = services_.trace()) trace->observe(call);
+        },
+        Removals(plan_.removable, removed_));
 }
 
 void Supervisor::attach() {

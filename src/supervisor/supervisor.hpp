@@ -90,6 +90,7 @@ public:
     void pause(bool is_wanted) override;
     void hold_streams(std::function<void()> on_end) override;
     void release_streams() override { on_end_while_held_ = nullptr; }
+    bool was_removed(const Path& path) const override { return removed_.contains(path); }
 
 private:
     void hear(Channel::Received received);
@@ -113,6 +114,7 @@ private:
     Clock::time_point start_ = Clock::now();
 
     std::optional<Monitor> monitor_;  ///< there once the services are attached
+    std::set<Path> removed_;
     std::list<Broker> brokers_;
     Ending ending_;
     Consumption told_;  ///< to any command so far
