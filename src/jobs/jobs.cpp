@@ -7,6 +7,7 @@
 #include "core/base/error.hpp"
 #include "core/socket_proxy.hpp"
 #include "core/spawn.hpp"
+#include "jobs/process_settings.hpp"
 #include "jobs/sessions.hpp"
 #include "jobs/socket_requests.hpp"
 #include "sys/event_loop.hpp"
@@ -106,8 +107,11 @@ void Jobs::obey(Channel::Received received) {
 
 void Jobs::start(const Spawn& request, const std::vector<Fd>& streams) {
     job_ = request.job;
-    command_ = spawn_ ? spawn_(spec_, supervisor_, request, streams)
-                      : spawn_command(spec_, supervisor_, request, streams);
+    const BeforeExec inherit = [&](int /*terminal*/) {
+        if (request.inherited) adopt_process_settings(*request.inherited);
+    };
+    command_ = spawn_ ? spawn_(spec_, supervisor_, request, streams, inherit)
+                      : spawn_command(spec_, supervisor_, request, streams, inherit);
     has_started_command_ = has_children_ = true;
     ends_with_command_ = request.ends_sandbox;
 }

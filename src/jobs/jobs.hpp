@@ -14,7 +14,7 @@ class Jobs {
 public:
     /// As `spawn_command`, which is the usual one.
     using Spawner = std::function<std::optional<pid_t>(const Spec&, const Channel&, const protocol::Spawn&,
-                                                       const std::vector<Fd>&)>;
+                                                       const std::vector<Fd>&, const BeforeExec&)>;
     struct Descriptors {
         Fd socket_requests;
         Fd calls;      ///< for an InitBroker

@@ -12,6 +12,10 @@ std::vector<Option> service_options() {
          {{"--idle", "DURATION"}},
          "end a named or pooled sandbox that is idle for this long",
          bind::limit(FIELD(service.idle), parse_duration)},
+        {"changes.autosave",
+         {{"--autosave", "DURATION"}},
+         "write a named sandbox's changes to the disk this often",
+         bind::limit(FIELD(service.autosave), parse_duration)},
     };
 }
 

@@ -28,7 +28,8 @@ void confine_command(Spec& spec, const Channel& supervisor, const CallTracer* tr
 }
 
 std::optional<pid_t> spawn_confined(bool uses_tracer, Spec spec, const Channel& supervisor,
-                                    const protocol::Spawn& request, const std::vector<Fd>& streams) {
+                                    const protocol::Spawn& request, const std::vector<Fd>& streams,
+                                    const BeforeExec& once_confined) {
     const auto tracer = uses_tracer ? std::make_unique<CallTracer>() : nullptr;
     Limits& wanted = spec.limits.wanted;
     // The kernel also counts all of an outer sandbox, whose user namespace we share.
@@ -36,8 +37,10 @@ std::optional<pid_t> spawn_confined(bool uses_tracer, Spec spec, const Channel& 
     // With no filesystem of our own to fill, no file may be larger than the disk limit.
     if (wanted.disk && (!wanted.file_size || wanted.disk->count < wanted.file_size->count))
         wanted.file_size = wanted.disk;
-    return spawn_command(spec, supervisor, request, streams,
-                         [&](int terminal) { confine_command(spec, supervisor, tracer.get(), terminal); });
+    return spawn_command(spec, supervisor, request, streams, [&](int terminal) {
+        confine_command(spec, supervisor, tracer.get(), terminal);
+        once_confined(terminal);
+    });
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include "service/command/file_errors.hpp"
+#include "service/command/inheritance.hpp"
 #include "service/control/registry.hpp"
 #include "supervisor/interactive.hpp"
 #include "sys/notice.hpp"
@@ -47,11 +49,13 @@ bool RemoteCommand::start(Supervisor& supervisor, JobId job, Terms terms,
     if (is_interactive_shell(spawn)) mark_prompt(spawn, supervisor.plan());
     spawn.job = job_ = job;
     spawn.own_limits = terms.own_limits;
+    if (spawn.inherited) fit_to_sandbox(*spawn.inherited, supervisor.plan(), result_);
     awaits_terminal_ = spawn.with_terminal;
     supervisor.spawn(std::move(spawn), numbers_of(streams_));
     streams_.clear();
     supervisor_ = &supervisor;
     limits_ = terms.limits;
+    folder_ = terms.folder;
     const Limits own = terms.own_limits.value_or(Limits());
     if (job != sole_job) usage_.emplace(supervisor, own.memory);
     if (own.memory || own.cpu_time)
@@ -85,6 +89,8 @@ void RemoteCommand::listen() {
     try {
         while (auto received = client_.receive()) {
             early_delivery_.reset();
+            if (auto* complaints = std::get_if<control::Complaints>(&received->message))
+                complaints_ = std::move(complaints->lines);
             if (const auto* drained = std::get_if<control::Drained>(&received->message)) {
                 early_delivery_ = drained->delivery;
             } else if (const auto* signal = std::get_if<Signal>(&received->message)) {
@@ -176,6 +182,13 @@ void RemoteCommand::note_sandbox_ended() {
     note_end();
 }
 
+void RemoteCommand::explain_complaints(const Policy& policy, const Host& host) {
+    if (complaints_.empty()) return;
+    has_named_paths_ = explain_file_errors(
+        complaints_, folder_, {policy, host, supervisor_->plan(), supervisor_->services().additions()},
+        result_);
+}
+
 void RemoteCommand::judge(const Ending& ending) {
     try {
         if (setup_failure_) setup_failure_->rethrow();
@@ -184,7 +197,8 @@ void RemoteCommand::judge(const Ending& ending) {
         return refuse(is_full ? Error(fmt::format("{}; the sandbox is at its limit of --pids", error.what()))
                               : error);
     }
-    const Delivery delivery = delivery_.value_or(early_delivery_.value_or(Delivery{.is_truncated = true}));
+    Delivery delivery = delivery_.value_or(early_delivery_.value_or(Delivery{.is_truncated = true}));
+    if (has_named_paths_) delivery.mentions_read_only = false;  // which would bring a general hint
     // The whole sandbox ended at a limit, and init had no time to say what this command had used.
     if (usage_ && !ending.wait_status && supervisor_->ending().limit) {
         result_.usage.cpu_ms = Milliseconds(usage_->sandbox_cpu_time()).count();

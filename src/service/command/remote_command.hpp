@@ -37,6 +37,8 @@ public:
     }
     /// For a command that is one among several.
     const Ending& ending() const { return ending_; }
+    /// Says which of the paths that the command complained of are kept from it. Comes before `judge`.
+    void explain_complaints(const Policy& policy, const Host& host);
     void judge(const Ending& ending);
     void refuse(const std::exception& error);
     /// The output streams that background processes still hold.
@@ -58,6 +60,9 @@ private:
     Supervisor* supervisor_ = nullptr;
     protocol::JobId job_ = protocol::sole_job;
     Limits limits_;
+    Path folder_;
+    std::vector<std::string> complaints_;
+    bool has_named_paths_ = false;
     std::optional<JobUsage> usage_;  ///< there for a command that is one among several
 
     Ending ending_;

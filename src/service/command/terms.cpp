@@ -125,6 +125,7 @@ Terms terms_of_exec(const control::Exec& request, const std::string& id, const P
         if (const auto found = request.callers_variables.find(name); found != request.callers_variables.end())
             given.insert(*found);
     }
+    given.insert(request.variables.begin(), request.variables.end());
     variables["PWD"] = terms.folder.str();
     for (const auto& [name, value] : given) variables[name] = value;
     for (const auto& [name, value] : additions.forced_environment) variables[name] = value;

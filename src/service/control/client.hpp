@@ -19,15 +19,20 @@ struct Call {
     std::vector<std::string> profiles;  ///< only the one that is in force may be named
     /// With `capture`, and `input` set or `pass_stdin` off, the standard streams are not touched.
     StreamChoice streams;
-    const SignalInbox* signals = nullptr;  ///< to be passed on
+    const SignalInbox* signals = nullptr;  ///< to be passed on, and with them our umask and the like
     int cancel = -1;                       ///< once readable, the command and its processes are killed
     std::function<void(std::string_view line)> on_notice;  ///< by default, and from a pool, to stderr
     std::optional<Path> result_file;  ///< where the caller will write the result, which the command must not
     std::function<void()> on_turn;    ///< each time that it has woken; may take what the result has captured
+    std::map<std::string, std::string> variables;  ///< for a named sandbox's command
+    /// A pipe's write end, which the command gets in the place of stdin, to tell the caller something.
+    int back_channel = -1;
+    bool explains_files = false;  ///< say which of the paths in the command's errors are kept from it
 };
 
 /// Runs the command to its end, and fills `result`, of which only `is_reported` is read. Throws if the
-/// sandbox or pool cannot be reached. A refusal is a result, with a notice.
+/// sandbox or pool cannot be reached: Unavailable if it is gone or ending. A refusal is a result, with a
+/// notice.
 void call(const Address& address, const Call& call, Result& result);
 
 /// Those that are alive, by name.

@@ -1,3 +1,5 @@
+#include "jobs/process_settings.hpp"
+#include "service/command/file_errors.hpp"
 #include "service/control/client.hpp"
 #include "service/control/protocol.hpp"
 #include "service/control/registry.hpp"
@@ -17,7 +19,7 @@ public:
           call_(call),
           result_(result),
           server_(Registry().reach(address)),
-          io_(*this, call.signals, call.streams, result) {}
+          io_(*this, call.signals, choose_streams(), result) {}
 
     void run() {
         send_request();
@@ -32,6 +34,19 @@ public:
     }
 
 private:
+    StreamChoice choose_streams() {
+        StreamChoice choice = call_.streams;
+        if (call_.back_channel >= 0) choice.pass_stdin = false;
+        if (call_.explains_files)
+            choice.on_errors = [this](std::string_view bytes) { complaints_.add(bytes); };
+        return choice;
+    }
+
+    void send_complaints() {
+        if (auto lines = complaints_.take(); !lines.empty())
+            server_.post(control::Complaints{std::move(lines)});
+    }
+
     void give_up(const Error& error) {
         io_.release_terminal();
         set_killed(SIGKILL);
@@ -57,7 +72,8 @@ private:
         if (has_started_) deliver_and_wait();
         if (has_outcome_) return;
         if (!has_started_)
-            fail("the {} {} ended before the command started", noun_for(address_.kind), address_.name);
+            throw Unavailable(fmt::format("the {} {} ended before the command started",
+                                          noun_for(address_.kind), address_.name));
         set_killed(SIGKILL);
         tell(result_.error.emplace("the sandbox's supervisor was killed"));
     }
@@ -76,7 +92,13 @@ private:
         if (address_.kind == Kind::pool) server_.post(control::Take{}, {STDERR_FILENO});
         const std::unique_ptr<char, decltype(&free)> folder(getcwd(nullptr, 0), free);
         if (folder) request.callers_folder = Path(folder.get());
-        const std::vector<int> streams = io_.streams().describe(request.spawn);
+        request.variables = call_.variables;
+        if (call_.signals != nullptr) request.spawn.inherited = own_process_settings();
+        std::vector<int> streams = io_.streams().describe(request.spawn);
+        if (call_.back_channel >= 0) {
+            request.spawn.streams[STDIN_FILENO] = protocol::Stream::passed;
+            streams.insert(streams.begin(), call_.back_channel);
+        }
         if (is_interactive_shell(request.spawn)) io_.warn_of_limits();
         server_.post(std::move(request), streams);
         io_.streams().close_inner_ends();
@@ -118,7 +140,7 @@ private:
             result_ = std::move(outcome->result);
             has_outcome_ = true;
         } else if (const auto* refused = std::get_if<control::Refused>(&message)) {
-            throw Error(refused->reason);
+            refused->rethrow();
         }
     }
 
@@ -127,12 +149,15 @@ private:
         if (has_reported_early_ || is_cancelled_) return;
         const std::optional<Delivery> delivery = io_.settled_delivery();
         has_reported_early_ = delivery.has_value();
-        if (delivery) server_.post(control::Drained{*delivery});
+        if (!delivery) return;
+        send_complaints();
+        server_.post(control::Drained{*delivery});
     }
 
     void deliver_and_wait() {
         const Delivery& delivery = io_.finish();
         if (has_outcome_) return;
+        send_complaints();
         server_.post(control::Delivered{delivery}, io_.streams().still_held());
         for (Poller poller; !has_outcome_ && !server_.has_ended(); poller.wait()) {
             server_.watch_backlog(poller);
@@ -156,7 +181,7 @@ private:
     void tell(std::string_view line) const { call_.on_notice ? call_.on_notice(line) : notice(line); }
 
     void signal(int number, protocol::Audience audience) override {
-        // Under `run` the command inherits what we ignore. Here it does not, so it must not hear of it.
+        // A guest's command does not inherit what we ignore, so it must not hear of it.
         if (audience == protocol::Audience::group && ends_a_process(number) && is_ignored(number)) return;
         server_.post_unless_behind(protocol::Signal{number, audience});
     }
@@ -167,6 +192,7 @@ private:
     const Call& call_;
     Result& result_;
     control::Link server_;
+    ComplaintFinder complaints_;
     CommandIo io_;
     bool has_started_ = false;
     bool has_reported_early_ = false;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/base/error.hpp"
+
 namespace agentbox::service {
 
 enum class Kind { sandbox, pool };
@@ -11,6 +13,12 @@ enum class Kind { sandbox, pool };
 struct Address {
     Kind kind;
     std::string name;
+};
+
+/// Nothing was done, since the name is free where it should be taken, or the other way round. That may pass.
+class Unavailable : public Error {
+public:
+    using Error::Error;
 };
 
 struct SandboxState {

@@ -24,7 +24,7 @@ Fd keep_only(Fd link) {
     try {
         life(parent);
     } catch (const std::exception& error) {
-        parent.post(control::Refused{error.what()});
+        parent.post(control::Refused::from(error));
     }
     _exit(EXIT_SUCCESS);  // no destructor of the parent's may run here
 }
@@ -43,21 +43,23 @@ Forked fork_linked(const std::function<void(control::Link&)>& life) {
     return {pid, control::Link(std::move(ours))};
 }
 
-std::pair<Forked, Description> detach(const std::function<void(control::Link&)>& life) {
+std::pair<Forked, Description> detach(const std::function<void(control::Link&)>& life, Kinship kinship) {
     Forked child = fork_linked([&](control::Link& starter) {
+        if (kinship == Kinship::orphan && check(fork(), "start a supervisor") > 0) return;
         check(setsid(), "leave the caller's session");
         for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
         life(starter);
     });
-    std::string reason = "the supervisor was killed during set-up";
+    if (kinship == Kinship::orphan) waitpid(child.pid, nullptr, 0);
+    control::Refused refusal{"the supervisor was killed during set-up"};
     while (auto received = child.link.wait_and_receive()) {
         if (auto* described = std::get_if<control::Described>(&received->message))
             return {std::move(child), std::move(described->description)};
         if (const auto* news = std::get_if<control::Notice>(&received->message)) notice(news->line);
-        if (const auto* refused = std::get_if<control::Refused>(&received->message)) reason = refused->reason;
+        if (const auto* refused = std::get_if<control::Refused>(&received->message)) refusal = *refused;
     }
-    waitpid(child.pid, nullptr, 0);
-    throw Error(reason);
+    if (kinship == Kinship::child) waitpid(child.pid, nullptr, 0);
+    refusal.rethrow();
 }
 
 }  // namespace agentbox::service

@@ -60,7 +60,7 @@ bool ControlListener::serve(control::Link& client) const {
         if (!request) return client.has_ended();
         on_request_(client, std::move(*request));
     } catch (const std::exception& error) {
-        client.post(control::Refused{error.what()});
+        client.post(control::Refused::from(error));
     }
     return true;
 }

@@ -2,8 +2,8 @@
 
 // What is said over the socket of a named sandbox or a pool. A connection carries one request.
 //
-//   client:  [Take] Exec   Signal...  [Drained]  [Kill]          Delivered
-//   server:                Started  Notice...             Ended             Outcome
+//   client:  [Take] Exec   Signal...  [Complaints] [Drained] [Kill]  Delivered
+//   server:                Started  Notice...                    Ended             Outcome
 //
 // A command that is refused gets its Outcome at once.
 
@@ -19,7 +19,7 @@
 namespace agentbox::control {
 
 /// Leads every message. A sandbox can outlive an upgrade, so this must change whenever a message does.
-constexpr uint16_t version = 3;
+constexpr uint16_t version = 4;
 
 class OtherVersion : public Error {
 public:
@@ -41,8 +41,10 @@ struct Exec {
     std::optional<Path> callers_folder;
     std::optional<Path> result_file;
     bool is_reported = false;
+    std::map<std::string, std::string> variables;  ///< for the command, under those of `settings`
     void fields(auto& visit) {
-        visit(spawn, settings, profiles, callers_variables, callers_folder, result_file, is_reported);
+        visit(spawn, settings, profiles, callers_variables, callers_folder, result_file, is_reported,
+              variables);
     }
 };
 
@@ -82,6 +84,12 @@ struct Drained {
     void fields(auto& visit) { visit(delivery); }
 };
 
+/// The lines among the command's errors that may tell of a file that it could not use.
+struct Complaints {
+    std::vector<std::string> lines;
+    void fields(auto& visit) { visit(lines); }
+};
+
 // ---- Answers, besides protocol::TerminalOpened.
 
 struct Started {
@@ -111,7 +119,16 @@ struct Described {
 
 struct Refused {
     std::string reason;
-    void fields(auto& visit) { visit(reason); }
+    bool is_unavailable = false;
+    void fields(auto& visit) { visit(reason, is_unavailable); }
+
+    static Refused from(const std::exception& error) {
+        return {error.what(), dynamic_cast<const service::Unavailable*>(&error) != nullptr};
+    }
+    [[noreturn]] void rethrow() const {
+        if (is_unavailable) throw service::Unavailable(reason);
+        throw Error(reason);
+    }
 };
 
 /// From a warm sandbox to its pool: the host is no longer as it was built from.
@@ -120,9 +137,9 @@ struct Stale {
     void fields(auto& visit) { visit(cause); }
 };
 
-using Message =
-    std::variant<Refused, Exec, Take, Describe, Stop, Files, protocol::Signal, Kill, Delivered, Started,
-                 protocol::TerminalOpened, Suspended, Ended, Notice, Outcome, Described, Stale, Drained>;
+using Message = std::variant<Refused, Exec, Take, Describe, Stop, Files, protocol::Signal, Kill, Delivered,
+                             Started, protocol::TerminalOpened, Suspended, Ended, Notice, Outcome, Described,
+                             Stale, Drained, Complaints>;
 
 std::string encode(const Message& message);
 /// Throws at anything but exactly one well-formed message of our version.

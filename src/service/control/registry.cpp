@@ -125,10 +125,20 @@ Fd Registry::reach(const Address& address) const {
 
 void Registry::fail_for_absence(const Address& address) const {
     const std::string_view noun = noun_for(address.kind);
-    if (const auto words = last_words(address)) fail("the {} {} has ended: {}", noun, address.name, *words);
-    fail("no {} named {} is running; {}", noun, address.name,
-         address.kind == Kind::pool ? "see 'agentbox pool list' and 'agentbox pool start'"
-                                    : "see 'agentbox ps' and 'agentbox start'");
+    if (const auto words = last_words(address))
+        throw Unavailable(fmt::format("the {} {} has ended: {}", noun, address.name, *words));
+    throw Unavailable(fmt::format("no {} named {} is running; {}", noun, address.name,
+                                  address.kind == Kind::pool
+                                      ? "see 'agentbox pool list' and 'agentbox pool start'"
+                                      : "see 'agentbox ps' and 'agentbox start'"));
+}
+
+Fd Registry::open_subfolder(const std::string& name) const {
+    if (mkdirat(folder_.get(), name.c_str(), S_IRWXU) < 0 && errno != EEXIST)
+        throw SystemError("create a folder in", errno, path_.str());
+    Fd subfolder = open_at(folder_.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    check(subfolder.get(), "open", (path_ / name).str());
+    return subfolder;
 }
 
 /// Held from the look at a name to the change that depends on it.
@@ -142,8 +152,9 @@ Fd Registry::listen(const Address& address) const {
     const sockaddr_un place = socket_address(folder_.get(), address);
     const Fd held = lock();
     if (is_listened_at(place)) {
-        fail("a {} named {} is running already; choose another name, or end it with 'agentbox {}stop {}'",
-             noun_for(address.kind), address.name, address.kind == Kind::pool ? "pool " : "", address.name);
+        throw Unavailable(fmt::format(
+            "a {} named {} is running already; choose another name, or end it with 'agentbox {}stop {}'",
+            noun_for(address.kind), address.name, address.kind == Kind::pool ? "pool " : "", address.name));
     }
     remove_files(address);
     Fd listener = new_socket(SOCK_NONBLOCK);

@@ -41,6 +41,8 @@ public:
     std::optional<std::string> last_words(const Address& address) const;
     /// Removes what a dead one has left. Returns whether there was anything.
     bool clear_remains(const Address& address) const;
+    /// For other records that no sandbox may touch. It is made if it is missing. Throws.
+    Fd open_subfolder(const std::string& name) const;
 
 private:
     Fd lock() const;

@@ -12,7 +12,7 @@ enum class Tie { none, to_caller };
 
 struct StartedSandbox {
     std::string id;
-    pid_t supervisor = 0;      ///< our child
+    pid_t supervisor = 0;      ///< our child, unless the sandbox is for `agentbox sh`
     Fd lifeline;               ///< if it is tied to the caller, the sandbox stops when this is closed
     bool has_changes = false;  ///< its workspace is one whose changes can be kept
 };

@@ -36,6 +36,7 @@ void NamedSandbox::start_commands() {
             Terms terms = terms_of_exec(command->request(), command->result().id, policy_,
                                         supervisor_->plan(), supervisor_->services().additions());
             follower_->before_command(!live_jobs_.empty());
+            if (autosave_) autosave_->note_activity();
             if (++last_job_ == protocol::sole_job) ++last_job_;
             if (command->start(*supervisor_, last_job_, std::move(terms), meanwhile)) {
                 live_jobs_.insert(last_job_);
@@ -55,6 +56,7 @@ void NamedSandbox::answer_commands() {
         if (!command->awaits_verdict()) continue;
         share_notices();
         if (follower_) follower_->after_command();  // before its caller can go on to change the host
+        command->explain_complaints(policy_, host_);
         command->judge(command->ending());
         if (cause_) tell_of_ending(command->result());
         drain_.report();

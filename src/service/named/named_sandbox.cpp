@@ -26,11 +26,12 @@ StartedSandbox start_sandbox(const std::string& name, const Policy& policy, Host
     require_valid_name({Kind::sandbox, name});
     require_no_prompt(policy);
     auto [child, description] = detach(
-        [&](control::Link& starter) { NamedSandbox(name, policy, std::move(host), starter, tie).live(); });
+        [&](control::Link& starter) { NamedSandbox(name, policy, std::move(host), starter, tie).live(); },
+        policy.service.is_for_shell ? Kinship::orphan : Kinship::child);
     Fd lifeline(
         tie == Tie::none ? -1 : check(fcntl(child.link.descriptor(), F_DUPFD_CLOEXEC, 0), "hold a socket"));
     const std::string& mode = description.workspace_mode;
-    return {description.id, child.pid, std::move(lifeline),
+    return {description.id, description.pid, std::move(lifeline),
             mode == name_of(WorkspaceMode::cow) || mode == name_of(WorkspaceMode::copy)};
 }
 
@@ -58,6 +59,7 @@ void NamedSandbox::live() {
         }
     }
     follower_.reset();
+    autosave_.reset();
     supervisor_ = nullptr;
     while (!commands_.empty()) {
         set_abandoned(commands_.front().result(), Error("its supervisor failed"));
@@ -72,6 +74,7 @@ void NamedSandbox::live() {
 void NamedSandbox::run(Supervisor& supervisor) {
     audit_.record_start(supervisor.plan(), label_, supervisor.plan().start_folder, result_);
     supervisor_ = &supervisor;
+    autosave_.reset();
     keep_unless_stopped();
     for (Poller poller; !supervisor.is_over();) {
         watch(poller);
@@ -81,6 +84,8 @@ void NamedSandbox::run(Supervisor& supervisor) {
         if (cause_ && live_jobs_.empty()) supervisor.end();
     }
     follower_.reset();
+    if (autosave_ && ready_at_) autosave_->cancel();
+    if (autosave_ && !ready_at_) autosave_->discard();
     supervisor.conclude();
     if (!ready_at_) return;
     drain_.report();
@@ -88,18 +93,19 @@ void NamedSandbox::run(Supervisor& supervisor) {
     give_own_verdict();
     supervisor.report(result_);
     supervisor.finish(result_);
+    if (autosave_ && !result_.error) autosave_->discard();  // or else it may be all that is left
 }
 
 /// Nobody has decided to let the work go until `stop` says so.
 void NamedSandbox::keep_unless_stopped() {
     const WorkspaceMode mode = supervisor_->plan().workspace.mode;
-    if ((mode != WorkspaceMode::cow && mode != WorkspaceMode::copy) ||
-        policy_.changes.on_exit != OnExit::discard)
-        return;
+    if (mode != WorkspaceMode::cow && mode != WorkspaceMode::copy) return;
     ChangesPolicy wanted = policy_.changes;
     wanted.on_exit = OnExit::keep;
     try {
-        supervisor_->services().changes().revise(wanted);
+        if (policy_.changes.on_exit == OnExit::discard) supervisor_->services().changes().revise(wanted);
+        if (policy_.service.autosave)
+            autosave_.emplace(policy_, host_, *supervisor_, fmt::to_string(fmt::join(label_, " ")));
     } catch (const Error& error) {
         notice(fmt::format("this sandbox's changes cannot be kept: {}", error.what()));
     }
@@ -128,6 +134,7 @@ void NamedSandbox::watch(Poller& poller) {
     supervisor_->watch(poller, !live_jobs_.empty());
     if (follower_) follower_->watch(poller, !live_jobs_.empty());
     if (!live_jobs_.empty()) publish_hint_.watch(poller, *supervisor_);
+    if (autosave_ && !is_ending()) autosave_->watch(poller, !live_jobs_.empty());
     drain_.watch(poller);
     closing_links_.watch(poller);
     poller.on_readable(notices_.descriptor(), [this] { share_notices(); });
@@ -178,7 +185,7 @@ void NamedSandbox::serve(control::Link& client, control::Link::Received request)
         stoppers_.push_back(std::move(client));
         return begin_to_end({"it was stopped", Reason::exited});
     }
-    if (is_ending()) fail("the sandbox {} is ending", description_.name);
+    if (is_ending()) throw Unavailable(fmt::format("the sandbox {} is ending", description_.name));
     used_at_ = Clock::now();
     if (auto* exec = std::get_if<control::Exec>(&request.message)) {
         Result result = result_;
@@ -189,6 +196,7 @@ void NamedSandbox::serve(control::Link& client, control::Link::Received request)
     } else if (std::holds_alternative<control::Files>(request.message) && request.descriptors.size() == 1) {
         if (!ready_at_) fail("the sandbox {} is still starting", description_.name);
         Fd& connection = request.descriptors.front();
+        if (autosave_) autosave_->note_activity();  // an apply leaves less to save
         follower_->accompany(connection);
         supervisor_->services().changes().serve(std::move(connection));
     } else {

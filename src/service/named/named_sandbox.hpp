@@ -5,6 +5,7 @@
 #include "service/command/remote_command.hpp"
 #include "service/control/listener.hpp"
 #include "service/control/start.hpp"
+#include "service/named/autosave.hpp"
 #include "service/named/drain.hpp"
 #include "service/named/host_follower.hpp"
 #include "service/named/notice_board.hpp"
@@ -66,6 +67,7 @@ private:
     Description description_;
     Supervisor* supervisor_ = nullptr;
     std::optional<HostFollower> follower_;  ///< there while the sandbox stands
+    std::optional<Autosave> autosave_;      ///< there while it has changes to lose
 
     Commands commands_;
     std::set<protocol::JobId> live_jobs_;
