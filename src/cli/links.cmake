@@ -1,0 +1,10 @@
+# The names by which agentbox stands in for a shell. The second is for agents that look for bash on the PATH.
+foreach(link agentbox-sh libexec/agentbox/bash)
+  get_filename_component(folder ${CMAKE_BINARY_DIR}/${link} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  file(RELATIVE_PATH target ${folder} ${CMAKE_BINARY_DIR}/agentbox)
+  file(CREATE_LINK ${target} ${CMAKE_BINARY_DIR}/${link} SYMBOLIC)
+endforeach()
+install(FILES ${CMAKE_BINARY_DIR}/agentbox-sh DESTINATION bin)
+file(CREATE_LINK ../../bin/agentbox ${CMAKE_CURRENT_BINARY_DIR}/bash SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/bash DESTINATION libexec/agentbox)

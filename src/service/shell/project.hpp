@@ -1,0 +1,19 @@
+#pragma once
+
+// Which folder `agentbox sh` takes for the workspace. The current folder alone cannot decide that: an agent
+// goes where its last command says, and a command can put a symlink there. So a caller is tied to the project
+// of its first command, until it ends or changes its own folder.
+
+#include "host/host.hpp"
+
+namespace agentbox::service {
+
+struct Project {
+    Path top;
+    bool is_tied = false;  ///< by an earlier command, so the current folder may lie outside it
+};
+
+/// `written` is what --workspace says, if anything. For `is_hook`, see `find_caller`. Throws.
+Project choose_project(const Host& host, const std::string& written, bool is_hook);
+
+}  // namespace agentbox::service
