@@ -39,7 +39,8 @@ std::vector<std::string> with_end_of_options(Arguments arguments) {
     const std::vector<KnownFlag> known = known_flags(syntax());
     std::vector<std::string> words(arguments.begin(), arguments.end());
     for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
-        if (word->size() < 2 || !word->starts_with('-') || word->ends_with('\0')) break;
+        if (word->size() < 2 || !word->starts_with('-')) break;
+        if (word->ends_with('\0')) break;  // syntax_of is asking
         const KnownFlag* flag = find_flag(known, *word);
         const bool takes_next = flag != nullptr && !flag->placeholder.empty();
         const bool has_next = word + 1 != words.end();

@@ -135,6 +135,14 @@ def test_an_agent_is_tied_to_its_project_through_a_wrapper_too(user_shell):
     assert box.call("python3", "-c", agent).stdout == "0\n125\n"
 
 
+def test_renaming_the_agents_own_folder_does_not_untie_it(user_shell):
+    box = user_shell.box
+    box.host("git init -q; mkdir sub")
+    lines = [f"cd ..; mv sub moved; ln -s {box.outside} sub", "true"]
+    agent = f"import subprocess as s\nfor line in {lines}: print(s.call(['{user_shell.link}', '-c', line], cwd='{box.project}/sub'))"
+    assert box.call("python3", "-c", agent, cwd=box.project / "sub").stdout == "0\n125\n"
+
+
 @pytest.mark.parametrize("folder", ["/", "home"])
 def test_neither_the_root_nor_home_is_a_project(user_shell, folder):
     user_shell.box.host("git init -q ~")

@@ -14,6 +14,7 @@ struct Caller {
     pid_t pid = 0;
     std::string started;         ///< tells it from a later process with the same id
     std::optional<Path> folder;  ///< where it stands itself
+    ino_t folder_inode = 0;      ///< which stays when a command renames or removes that
 };
 
 /// Our nearest ancestor that does not merely pass this one command on, as a wrapper script does.

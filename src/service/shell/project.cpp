@@ -19,7 +19,7 @@ public:
     Tie(const Caller& caller, const std::string& written)
         : folder_(Registry(Registry::IfMissing::create).open_subfolder("callers")),
           name_(fmt::format("{}-{}-{}", caller.pid, caller.started,
-                            sha256(fmt::format("{}//{}", caller.folder.value_or(Path()), written)))) {}
+                            sha256(fmt::format("{} {}", caller.folder_inode, written)))) {}
 
     std::optional<Path> project() const {
         const std::optional<std::string> target = read_link(folder_.get(), name_);
