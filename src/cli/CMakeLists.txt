@@ -8,6 +8,7 @@ target_link_options(agentbox PRIVATE -static-pie -Wl,--gc-sections,-z,relro,-z,n
 set_target_properties(agentbox PROPERTIES LINK_SEARCH_START_STATIC ON LINK_SEARCH_END_STATIC ON)
 
 install(TARGETS agentbox)
+include(links.cmake)
 function(install_completion shell folder file)
   add_custom_command(TARGET agentbox POST_BUILD COMMAND agentbox completion ${shell} > completion.${shell}
     WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -12,6 +12,7 @@ std::span<const Command> commands() {
         {"doctor", "check what this host can enforce, and how to fix what is missing", doctor_main},
         {"start", "start a named sandbox, which runs many commands", start_main},
         {"exec", "run a command in a named sandbox", exec_main},
+        {"sh", "run bash in this project's sandbox, in the place of an agent's shell", sh_main},
         {"cp", "copy files into or out of a named sandbox", cp_main},
         {"ps", "list named sandboxes", ps_main},
         {"stop", "end a named sandbox", stop_main},

@@ -20,6 +20,7 @@ int changes_main(Arguments arguments);
 int doctor_main(Arguments arguments);
 int start_main(Arguments arguments);
 int exec_main(Arguments arguments);
+int sh_main(Arguments arguments);
 int cp_main(Arguments arguments);
 int ps_main(Arguments arguments);
 int stop_main(Arguments arguments);

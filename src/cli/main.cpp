@@ -4,6 +4,7 @@
 
 #include "backends/backends.hpp"
 #include "cli/commands.hpp"
+#include "cli/sh.hpp"
 #include "core/base/error.hpp"
 #include "lifecycle/result.hpp"
 #include "privsep/parser.hpp"
@@ -61,6 +62,7 @@ int main(int argc, char** argv) try {
     agentbox::privsep::run_if_parser();
     agentbox::fill_closed_streams();
     // Nothing is buffered, and the caller would wait while static objects are taken apart.
+    if (argc > 0 && agentbox::is_shell_link(words.front())) std::_Exit(agentbox::shell_link_main(words));
     std::_Exit(agentbox::dispatch(std::span(words).subspan(std::min(argc, 1))));
 } catch (const std::exception& error) {
     agentbox::notice(error.what());

@@ -107,6 +107,7 @@ void object_to_service_limits(const Policy& policy) {
     };
     object("limits.lifetime", policy.service.lifetime == ServicePolicy().lifetime);
     object("limits.idle", policy.service.idle == ServicePolicy().idle);
+    object("changes.autosave", policy.service.autosave == ServicePolicy().autosave);
 }
 
 }  // namespace
