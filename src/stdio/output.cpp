@@ -135,6 +135,7 @@ void OutputRelay::count_moved(size_t count) {
 void OutputRelay::look_through(std::string_view bytes) {
     constexpr size_t overlap = longest_read_only_mention;
     looked_through_ += bytes.size();
+    if (on_errors_) on_errors_(bytes);
     last_bytes_ += bytes.substr(0, overlap);
     mentions_read_only_ = mentions_read_only_ || agentbox::mentions_read_only(last_bytes_) ||
                           agentbox::mentions_read_only(bytes);

@@ -40,7 +40,10 @@ public:
     /// The errno that ended writing, other than a reader's leaving.
     int write_error() const { return write_error_; }
     /// The command's errors come this way, and are looked through as they pass.
-    void carry_errors() { carries_errors_ = true; }
+    void carry_errors(std::function<void(std::string_view)> on_errors) {
+        carries_errors_ = true;
+        on_errors_ = std::move(on_errors);
+    }
     /// The destination is that terminal's screen, which gets only what it allows.
     void filter_for(Terminal& terminal) { terminal_ = &terminal; }
     bool mentions_read_only() const { return mentions_read_only_; }
@@ -72,6 +75,7 @@ private:
     std::optional<uint64_t> left_to_drain_;
     int write_error_ = 0;
     bool carries_errors_ = false;
+    std::function<void(std::string_view)> on_errors_;
     bool mentions_read_only_ = false;
     uint64_t looked_through_ = 0;
     std::string last_bytes_;

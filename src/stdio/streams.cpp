@@ -41,7 +41,8 @@ Streams::Streams(StreamChoice choice, Result& result) {
     }
     add_output(STDOUT_FILENO, choice, result);
     add_output(STDERR_FILENO, choice, result);
-    if (kinds_[STDERR_FILENO] == Stream::passed && !relays_.empty()) relays_.back().carry_errors();
+    if (kinds_[STDERR_FILENO] == Stream::passed && !relays_.empty())
+        relays_.back().carry_errors(choice.on_errors);
 
     if (screen_ < 0) return;
     const bool has_keyboard = kinds_[STDIN_FILENO] == Stream::terminal;
@@ -84,7 +85,7 @@ void Streams::connect_terminal(Fd master) {
     if (!terminal_) fail("the sandbox's init sent a terminal that nobody asked for");
     relays_.emplace_back(Fd(check(fcntl(master.get(), F_DUPFD_CLOEXEC, 0), "connect the terminal")), screen_,
                          budget_);
-    if (kinds_[STDERR_FILENO] == Stream::terminal) relays_.back().carry_errors();
+    if (kinds_[STDERR_FILENO] == Stream::terminal) relays_.back().carry_errors({});
     relays_.back().filter_for(*terminal_);
     terminal_->connect(std::move(master));
 }

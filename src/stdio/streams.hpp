@@ -14,6 +14,8 @@ struct StreamChoice {
     bool pass_stdin = true;
     int input = STDIN_FILENO;
     uint64_t most_captured = uint64_t{64} << 20;
+    std::function<void(std::string_view bytes)>
+        on_errors;  ///< sees them pass, but for large pieces of a flood
 };
 
 /// The command's stdin, stdout, stderr and terminal, each of the same kind as the caller's where it can be.
