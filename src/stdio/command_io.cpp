@@ -2,7 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "sys/files.hpp"
-#include "sys/notice.hpp"
+#include "sys/notice_holder.hpp"
 
 namespace agentbox {
 using protocol::Audience;
@@ -86,7 +86,7 @@ void CommandIo::end_abandoned_shell(Poller& poller) {
 void CommandIo::warn(std::string_view message) {
     streams_.flush_output();
     try_write_all(STDERR_FILENO, "\r\n");  // the cursor is behind a prompt
-    notice(message);
+    notice_at_once(message);               // it would come too late, after an editor has been killed
 }
 
 void CommandIo::on_signal(int number) {

@@ -57,8 +57,16 @@ void Terminal::describe(protocol::Spawn& spawn) const {
 }
 
 void Terminal::connect(Fd master) {
+    notices_.reset();
     master_ = std::move(master);
     copy_size();
+    if (device_of(STDERR_FILENO) == device_of(screen_)) notices_.emplace(master_.get());
+}
+
+std::string Terminal::filter(std::string_view output) {
+    std::string shown = filter_.feed(output);
+    if (notices_) notices_->see(shown);
+    return shown;
 }
 
 void Terminal::copy_size() const {
@@ -105,7 +113,11 @@ void Terminal::make_raw() {
 }
 
 void Terminal::release() {
-    if (!std::exchange(is_raw_, false)) return;
+    if (std::exchange(is_raw_, false)) restore_settings();
+    if (notices_) notices_->release();
+}
+
+void Terminal::restore_settings() {
     reports_.switch_off(screen_);
     if (is_foreground()) reports_.discard_answers(screen_, outer_);
     // What was typed for the command must not reach the shell.
@@ -115,6 +127,7 @@ void Terminal::release() {
 
 void Terminal::watch(Poller& poller) {
     if (!master_ || has_hung_up_) return;
+    if (notices_) notices_->watch(poller);
     const bool is_ours = is_foreground();
     if (is_ours && !is_raw_ && wants_single_keys()) make_raw();
     // Nothing tells us when we come to the foreground, or when the command changes its settings.

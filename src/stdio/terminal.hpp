@@ -3,6 +3,7 @@
 #include "core/base/fd.hpp"
 #include "core/protocol.hpp"
 #include "stdio/escape_filter.hpp"
+#include "stdio/held_notices.hpp"
 #include "stdio/terminal_reports.hpp"
 #include "sys/event_loop.hpp"
 
@@ -30,7 +31,7 @@ public:
     void hear_of_end() { has_command_ended_ = true; }
 
     /// What the screen may get of the command's next output.
-    std::string filter(std::string_view output) { return filter_.feed(output); }
+    std::string filter(std::string_view output);
     /// For filtered output, just before each attempt to write it: the keyboard may have changed hands.
     void intercept_requests(std::string& output);
 
@@ -47,6 +48,7 @@ private:
     bool wants_single_keys() const;
     TerminalReports::Reader reader() const;
     void make_raw();
+    void restore_settings();
     void read_keys();
     void write_keys();
 
@@ -59,6 +61,7 @@ private:
     std::string pending_keys_;
     EscapeFilter filter_;
     TerminalReports reports_;
+    std::optional<HeldNotices> notices_;  ///< if they would go to this screen
     bool has_command_ended_ = false;
     bool was_interrupted_ = false;
     bool is_raw_ = false;
