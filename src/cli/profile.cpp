@@ -46,10 +46,11 @@ int list(const DiskProfiles& store, bool as_json) {
         add(name, "built-in", parse_profile(text, std::string(name)).description);
     for (const auto& installed : store.installed()) {
         const std::string& path = installed.second;
-        if (any_of(rows, [&](const Record& row) { return row.at("name") == installed.first; })) {
+        if (is_level(installed.first)) {
             notice(fmt::format("{} is not used, because a built-in profile has its name; rename it", path));
             continue;
         }
+        std::erase_if(rows, [&](const Record& row) { return row.at("name") == installed.first; });
         try {
             add(installed.first, path, parse_profile(store.read(path), path).description);
         } catch (const Error& error) {

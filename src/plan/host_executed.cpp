@@ -20,7 +20,12 @@ constexpr std::string_view project_names[] = {
     ".dir-locals.el", ".gdbinit",
     // Agents: their hooks, tool servers and permissions
     ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json",
-    "opencode.jsonc", ".opencode"};
+    "opencode.jsonc", ".opencode", ".agents",
+    // Agents: the instructions that they load at each start
+    "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md"};
+
+/// Each entry of one is a working tree, with project files of its own.
+constexpr std::string_view folders_with_worktrees[] = {".claude", ".gemini"};
 
 constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", "commondir", "gitdir"};
 
@@ -31,10 +36,15 @@ std::span<const std::string_view> host_executed_names() {
 }
 
 bool is_host_executed_name(std::string_view name) {
-    // The host's filesystem may fold case.
+    // The host's filesystem may fold case. But an agents.md is nearly always a page of a manual.
     return any_of(project_names, [&](std::string_view known) {
+        if (known.ends_with(".md")) return known == name;
         return known.size() == name.size() && strncasecmp(known.data(), name.data(), name.size()) == 0;
     });
+}
+
+bool holds_worktrees(std::string_view parent, std::string_view name) {
+    return name == "worktrees" && contains(folders_with_worktrees, parent);
 }
 
 std::span<const std::string_view> host_executed_git_names() {
@@ -42,15 +52,16 @@ std::span<const std::string_view> host_executed_git_names() {
 }
 
 bool is_host_executed(std::string_view relative_path) {
-    const std::string path = lower_case(relative_path);  // the host's filesystem may fold case
-    const std::vector<std::string_view> parts = split(path, '/');
-    const auto is_git_name = [](std::string_view part) { return contains(git_names, part); };
+    const std::vector<std::string_view> parts = split(relative_path, '/');
+    // The host's filesystem may fold case.
+    const auto is_git_name = [](std::string_view part) { return contains(git_names, lower_case(part)); };
     for (auto part = parts.begin(); part != parts.end(); ++part) {
-        if (contains(project_names, *part)) return true;
-        if (*part != ".git") continue;
+        const bool leads_into_worktree = parts.end() - part > 3 && holds_worktrees(part[0], part[1]);
+        if (is_host_executed_name(*part) && !leads_into_worktree) return true;
+        if (lower_case(*part) != ".git") continue;
         if (++part == parts.end()) return true;
         // A submodule's name may hold slashes, so any depth counts there. Elsewhere "hooks" may be a branch.
-        const bool holds_git_folders = *part == "modules" || *part == "worktrees";
+        const bool holds_git_folders = lower_case(*part) == "modules" || lower_case(*part) == "worktrees";
         return holds_git_folders ? std::any_of(part, parts.end(), is_git_name) : is_git_name(*part);
     }
     return false;

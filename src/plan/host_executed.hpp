@@ -12,6 +12,8 @@ std::span<const std::string_view> host_executed_names();
 bool is_host_executed_name(std::string_view name);
 /// The same inside a git folder, and inside those of its submodules and worktrees.
 std::span<const std::string_view> host_executed_git_names();
+/// Whether an agent keeps git worktrees in that folder. Their files count as those of any project.
+bool holds_worktrees(std::string_view parent, std::string_view name);
 
 /// Whether `relative_path`, from the top of a project, is or lies within one of them, at any depth.
 /// A ".git" itself counts, since as a file or symlink it can point git at any configuration.

@@ -100,6 +100,9 @@ private:
             guard(path);
             return protect(found.path);
         }
+        if (may_relax && found.links.empty() && found.is_folder() && !draft_.files.is_closed(path) &&
+            needs_room_for_worktrees(path))
+            return protect_entries(path);
         const bool is_hooks = contains(hook_folders_, found.path);
         if (!may_relax ||
             !(found.is_folder() ? is_hooks || tracks_any_in(found.path) : tracked_.contains(found.path))) {
@@ -114,10 +117,24 @@ private:
         } else if (is_hooks || draft_.files.is_closed(found.path)) {
             draft_.unwritable.push_back(found.path);
         } else {
-            // Agents keep whole working trees in theirs.
-            draft_.pinned.push_back(found.path);
-            plan_.guarded.push_back(found.path);
-            for (const DirEntry& entry : draft_.files.list(found.path)) protect(found.path / entry.name);
+            protect_entries(found.path);
+        }
+    }
+
+    bool needs_room_for_worktrees(const Path& folder) const {
+        return any_of(draft_.policy.agent.worktrees,
+                      [&](const std::string& name) { return (folder.parent() / name).parent() == folder; });
+    }
+
+    /// The supervisor reviews what is added to the folder.
+    void protect_entries(const Path& folder) {
+        draft_.pinned.push_back(folder);
+        plan_.guarded.push_back(folder);
+        for (const DirEntry& entry : draft_.files.list(folder)) {
+            if (entry.kind == FileKind::directory && holds_worktrees(folder.name(), entry.name) &&
+                needs_room_for_worktrees(folder))
+                continue;
+            protect(folder / entry.name);
         }
     }
 

@@ -57,18 +57,22 @@ private:
         return {path, store_.read(path)};
     }
 
+    bool is_being_read(const std::string& path) const { return contains(chain_, path); }
+
     Source find(const std::string& reference) {
         if (names_a_file(reference)) return read(reference);
+        const auto installed =
+            is_level(reference) ? std::map<std::string, std::string>() : store_.installed();
+        const auto own = installed.find(reference);
+        // A profile that extends its own name means the built-in one.
+        if (own != installed.end() && !is_being_read(own->second)) return read(own->second);
         std::vector<std::string_view> names;
         for (const BuiltinProfile& builtin : builtin_profiles()) {
             if (builtin.name == reference) return {reference, std::string(builtin.text)};
             names.push_back(builtin.name);
         }
-        const auto installed = store_.installed();
-        for (const auto& [name, path] : installed) {
-            if (name == reference) return read(path);
-            names.push_back(name);
-        }
+        if (own != installed.end()) fail("{} extends itself", own->second);
+        for (const auto& [name, path] : installed) names.push_back(name);
         fail("no profile is named '{0}'; did you mean '{1}'? For a file, write ./{0}", reference,
              nearest(reference, names));
     }
@@ -78,6 +82,10 @@ private:
 };
 
 }  // namespace
+
+bool is_level(std::string_view name) {
+    return name == "low" || name == "medium" || name == "high" || name == "critical";
+}
 
 const std::vector<BuiltinProfile>& builtin_profiles() {
     static const std::vector<BuiltinProfile> profiles{

@@ -9,6 +9,8 @@ struct BuiltinProfile {
     std::string_view text;
 };
 const std::vector<BuiltinProfile>& builtin_profiles();
+/// Whether it is one of the four built-in profiles that no installed one can take the place of.
+bool is_level(std::string_view name);
 
 /// Where profiles that are not built in come from. Policy makes no system calls of its own.
 class ProfileStore {

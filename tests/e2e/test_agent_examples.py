@@ -37,7 +37,7 @@ def check_tool(box, output):
 
 
 def test_every_example_has_a_test():
-    assert len(EXAMPLES) == PAGE.count("```") / 2 == 7
+    assert len(EXAMPLES) == PAGE.count("```") / 2 == 8
 
 
 def test_the_python_tool_returns_the_result(box):
@@ -82,6 +82,13 @@ def test_a_wrapped_server_works_and_reads_only_the_project(box, node_clients):
     assert texts({"command": shutil.which("node", path=SYSTEM_PATH), "args": server["args"][-1:]}) == ["text\n", "private"]
 
 
+def test_the_users_profile_adds_to_the_built_in_one(box):
+    box.write(box.home / ".config/agentbox/profiles/claude.toml", EXAMPLES["A PROFILE FOR AN AGENT"])
+    box.write(box.home / ".claude/scripts/note", "added\n")
+    box.write(box.home / ".claude/CLAUDE.md", "built in\n")
+    assert box.out("cd ~/.claude; cat scripts/note CLAUDE.md", "-p", "claude") == "added\nbuilt in\n"
+
+
 # Asks its model for code, runs that as the page says, and saves what it printed.
 AGENT = """#!/usr/bin/python3
 import os, pathlib, subprocess, sys, urllib.request
@@ -107,7 +114,7 @@ print(open("data").read().strip(), "MODEL_API_KEY" in os.environ, works(lambda: 
 def test_the_coding_agent_works_without_its_key_and_its_code_with_less(box, lab):
     site = lab.site(app=lambda request: request.reply(GENERATED.encode()) or True)
     agent = box.home / ".local/bin/my-agent"
-    mocked = EXAMPLES["A WHOLE CODING AGENT"].replace("api.example.com", " ".join([site.target, *(f"'{f}'" for f in lab.flags)]))
+    mocked = EXAMPLES["ANY OTHER AGENT"].replace("api.example.com", " ".join([site.target, *(f"'{f}'" for f in lab.flags)]))
     env = {"MODEL_API_KEY": "real-key-0123456789"}
     for runs, nested, answer in [(1, EXAMPLES["NESTING"], "False False False"), (2, "python3 generated.py", "True True True")]:
         box.write(agent, AGENT.format(url=site.url, nested=nested), 0o755)

@@ -1,0 +1,1 @@
+agentbox_module(home quarantine)
