@@ -17,6 +17,7 @@ namespace json = boost::json;
 struct Run {
     json::value start;
     json::value end;
+    json::array events;  ///< oldest first
 };
 
 json::value at(const json::value& record, std::string_view pointer) {
@@ -29,15 +30,14 @@ std::string as_text(const json::value& value) {
     return value.is_string() ? std::string(value.get_string()) : json_text(value);
 }
 
-/// Null for a line that is no start or end record.
+/// Null for a line that is no record of a run or a sandbox.
 json::value read_record(std::string_view line) {
     const std::optional<Entry> entry = parse_line(line);
     if (!entry) return {};
     if (!entry->is_intact)
         notice(fmt::format("record {} has been edited; see `agentbox audit verify`", entry->links.own.seq));
     json::value record = json::parse(bare(line));
-    const json::value event = at(record, "/event");
-    return (event == "start" || event == "end") && at(record, "/id").is_string() ? record : json::value();
+    return at(record, "/id").is_string() ? record : json::value();
 }
 
 std::string command_of(const json::value& start) {
@@ -143,13 +143,23 @@ std::string show_run(const LogReader& log, const std::string& wanted, Form form)
         if (!id.empty() && found != id)
             fail("'{}' is the start of {} and of {}; give more of it", prefix, id, found);
         id = found;
-        (at(record, "/event") == "start" ? run.start : run.end) = record;
+        const json::value event = at(record, "/event");
+        if (event == "start" || event == "end") {
+            (event == "start" ? run.start : run.end) = record;
+        } else {
+            run.events.insert(run.events.begin(), record);
+        }
         return id != prefix || run.start.is_null();
     });
     if (id.empty()) fail("no run in the audit log has the id '{}'; see `agentbox audit list`", wanted);
     if (form == Form::json)
-        return json_text(json::object{{"id", id}, {"start", run.start}, {"end", run.end}}) + '\n';
+        return json_text(
+                   json::object{{"id", id}, {"start", run.start}, {"events", run.events}, {"end", run.end}}) +
+               '\n';
+    std::string events;
+    for (const json::value& event : run.events) events += as_rows(event);
     return (run.start.is_null() ? "the start record is no longer in the log\n" : as_rows(run.start)) +
+           events +
            (run.end.is_null() ? "no end record: it is still running, or agentbox was killed\n"
                               : as_rows(run.end));
 }

@@ -51,6 +51,16 @@ void Recorder::start(const StartFacts& facts, const audit::Redactor& redactor, R
     note_gap(result, "this run", *failure);
 }
 
+std::string Recorder::note(const SandboxEvent& event, const audit::Redactor& redactor) {
+    if (!is_on()) return "";
+    folder_.reset();  // it may have been removed since the last record
+    const Failure failure = try_append(event.name, event_record(event, redactor));
+    if (!failure) return "";
+    if (event.may_be_refused && (policy_.required || is_strict_))
+        fail("this sandbox requires the audit log, which cannot be written: {}; {}", *failure, remedy);
+    return fmt::format("this is not in the audit log: {}; {}", *failure, remedy);
+}
+
 void Recorder::end(const StartFacts& facts, const audit::Redactor& redactor, Result& result) {
     if (!is_on()) return;
     const Failure at_start = start_once(facts, redactor);

@@ -16,6 +16,8 @@ public:
     void make_folder() noexcept;
     /// Writes only once for an id. Throws where the command must not run unrecorded.
     void start(const StartFacts& facts, const audit::Redactor& redactor, Result& result);
+    /// As AuditTrail::record_event.
+    std::string note(const SandboxEvent& event, const audit::Redactor& redactor);
     /// Writes the start record too, if that has not been tried.
     void end(const StartFacts& facts, const audit::Redactor& redactor, Result& result);
 

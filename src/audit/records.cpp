@@ -110,6 +110,13 @@ void halve_longest_list(json::object& record) {
 
 }  // namespace
 
+std::string event_record(const SandboxEvent& event, const audit::Redactor& redactor) {
+    json::object record{{"id", event.id}};
+    for (const auto& [key, value] : event.members) record[key] = cut(redactor.redact(value));
+    if (event.client) record["caller"] = json::object{{"uid", geteuid()}, {"pid", *event.client}};
+    return json::serialize(record);
+}
+
 std::string start_record(const StartFacts& facts, const audit::Redactor& redactor) {
     json::object record{{"id", facts.id}};
     if (facts.plan != nullptr && facts.plan->id != facts.id) record["sandbox"] = facts.plan->id;

@@ -23,6 +23,16 @@ struct StartFacts {
     bool knows_secrets = false;  ///< otherwise the arguments are left out
 };
 
+/// Something that happens to a running sandbox, such as a change of its rules.
+struct SandboxEvent {
+    std::string_view name;
+    std::string id;
+    std::map<std::string, std::string> members;
+    std::optional<pid_t> client;  ///< the process that asked for it
+    bool may_be_refused = true;
+};
+
+std::string event_record(const SandboxEvent& event, const audit::Redactor& redactor);
 std::string start_record(const StartFacts& facts, const audit::Redactor& redactor);
 std::string end_record(const Result& result, const audit::Redactor& redactor);
 

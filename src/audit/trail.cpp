@@ -72,6 +72,10 @@ void AuditTrail::record_start(const Plan& plan, const Command& command, const Pa
     recorder_.start(facts, redactor_for(command, result.id), result);
 }
 
+std::string AuditTrail::record_event(const SandboxEvent& event) {
+    return recorder_.note(event, redactor_for({}, event.id));
+}
+
 void AuditTrail::record_end(const Command& command, Result& result) noexcept {
     try {
         recorder_.end(facts_of(command, result.id), redactor_for(command, result.id), result);

@@ -37,6 +37,9 @@ public:
     /// command starts inside. Throws if the log is required and cannot be written.
     void record_start(const Plan& plan, const Command& command, const Path& folder, Result& result,
                       std::optional<audit::LiveFolders> live = {});
+    /// Before it takes effect. If it cannot be written, this throws where the log is required and the event
+    /// may be refused, and otherwise gives a warning.
+    std::string record_event(const SandboxEvent& event);
     /// Once `result` is final, whether or not the start was recorded.
     void record_end(const Command& command, Result& result) noexcept;
 

@@ -34,7 +34,10 @@ Names stored_names_for(std::string_view taker) {
     if (taker == "--image" || taker == "image") return stored_image_names(*host.files, host.own);
     if (taker == "--pool" || taker == "pool") return service::Registry().names(service::Kind::pool);
     if (taker == "exec" || taker == "stop") return service::Registry().names(service::Kind::sandbox);
-    return {};
+    if (taker != "net") return {};
+    Names names = service::Registry().names(service::Kind::sandbox);
+    for (const std::string& id : entries(host, host.own.state / "net")) names.push_back(id);
+    return names;
 }
 
 }  // namespace agentbox

@@ -141,7 +141,7 @@ private:
             for (const std::string_view word : split(placeholder, '|')) offer(word);
         }
         if (placeholder == "COMMAND") found_.also = Also::programs;
-        if (placeholder == "ID") offer("last");
+        if (placeholder == "ID" && command.name != "net") offer("last");
         if (placeholder == "ID" || placeholder == "NAME") offer_stored(command.name);
         offer_paths(placeholder);
     }

@@ -1,6 +1,8 @@
 // The table's rows for the network and credentials.
 
 #include "policy/bindings.hpp"
+#include "policy/net_changes.hpp"
+#include "policy/options_login.hpp"
 
 namespace agentbox {
 namespace {
@@ -44,16 +46,12 @@ Endpoint parse_name_server(const std::string& item, const Origin& /*origin*/) {
     return {server->host, server->port.value_or(dns_port)};
 }
 
-uint16_t require_port(const std::string& item, const Origin& /*origin*/) {
-    const auto port = parse_port(item);
-    if (!port) fail("'{}' is not a port; write a number from 1 to 65535", item);
-    return *port;
+uint16_t parse_host_port(const std::string& item, const Origin& /*origin*/) {
+    return require_port(item);
 }
 
-PublishedPort parse_published(const std::string& item, const Origin& origin) {
-    const size_t colon = item.find(':');
-    const uint16_t on_host = require_port(item.substr(0, colon), origin);
-    return {on_host, colon == npos ? on_host : require_port(item.substr(colon + 1), origin)};
+PublishedPort parse_published(const std::string& item, const Origin& /*origin*/) {
+    return parse_published_port(item);
 }
 
 std::string format_published(const PublishedPort& port) {
@@ -94,8 +92,8 @@ SecretSource parse_source(const Record& record, const Origin& origin) {
 
 Credential parse_credential(const Record& record, const Origin& origin) {
     for (const auto& [key, value] : record) {
-        bind::index_of_choice(
-            key, {"name", "host", "env", "file", "command", "lifetime", "revoke", "allow", "header"});
+        bind::index_of_choice(key, {"name", "host", "env", "file", "command", "lifetime", "revoke", "allow",
+                                    "header", "optional", "prefix"});
         if (trim(value).empty()) fail("{} is empty; fill it in", key);
     }
     if (!record.contains("name") || !record.contains("host"))
@@ -104,15 +102,26 @@ Credential parse_credential(const Record& record, const Origin& origin) {
 
     NetworkRule scope = NetworkRule::parse(record.at("host"), origin.place);
     const bool is_range = scope.hosts.range && scope.hosts.range->bits != AddressRange::single;
-    if (scope.hosts.is_wildcard || is_range || scope.looks_at_requests())
+    if (scope.hosts.is_wildcard || is_range)
         fail("'{}' is not a single host; write HOST[:PORT], and one credential for each host", scope.text);
     scope.web_only = true;
     const std::string header = record.contains("header") ? record.at("header") : "";
     if (header.find_first_of(": \t") != npos)
         fail("'{}' is not a header's name; write it like Authorization", header);
-    const bool allows =
-        !record.contains("allow") || bind::index_of_choice(record.at("allow"), {"false", "true"}) == 1;
-    return {record.at("name"), std::move(scope), allows, parse_source(record, origin), header};
+    const auto truth_of = [&](const char* key, bool otherwise) {
+        return record.contains(key) ? bind::index_of_choice(record.at(key), {"false", "true"}) == 1
+                                    : otherwise;
+    };
+    Credential credential{record.at("name"),
+                          std::move(scope),
+                          truth_of("allow", true),
+                          parse_source(record, origin),
+                          header,
+                          truth_of("optional", false)};
+    if (credential.is_optional && credential.source.kind != SecretSource::Kind::variable)
+        fail("only a variable can be optional; remove optional, or use env");
+    if (record.contains("prefix")) require_placeholder_prefix(credential.prefix = record.at("prefix"));
+    return credential;
 }
 
 void add_credentials(Policy& policy, const Value& value, const Origin& origin) {
@@ -120,6 +129,20 @@ void add_credentials(Policy& policy, const Value& value, const Origin& origin) {
     std::vector<Credential>& credentials = policy.network.credentials;
     for (const Record& record : std::get<std::vector<Record>>(value)) {
         Credential added = parse_credential(record, origin);
+        const bool names_source =
+            any_of(source_keys, [&](const char* key) { return record.contains(key); }) ||
+            record.contains("lifetime") || record.contains("revoke");
+        const auto same = std::find_if(credentials.begin(), credentials.end(),
+                                       [&](const Credential& each) { return each.name == added.name; });
+        if (!names_source && same != credentials.end()) {
+            added.source = same->source;
+            if (added.header.empty()) added.header = same->header;
+        }
+        // An optional one, as from an agent's profile, gives way to the user's own source.
+        std::erase_if(credentials, [&](const Credential& earlier) {
+            return earlier.name == added.name && earlier.is_optional && earlier.source != added.source &&
+                   earlier.scope.text == added.scope.text;
+        });
         for (const Credential& earlier : credentials) {
             if (earlier.name == added.name && earlier.source != added.source)
                 fail("{} has another source at {}; give both the same one", added.name, earlier.scope.origin);
@@ -133,6 +156,7 @@ Value show_credentials(const Policy& policy) {
     std::vector<Record> records;
     for (const Credential& credential : policy.network.credentials) {
         const SecretSource& source = credential.source;
+        if (source.kind == SecretSource::Kind::value) continue;
         Record record{{"name", credential.name},
                       {"host", credential.scope.text},
                       {source_keys.at(static_cast<size_t>(source.kind)), source.text}};
@@ -140,6 +164,8 @@ Value show_credentials(const Policy& policy) {
         if (!source.revoke.empty()) record["revoke"] = source.revoke;
         if (!credential.header.empty()) record["header"] = credential.header;
         if (!credential.allows_host) record["allow"] = "false";
+        if (credential.is_optional) record["optional"] = "true";
+        if (!credential.prefix.empty()) record["prefix"] = credential.prefix;
         records.push_back(std::move(record));
     }
     return records;
@@ -181,7 +207,7 @@ std::vector<Option> network_options() {
         {"network.host_ports",
          {{"--host-port", "PORT"}},
          "allow connections to this port on the host's loopback",
-         bind::list_of(FIELD(network.host_ports), require_port, port_text, ValueType::numbers)},
+         bind::list_of(FIELD(network.host_ports), parse_host_port, port_text, ValueType::numbers)},
         {"network.publish",
          {{"--publish", "HOSTPORT[:PORT]"}},
          "publish a port of the sandbox on the host's loopback",
@@ -198,6 +224,11 @@ std::vector<Option> network_options() {
          {{"--secret", "NAME@HOST[:PORT]", translate_secret}},
          "let the command use your variable NAME at HOST without seeing it",
          {ValueType::records, add_credentials, show_credentials}},
+        {"logins", {}, "OAuth logins whose tokens the command can use without seeing them", logins_binding()},
+        {"network.share_login",
+         {{"--share-login", ""}},
+         "let every project use the login that is made in this run",
+         bind::boolean(FIELD(network.shares_login))},
         {"limits.net_rate",
          {},
          "network bytes a second, both ways together",

@@ -272,3 +272,32 @@ def test_vault_mints_a_token_that_works_during_the_run_and_not_after(user_box, l
     assert first["id"] == second["id"] == placeholder and first["policies"] == ["default"]
     assert first["accessor"] != second["accessor"]
     assert live_tokens() == before
+
+
+def test_an_optional_secret_is_used_only_if_its_variable_is_set(user_box, lab):
+    site = lab.site()
+    flags = [*lab.flags, *profile(user_box, host=site.target, optional=True)]
+    script = f"echo ${{TOKEN-unset}} | head -c 5; {BEARER} {site.url}"
+    assert [user_box.out(script, *flags, env=env) for env in ({}, {"TOKEN": ""}, ENV)] == ["unsethello\n"] * 2 + ["agenthello\n"]
+    assert [SECRET in login for login in logins(site)] == [False, False, True]
+
+
+def test_the_users_own_source_replaces_an_optional_one(user_box, lab):
+    site = lab.site()
+    optional = user_box.write(user_box.outside / "agent.toml", f'[[credentials]]\nname = "TOKEN"\nhost = "{site.target}"\noptional = true')
+    user_box.out(f"{BEARER} {site.url}", *lab.flags, "-p", optional, *profile(user_box, host=site.target, command="echo from-a-command"))
+    assert logins(site) == ["Bearer from-a-command"]
+
+
+def test_a_placeholder_stays_the_same_for_a_home_and_says_nothing_of_the_secret(user_box, lab):
+    flags = profile(user_box, host="api.test", prefix="sk-mock-")
+    runs = [("--home", "a"), ("--home", "a"), ("--home", "b"), (), ()]
+    seen = [user_box.out("echo $TOKEN", *flags, *home, env={"TOKEN": f"{SECRET}{n}"}) for n, home in enumerate(runs)]
+    assert seen[0] == seen[1] and len(set(seen)) == 4 and all(each.startswith("sk-mock-agentbox_") for each in seen)
+
+
+def test_a_secret_for_a_path_goes_to_no_other_path(user_box, lab):
+    site = lab.site()
+    flags = [*lab.flags, *profile(user_box, host=f"{site.url}/v1"), "--allow-net", site.url]
+    user_box.out("".join(f"{BEARER} --path-as-is {site.url}{path};" for path in ("/v1/a", "/v2", "/v1/../v2")), *flags, env=ENV)
+    assert [SECRET in login for login in logins(site)] == [True, False, False]

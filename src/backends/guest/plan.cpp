@@ -99,6 +99,9 @@ void GuestBackend::finish_plan(Draft& draft, const PlanAdditions& additions) con
     guest.allows_debugging = !contains(plan.seccomp.guards, Guard::no_debugging);
     for (const PublishedPort& port : draft.policy.network.published)
         guest.published_ports.push_back(port.inside);
+    for (const Login& login : draft.policy.network.logins) {
+        if (login.callback_port) guest.published_ports.push_back(*login.callback_port);
+    }
     for (const char* device : {"/dev/null", "/dev/urandom"})
         guest.files.push_back({MonitorFile::Kind::device, Path(device), Path(device)});
 

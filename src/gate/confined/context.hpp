@@ -29,7 +29,7 @@ struct Context {
             supervisor.warn(failure.what());
     }
 
-    const Setup setup;
+    Setup setup;  ///< only its rules ever change
     NetworkJudge judge;
     SupervisorLink supervisor;
     Secrets secrets;

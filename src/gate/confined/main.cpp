@@ -5,6 +5,7 @@
 //                                         |      |  TLS opened, or plain HTTP           +--> dialer
 //                                         +--> http/requests --> http/exchange ---------+
 //
+// login/ answers for a login's token endpoint and callback port.
 // policy/net_decision.hpp makes every decision. All of it runs on one thread.
 
 #include "gate/confined/main.hpp"

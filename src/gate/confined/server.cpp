@@ -3,8 +3,10 @@
 #include <sys/epoll.h>
 
 #include "gate/confined/forward.hpp"
+#include "gate/confined/login/callback.hpp"
 #include "gate/confined/proxy.hpp"
 #include "gate/confined/tunnel.hpp"
+#include "policy/net_changes.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
@@ -67,7 +69,12 @@ void Server::obey(const ToGate& message, std::vector<Fd>& descriptors) {
     Fd descriptor = descriptors.empty() ? Fd() : std::move(descriptors.front());
     if (const auto* role = std::get_if<ListenerRole>(&message)) {
         if (!descriptor) throw SystemError("receive a listener", EMFILE);
-        start_listening(*role, std::move(descriptor));
+        const Listening listener = start_listening(*role, std::move(descriptor));
+        if (role->kind == ListenerRole::Kind::callback) callback_listeners_[role->target.port] = listener;
+    } else if (const auto* closed = std::get_if<CloseCallback>(&message)) {
+        if (const auto listener = callback_listeners_.extract(closed->port)) listener.mapped()->close();
+    } else if (const auto* rules = std::get_if<Rules>(&message)) {
+        adopt(*rules);
     } else if (const auto* secret = std::get_if<SecretValue>(&message)) {
         gate_.secrets.adopt(*secret);
     } else if (const auto* hints = std::get_if<PortHints>(&message)) {
@@ -82,6 +89,21 @@ void Server::obey(const ToGate& message, std::vector<Fd>& descriptors) {
         gate_.supervisor.end_command();
         gate_.approvals.begin_command();
     }
+}
+
+void Server::adopt(const Rules& rules) {
+    NetworkPolicy& policy = gate_.setup.policy;
+    policy.mode = rules.mode;
+    policy.allow = rules.allow;
+    policy.deny = rules.deny;
+    gate_.judge.reread_rules();
+    const auto is_denied = [&](const Endpoint& each) {
+        return rules.new_deny && must_cut(*rules.new_deny, each);
+    };
+    for (Session& session : sessions_) {
+        if (any_of(session.reached, is_denied)) session.cut();
+    }
+    gate_.supervisor.send(RulesInForce{});
 }
 
 Task<> Server::keep_house() {
@@ -134,6 +156,8 @@ Task<> Server::dispatch(const ListenerRole& role, Session& session, SocketPtr cl
         co_await forward_to_socket(gate_, session, *client, role.path);
     } else if (role.kind == ListenerRole::Kind::published) {
         co_await forward_inside(gate_, session, *client, role.target.port);
+    } else if (role.kind == ListenerRole::Kind::callback) {
+        co_await serve_callback(gate_, session, *client, role.target.port);
     } else {
         Tunnel tunnel(gate_, session, role.target);
         co_await tunnel.open_and_carry(std::move(client));

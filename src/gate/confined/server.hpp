@@ -21,6 +21,7 @@ private:
 
     Task<> follow_supervisor();
     void obey(const ToGate& message, std::vector<Fd>& descriptors);
+    void adopt(const Rules& rules);
     Task<> keep_house();
     Listening start_listening(const ListenerRole& role, Fd listener);
     Task<> accept_at(ListenerRole role, Listening listener);
@@ -35,6 +36,7 @@ private:
     Context gate_;
     PortHints port_hints_;
     std::map<std::string, std::map<uint16_t, Listening>> name_listeners_;  ///< by synthetic address and port
+    std::map<uint16_t, Listening> callback_listeners_;
     std::list<Session> sessions_;
     bool is_closing_ = false;
 };

@@ -61,10 +61,14 @@ std::shared_ptr<Traffic> SupervisorLink::count_connection(const std::string& tar
 }
 
 Task<Reply> SupervisorLink::ask(Request::Kind kind, const std::string& subject, Fd* descriptor) {
+    return ask(Request{.kind = kind, .subject = subject}, descriptor);
+}
+
+Task<Reply> SupervisorLink::ask(Request request, Fd* descriptor) {
     while (open_requests_ == most_open_requests) co_await replied_.wait_until();
     ++open_requests_;
-    const uint64_t id = ++last_id_;
-    send(Request{id, kind, subject});
+    const uint64_t id = request.id = ++last_id_;
+    send(std::move(request));
     while (!replies_.contains(id)) co_await replied_.wait_until();
     auto reply = replies_.extract(id);
     if (descriptor != nullptr) *descriptor = std::move(reply.mapped().second);

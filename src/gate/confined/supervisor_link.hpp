@@ -32,6 +32,7 @@ public:
 
     /// A descriptor that comes with the reply is put in `descriptor`.
     Task<Reply> ask(Request::Kind kind, const std::string& subject, Fd* descriptor = nullptr);
+    Task<Reply> ask(Request request, Fd* descriptor = nullptr);
     /// A TCP socket in the sandbox's network; empty on failure.
     Task<Fd> socket_inside(int family);
     void deliver(const Reply& reply, Fd descriptor);

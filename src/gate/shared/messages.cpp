@@ -24,7 +24,8 @@ void fields_of(Endpoint& endpoint, auto& visit) {
 }
 
 void fields_of(Refusal& refusal, auto& visit) {
-    visit(refusal.target, refusal.reason, refusal.hint);
+    auto& [target, reason, hint, is_by_deny_rule] = refusal;
+    visit(target, reason, hint, is_by_deny_rule);
 }
 
 void fields_of(HostPattern& pattern, auto& visit) {
@@ -65,6 +66,11 @@ void fields_of(NetworkPolicy& policy, auto& visit) {
 }  // namespace agentbox::wire
 
 namespace agentbox::gate {
+
+bool LoginTokens::is_id(std::string_view text) {
+    return text.size() == id_length &&
+           text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == std::string_view::npos;
+}
 
 std::string describe(const Refusal& refusal) {
     return fmt::format("denied {}: {}; {}{}", refusal.target, refusal.reason,

@@ -34,6 +34,19 @@ struct EncodedAuthority {
     void fields(auto& visit) { visit(key, certificate); }
 };
 
+/// What one login has got from its token endpoint, after the latest refresh.
+struct LoginTokens {
+    static constexpr size_t id_length = 16;
+    /// An id is part of a file's name, and comes from the sandbox.
+    static bool is_id(std::string_view text);
+
+    std::string id;  ///< which its placeholders hold
+    std::string access_token;
+    std::string refresh_token;
+    std::string id_token;
+    void fields(auto& visit) { visit(id, access_token, refresh_token, id_token); }
+};
+
 // From the supervisor.
 
 /// Comes first.
@@ -58,11 +71,26 @@ struct ListenerRole {
         direct,       ///< leads to `target`
         unix_socket,  ///< leads to `path` on the host
         published,    ///< listens on the host, and leads to the port of `target` inside
+        callback,     ///< the same for a login's browser, with one port on both sides
     };
     Kind kind = Kind::proxy;
     Endpoint target;
     Path path;
     void fields(auto& visit) { visit(kind, target, path); }
+};
+
+/// Nothing listens at this callback port inside any more.
+struct CloseCallback {
+    uint16_t port = 0;
+};
+
+/// After `agentbox net`. The gate answers with `RulesInForce`.
+struct Rules {
+    NetworkMode mode = NetworkMode::none;
+    std::vector<NetworkRule> allow;
+    std::vector<NetworkRule> deny;
+    std::optional<NetworkRule> new_deny;  ///< the connections that it covers are cut
+    void fields(auto& visit) { visit(mode, allow, deny, new_deny); }
 };
 
 /// The newest value of a secret.
@@ -86,7 +114,8 @@ struct Reply {
     int error = 0;
     std::vector<IpAddress> addresses;
     std::vector<Endpoint> name_servers;
-    void fields(auto& visit) { visit(id, error, addresses, name_servers); }
+    std::optional<LoginTokens> tokens;
+    void fields(auto& visit) { visit(id, error, addresses, name_servers, tokens); }
 };
 
 /// A command has ended. The gate sends all that it has held back, and then `Flushed`.
@@ -94,7 +123,8 @@ struct Flush {
     bool is_last = false;  ///< it first gives its connections `closing_time`, and exits afterwards
 };
 
-using ToGate = std::variant<Setup, ListenerRole, SecretValue, PortHints, ApprovalReply, Reply, Flush>;
+using ToGate = std::variant<Setup, ListenerRole, CloseCallback, Rules, SecretValue, PortHints, ApprovalReply,
+                            Reply, Flush>;
 
 // From the gate.
 
@@ -147,16 +177,32 @@ struct Request {
         renew_secret,         ///< a `SecretValue` for `subject` comes before the reply, unless that fails
         ipv4_socket_inside,   ///< a new TCP socket in the sandbox's network
         ipv6_socket_inside,
+        // For the login that `subject` names.
+        lock_login,       ///< EWOULDBLOCK, or the lock is the gate's until it sends `LoginUnlocked`
+        read_tokens,      ///< those with the id in `tokens`, if there are any
+        save_tokens,      ///< after a refresh
+        save_new_tokens,  ///< with `shared_file`
+        forget_tokens,
     };
     uint64_t id = 0;
     Kind kind = Kind::read_resolver_files;
     std::string subject;
-    void fields(auto& visit) { visit(id, kind, subject); }
+    LoginTokens tokens;
+    std::string shared_file;  ///< the login's `contents`, filled in with placeholders
+    void fields(auto& visit) { visit(id, kind, subject, tokens, shared_file); }
 };
+
+struct LoginUnlocked {
+    std::string name;
+    void fields(auto& visit) { visit(name); }
+};
+
+struct RulesInForce {};
 
 struct Flushed {};
 
-using FromGate = std::variant<Refusal, Warning, Event, Traffic, SecretUse, ApprovalRequest, Request, Flushed>;
+using FromGate = std::variant<Refusal, Warning, Event, Traffic, SecretUse, ApprovalRequest, Request,
+                              LoginUnlocked, RulesInForce, Flushed>;
 
 using Message = std::variant<ToGate, FromGate>;
 std::string encode(const Message& message);

@@ -6,18 +6,17 @@
 #include "core/base/error.hpp"
 #include "gate/shared/authority.hpp"
 #include "gate/shared/socket_address.hpp"
+#include "gate/supervisor/host_access.hpp"
 #include "gate/supervisor/trust.hpp"
 #include "host/host_command.hpp"
 #include "plan/sensitive.hpp"
 #include "sys/files.hpp"
+#include "sys/sha256.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
 namespace {
 
-/// Above the ephemeral range, and so out of the way of the command's own servers.
-constexpr uint16_t proxy_port = 61080;
-constexpr uint16_t dns_port = 53;
 constexpr const char* proxy_address = "127.0.0.1";
 constexpr const char* resolver_address = "127.0.0.53";
 
@@ -64,13 +63,43 @@ bool listens_at(const PlanAdditions& additions, const std::string& address, uint
     });
 }
 
+/// A placeholder is no secret. With a lasting HOME it stays the same, since a program may remember its key.
+std::string placeholder_for(const Credential& credential, const std::string& home, const Host& host) {
+    constexpr size_t length = 31;
+    const std::string start = credential.prefix + "agentbox_";
+    if (home.empty()) return start + random_name(length);
+    // A nested sandbox's secret is the outer one's placeholder, and must differ from its own.
+    return start + sha256(fmt::format("{}\n{}\n{}\n{}", host.own.data, host.is_nested, home, credential.name))
+                       .substr(0, length);
+}
+
 }  // namespace
 
+std::vector<Endpoint> loopback_targets(const NetworkRule& rule) {
+    const auto& range = rule.hosts.range;
+    if (!range || range->bits != AddressRange::single || !range->base.is_loopback()) return {};
+    std::vector<Endpoint> targets;
+    for (const uint16_t port : rule.allowed_ports()) {
+        if (port == proxy_port) fail("port {} is the gate's own inside the sandbox; use another", port);
+        targets.push_back({rule.hosts.host, port});
+    }
+    return targets;
+}
+
+bool is_reached_from_host(const NetworkPolicy& policy, uint16_t port) {
+    return any_of(policy.published, [&](const PublishedPort& each) { return each.inside == port; }) ||
+           any_of(policy.logins, [&](const Login& each) { return each.callback_port == port; });
+}
+
 Configuration::Configuration(const Policy& policy, const Host& host, PlanAdditions& additions)
-    : setup{policy.network, asks(policy.approval), host.landlock_abi},
+    : setup{policy.network, asks(policy.approval) && policy.network.mode != NetworkMode::none,
+            host.landlock_abi},
       policy_(policy),
       host_(host),
       workspace_(host.expand(policy.workspace.path, host.current_folder.value_or(Path()))) {
+    // Even where nothing is allowed, since `agentbox net` may change that.
+    additions.needs_socket_source = true;
+    if (policy.network.mode == NetworkMode::none) return;
     const NetworkJudge judge(policy.network, setup.may_ask);
     announce_proxy(policy_.environment, additions);
     additions.files[Path("/etc/resolv.conf")] = fmt::format("nameserver {}\n", resolver_address);
@@ -78,8 +107,7 @@ Configuration::Configuration(const Policy& policy, const Host& host, PlanAdditio
     provide_sockets(additions);
     provide_secrets(additions);
     provide_certificates(judge.may_open_tls(), additions);
-    publish_ports(additions);
-    additions.needs_socket_source |= judge.allows_anything() || !policy_.network.published.empty();
+    publish_ports();
     if (judge.allows_anything()) setup.proxies = UpstreamProxies(host_);
 }
 
@@ -103,15 +131,12 @@ void Configuration::provide_listeners(const NetworkJudge& judge, PlanAdditions& 
     additions.listeners.push_back({Listener::Kind::udp, resolver_address, dns_port});
     roles.push_back({ListenerRole::Kind::resolver});
 
-    // No client asks a proxy or a resolver about loopback, so such a rule gets a listener at that very place.
     for (const NetworkRule& rule : judge.allow_rules()) {
-        const auto& range = rule.hosts.range;
-        if (!range || range->bits != AddressRange::single || !range->base.is_loopback()) continue;
-        for (const uint16_t port : rule.allowed_ports()) {
-            if (port == proxy_port) fail("port {} is the gate's own inside the sandbox; use another", port);
-            if (listens_at(additions, range->base.str(), port)) continue;
-            additions.listeners.push_back({Listener::Kind::tcp, range->base.str(), port});
-            roles.push_back({ListenerRole::Kind::direct, {rule.hosts.host, port}});
+        for (const Endpoint& target : loopback_targets(rule)) {
+            const std::string address = rule.hosts.range->base.str();
+            if (listens_at(additions, address, target.port)) continue;
+            additions.listeners.push_back({Listener::Kind::tcp, address, target.port});
+            roles.push_back({ListenerRole::Kind::direct, target});
         }
     }
 }
@@ -140,8 +165,12 @@ void Configuration::provide_sockets(PlanAdditions& additions) {
 void Configuration::provide_secrets(PlanAdditions& additions) {
     for (const Credential& credential : policy_.network.credentials) {
         const SecretSource& source = credential.source;
+        if (credential.is_optional && host_.variable(source.text).empty()) continue;
         const std::string& placeholder =
-            setup.placeholders.emplace(credential.name, "agentbox_" + random_name(31)).first->second;
+            setup.placeholders
+                .emplace(credential.name, placeholder_for(credential, policy_.filesystem.home, host_))
+                .first->second;
+        if (credential.sent_after) continue;
         additions.forced_environment[credential.name] = placeholder;
         if (source.kind == SecretSource::Kind::variable && contains(policy_.environment.pass, source.text))
             additions.forced_environment.emplace(source.text, placeholder);
@@ -171,21 +200,41 @@ void Configuration::provide_certificates(bool opens_tls, PlanAdditions& addition
     provide_trust(roots, chosen_value("JAVA_TOOL_OPTIONS", policy_.environment, host_), additions);
 }
 
-void Configuration::publish_ports(const PlanAdditions& additions) {
+/// Otherwise any process of the host could use the gate, and the secrets with it.
+void Configuration::require_dead_end(uint16_t port) const {
+    const auto leads_out = [&](const ListenerRole& role) {
+        return role.kind == ListenerRole::Kind::direct && role.target.port == port &&
+               contains(loopback_addresses(), role.target.host.fixed_address());
+    };
+    if (port == proxy_port || any_of(roles, leads_out))
+        fail("cannot publish port {}: inside the sandbox it leads out again; use another", port);
+}
+
+Fd Configuration::open_published(const PublishedPort& port, std::string_view flag) const {
+    require_dead_end(port.inside);
+    try {
+        return listen_on_host(port.on_host);
+    } catch (const SystemError& error) {
+        fail("{}; choose another with {} HOSTPORT:{}", error.what(), flag, port.inside);
+    }
+}
+
+void Configuration::publish_ports() {
     std::set<std::pair<uint16_t, uint16_t>> done;
     for (const PublishedPort& port : policy_.network.published) {
         if (!done.emplace(port.on_host, port.inside).second) continue;
-        // Otherwise any process of the host could use the gate, and the secrets with it.
-        if (listens_at(additions, proxy_address, port.inside) || listens_at(additions, "::1", port.inside))
-            fail("cannot publish port {}: inside the sandbox it leads out again; use another", port.inside);
-        Fd listener(check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-        if (!listen_at(listener.get(), SocketAddress(loopback_addresses().front(), port.on_host))) {
-            fail("{}; choose another with --publish HOSTPORT:{}",
-                 SystemError("listen on the host's port", errno, std::to_string(port.on_host)).what(),
-                 port.inside);
-        }
-        published.push_back(std::move(listener));
+        published.push_back(open_published(port, "--publish"));
         roles.push_back({ListenerRole::Kind::published, {{}, port.inside}});
+    }
+    for (const Login& login : policy_.network.logins) {
+        if (login.callback_port) require_dead_end(*login.callback_port);
+    }
+}
+
+void Configuration::refuse_late_secrets() const {
+    for (const Credential& each : policy_.network.credentials) {
+        if (!setup.placeholders.contains(each.name) && !host_.variable(each.source.text).empty())
+            fail("{} is set, but was not when the pool started; start the pool with it", each.source.text);
     }
 }
 

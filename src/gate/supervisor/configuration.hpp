@@ -5,6 +5,16 @@
 
 namespace agentbox::gate {
 
+/// Above the ephemeral range, and so out of the way of the command's own servers.
+constexpr uint16_t proxy_port = 61080;
+constexpr uint16_t dns_port = 53;
+
+/// No client asks a proxy or a resolver about loopback, so a rule for it gets listeners at these very places.
+/// Throws.
+std::vector<Endpoint> loopback_targets(const NetworkRule& rule);
+/// True for a port inside that is published, or is a login's callback port.
+bool is_reached_from_host(const NetworkPolicy& policy, uint16_t port);
+
 /// What the network policy asks of the sandbox and of the gate. The policy and the host outlive it.
 class Configuration {
 public:
@@ -14,7 +24,12 @@ public:
     /// Throws if the sandbox could read or change what a secret is fetched from or revoked with.
     void refuse_exposed_sources(const Plan& plan) const;
 
-    Setup setup;
+    /// For a pool, whose clients bring their own variables. Throws if one has an optional secret after all.
+    void refuse_late_secrets() const;
+    /// The listener on the host. Throws, with `flag` in the remedy.
+    Fd open_published(const PublishedPort& port, std::string_view flag) const;
+
+    Setup setup;                      ///< its policy has the changes of `agentbox net`
     std::vector<ListenerRole> roles;  ///< of the listeners inside, and then of the published ones
     std::vector<Fd> published;
     std::map<std::string, Path> secret_files;  ///< by the secret's name
@@ -25,7 +40,8 @@ private:
     void provide_sockets(PlanAdditions& additions);
     void provide_secrets(PlanAdditions& additions);
     void provide_certificates(bool opens_tls, PlanAdditions& additions);
-    void publish_ports(const PlanAdditions& additions);
+    void publish_ports();
+    void require_dead_end(uint16_t port) const;
 
     const Policy& policy_;
     const Host& host_;

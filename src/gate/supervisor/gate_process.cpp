@@ -3,7 +3,7 @@
 namespace agentbox::gate {
 namespace {
 
-constexpr size_t largest_message = 16 * 1024;  // and so the bound on every text that the gate sends
+constexpr size_t largest_message = 64 * 1024;  // and so the bound on every text that the gate sends
 constexpr size_t most_unread_messages = 1024;
 static_assert(channel_descriptor == privsep::link_descriptor);
 

@@ -32,8 +32,15 @@ Fd connect_granted_socket(const std::string& path, const std::vector<ListenerRol
     return connection;
 }
 
-void InsideSockets::make(int family, const OnMade& on_made) {
-    const std::array<char, 2> request{static_cast<char>(family), SOCK_STREAM};
+Fd listen_on_host(uint16_t port) {
+    Fd listener(check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+    if (listen_at(listener.get(), SocketAddress(loopback_addresses().front(), port))) return listener;
+    const int error = errno;
+    throw SystemError("listen on the host's port", error, std::to_string(port));
+}
+
+void InsideSockets::make(int family, int type, const OnMade& on_made) {
+    const std::array<char, 2> request{static_cast<char>(family), static_cast<char>(type)};
     if (send(init_.get(), request.data(), request.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
         return on_made(Fd());
     waiting_.emplace_back(family, on_made);
@@ -54,7 +61,7 @@ void InsideSockets::watch(Poller& poller) {
         socklen_t size = sizeof family;
         getsockopt(made[0].get(), SOL_SOCKET, SO_DOMAIN, &family, &size);
         if (family != wanted) made[0].reset();
-        on_made(made[0]);
+        on_made(std::move(made[0]));
     });
 }
 

@@ -12,15 +12,18 @@ void read_resolver_files(const std::string& name, const std::vector<Endpoint>& s
 /// Never waits: a full backlog is a SystemError, like any other failure to connect.
 Fd connect_granted_socket(const std::string& path, const std::vector<ListenerRole>& roles);
 
-/// Has init make TCP sockets that belong to the sandbox's network, for the gate to bind or connect.
+/// At 127.0.0.1. Throws a SystemError.
+Fd listen_on_host(uint16_t port);
+
+/// Has init make sockets that belong to the sandbox's network, for the gate to bind or connect.
 class InsideSockets {
 public:
     /// The socket is empty on failure.
-    using OnMade = std::function<void(const Fd& socket)>;
+    using OnMade = std::function<void(Fd socket)>;
 
     void attach(Fd init) { init_ = std::move(init); }
     /// Never waits.
-    void make(int family, const OnMade& on_made);
+    void make(int family, int type, const OnMade& on_made);
     size_t backlog() const { return waiting_.size(); }
     void watch(Poller& poller);
 

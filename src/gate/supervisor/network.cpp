@@ -20,6 +20,8 @@ std::string_view first_grant(const NetworkPolicy& network) {
     if (network.mode == NetworkMode::any_public) return "--net public";
     if (!network.allow.empty()) return "--allow-net";
     if (!network.credentials.empty()) return "--secret";
+    if (!network.logins.empty()) return "a login";
+    if (network.shares_login) return "--share-login";
     if (!network.host_ports.empty()) return "--host-port";
     if (!network.published.empty()) return "--publish";
     if (!network.sockets.empty()) return "--socket";
@@ -35,10 +37,15 @@ Network::Network(const Policy& policy, const Host& host, GateListeners listeners
       host_(host),
       listeners_(std::move(listeners)),
       late_notices_(late_notices),
-      secrets_(policy.network.credentials, host, [this](const SecretValue& secret) {
-          listeners_.on_secret(secret.name, secret.value);
-          tell(secret);
-      }) {}
+      secrets_(policy.network.credentials, host,
+               [this](const SecretValue& secret) {
+                   listeners_.on_secret(secret.name, secret.value);
+                   tell(secret);
+               }),
+      logins_(policy, host, log_, {listeners_.on_secret, [this](const ToGate& message, int descriptor) {
+                                       start_gate();
+                                       tell(message, descriptor);
+                                   }}) {}
 
 Network::~Network() {
     gate_.reset();
@@ -49,14 +56,20 @@ Network::~Network() {
 void Network::add_to(PlanAdditions& additions) {
     first_listener_ = additions.listeners.size();
     configuration_ = std::make_unique<Configuration>(policy_, host_, additions);
+    logins_.add_to(additions);
+    secrets_.keep_only(configuration_->setup.placeholders);
     for (const auto& [name, file] : configuration_->secret_files) secrets_.locate_file(name, file);
 }
 
 void Network::prepare(const Plan& plan) {
-    if (asks(policy_.approval))
+    description_ = {plan.id, policy_.name, plan.workspace.host_path.str()};
+    has_guest_ = plan.abilities.has_guest;
+    logins_.announce_tokens();
+    if (configuration_->setup.may_ask)
         approvals_.emplace(approver_for(policy_, host_, plan.id),
                            [this](const ApprovalReply& reply) { tell(reply); });
     if (policy_.network.credentials.empty()) return;
+    configuration_->refuse_late_secrets();
     configuration_->refuse_exposed_sources(plan);
     std::vector<Path> untrusted = plan.writable;
     if (plan.workspace.mode != WorkspaceMode::empty) untrusted.push_back(plan.workspace.host_path);
@@ -89,11 +102,13 @@ void Network::begin(const protocol::Spawn& command) {
     const std::string line = fmt::to_string(fmt::join(command.arguments, " "));
     refuse_secret_in(line);
     port_hints_.add(line);
+    if (!command.arguments.empty()) description_.program = command.arguments.front();
     if (gate_) tell(port_hints_);
 }
 
 void Network::attach(Handles& handles, Controls& controls) {
     controls_ = &controls;
+    listens_from_ = Clock::now() + (policy_.is_named ? 0ms : live::listening_delay);
     inside_.attach(std::move(handles.socket_requests));
     const size_t inside = configuration_->roles.size() - configuration_->published.size();
     for (Fd& socket : std::span(handles.listeners).subspan(first_listener_, inside))
@@ -106,6 +121,8 @@ void Network::watch(Poller& poller) {
     for (const Fd& socket : sockets_) poller.on_readable(socket.get(), [this] { start_gate(); });
     if (approvals_) approvals_->watch(poller, *controls_);
     if (!approvals_ || !approvals_->is_prompting()) log_.watch(poller);
+    logins_.watch(poller, *controls_);
+    watch_for_changes(poller);
     watch_gate(poller);
 }
 
@@ -118,9 +135,13 @@ void Network::watch_gate(Poller& poller) {
 void Network::start_gate() {
     // Our copies are closed, so that nothing listens once the gate has gone.
     const std::vector<Fd> sockets = std::exchange(sockets_, {});
-    if (sockets.empty()) return;
+    if (std::exchange(has_started_gate_, true)) return;
+    Setup& setup = configuration_->setup;
     try {
-        Setup& setup = configuration_->setup;
+        setup.proxies = UpstreamProxies(host_);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then nothing is allowed, or ever will be
+    }
+    try {
         if (setup.roots.empty() && setup.proxies.uses_tls()) setup.roots = system_roots(host_);
         gate_.emplace();
         tell(setup);
@@ -138,6 +159,7 @@ void Network::tell(const ToGate& message, int descriptor) {
 
 void Network::give_up(std::string_view cause) {
     gate_.reset();
+    logins_.unlock_all();
     failure_ = fmt::format("the gate has failed, so the sandbox has no network any more: {}", cause);
     log_.warn(failure_);
 }
@@ -155,8 +177,11 @@ void Network::catch_up() try {
 
 void Network::hear(const ApprovalRequest& request) {
     // The question is worded here, so that the gate cannot show one host and mean another.
-    const NetworkJudge judge(policy_.network, approvals_.has_value());
+    const NetworkJudge judge(configuration_->setup.policy, approvals_.has_value());
     Objection refusal = judge.judge_connection(request.target);
+    // The question may have crossed a change of the rules. The gate then judges by the new ones.
+    if (has_changed_rules_ && !judge.may_ask_about(request.target))
+        return tell(ApprovalReply{request.target, Decision::withdrawn});
     if (!approvals_ || !refusal || !judge.may_ask_about(request.target) ||
         ++approvals_asked_ > most_approval_requests)
         fail("it asked for an approval out of turn");
@@ -168,6 +193,7 @@ void Network::hear(const Request& request) {
     // A reply that waits may hold one of our descriptors. The margin is for the other messages.
     if (gate_->backlog() + inside_.backlog() > 2 * most_open_requests + configuration_->roles.size())
         fail("it has too many requests open");
+    if (request.kind >= Request::Kind::lock_login) return tell(logins_.answer(request));
     Reply reply{request.id};
     Fd connection;
     if (request.kind == Request::Kind::renew_secret) {
@@ -178,7 +204,7 @@ void Network::hear(const Request& request) {
     }
     const bool is_ipv4 = request.kind == Request::Kind::ipv4_socket_inside;
     if (is_ipv4 || request.kind == Request::Kind::ipv6_socket_inside)
-        return inside_.make(is_ipv4 ? AF_INET : AF_INET6,
+        return inside_.make(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM,
                             [this, reply](const Fd& socket) { tell(reply, socket.get()); });
     try {
         if (request.kind == Request::Kind::read_resolver_files) {
@@ -222,6 +248,7 @@ void Network::report(Result& result) {
 }
 
 void Network::finish(Result& result) {
+    control_.reset();
     if (approvals_) approvals_->withdraw();
     // A command may have connected and ended before we looked.
     Poller last_look;
@@ -231,6 +258,7 @@ void Network::finish(Result& result) {
     is_finishing_ = true;
     flush_gate();
     gate_.reset();
+    logins_.unlock_all();
     secrets_.revoke_all();
     if (revoker_) revoker_->dismiss();
     revoker_.reset();
@@ -242,7 +270,7 @@ bool needs_gate(const Policy& policy, const Abilities& abilities) {
     if (has_namespace && policy.network.mode != NetworkMode::none) return true;
     // Deny rules and limits are met by having no network. A grant is not.
     const std::string_view grant = first_grant(policy.network);
-    if (grant.empty()) return false;
+    if (grant.empty()) return has_namespace;
     if (has_namespace) fail("{} has no effect with --net none; remove it, or use --net allowlist", grant);
     fail("process isolation has no network, so {} cannot work; use --isolation namespace --net allowlist",
          grant);

@@ -56,7 +56,8 @@ void hand_over(CappedList<Entry>& from, CappedList<Entry>& to) {
 void NetworkLog::add(const Refusal& refusal) {
     const size_t known = denials_.entries.size();
     merge(denials_, Denial{"network", refusal.target, 1, refusal.hint});
-    if (denials_.entries.size() > known) print_later(describe(refusal));
+    // Whoever wrote a deny rule expects the denials.
+    if (denials_.entries.size() > known && !refusal.is_by_deny_rule) print_later(describe(refusal));
 }
 
 void NetworkLog::add(const Traffic& traffic) {

@@ -18,6 +18,9 @@ public:
     /// Tells the caller once of trouble that is no denial.
     void warn(const std::string& message);
 
+    /// For stderr alone.
+    void tell(const std::string& message) { print_later(message); }
+
     /// Prints each line once stderr has room, so that a reader who has stopped cannot stop the supervisor.
     void watch(Poller& poller);
     /// Hands over what came since the last call.

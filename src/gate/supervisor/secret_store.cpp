@@ -29,6 +29,10 @@ SecretStore::SecretStore(const std::vector<Credential>& credentials, const Host&
     for (const Credential& each : credentials) secrets_.emplace(each.name, Secret{each.name, each.source});
 }
 
+void SecretStore::keep_only(const std::map<std::string, std::string>& placeholders) {
+    std::erase_if(secrets_, [&](const auto& entry) { return !placeholders.contains(entry.first); });
+}
+
 void SecretStore::run(const std::string& line, std::string_view input, const OnEnd& on_end) {
     try {
         Command command{shell_.value().start(line, input), Clock::now() + patience_with_commands, on_end};
@@ -64,6 +68,7 @@ void SecretStore::fetch(Secret& secret, const OnFetched& on_fetched) {
         }
         on_fetched(failure);
     };
+    if (source.kind == SecretSource::Kind::value) return finish([&] { return source.text; });
     if (source.kind == SecretSource::Kind::file) return finish([&] { return read_secret_file(secret.file); });
     if (source.kind == SecretSource::Kind::variable) {
         return finish([&] {

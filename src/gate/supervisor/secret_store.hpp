@@ -16,6 +16,8 @@ public:
 
     SecretStore(const std::vector<Credential>& credentials, const Host& host, OnValue on_value);
 
+    /// An optional secret that is not there has no placeholder.
+    void keep_only(const std::map<std::string, std::string>& placeholders);
     void locate_file(const std::string& name, const Path& file) { secrets_.at(name).file = file; }
     /// Fetches what has not been fetched yet, and waits for it. Throws.
     void fetch_all(HostShell shell);

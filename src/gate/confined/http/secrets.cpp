@@ -24,6 +24,11 @@ bool mentions(const Field& field, const std::string& placeholder) {
            field.value.find(placeholder) != std::string::npos;
 }
 
+bool is_in_scope(const Credential& credential, const WebRequest& request) {
+    return credential.is_for(request.target, request.scheme) &&
+           credential.scope.allows(request.target, request.scheme, request.method, request.resource);
+}
+
 std::string replaced_in_field(std::string text, const std::string& from, const std::string& to) {
     for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
         text.replace(at, from.size(), to);
@@ -35,7 +40,10 @@ std::string replaced_in_field(std::string text, const std::string& from, const s
 }  // namespace
 
 Secrets::Secrets(Loop& loop, const Setup& setup, SupervisorLink& supervisor)
-    : loop_(loop), credentials_(setup.policy.credentials), supervisor_(supervisor) {
+    : loop_(loop),
+      credentials_(setup.policy.credentials),
+      supervisor_(supervisor),
+      logins_(setup.policy.logins, supervisor, std::bind_front(&Secrets::conceal, this)) {
     for (const auto& [name, placeholder] : setup.placeholders)
         secrets_.emplace(name, Secret{name, placeholder});
     // A proxy's error page may quote the request, login included.
@@ -51,6 +59,12 @@ void Secrets::adopt(const SecretValue& newest) {
     secret.values.push_back(newest.value);
     if (secret.values.size() > most_secret_values) secret.values.pop_front();
     secret.expires = newest.expires;
+    list_substitutions();
+}
+
+void Secrets::conceal(const std::string& secret, const std::string& placeholder) {
+    const Substitutions forms = forms_of(secret, placeholder);
+    lasting_.insert(lasting_.end(), forms.begin(), forms.end());
     list_substitutions();
 }
 
@@ -97,24 +111,43 @@ void Secrets::swap_in(const Secret& secret, Field& field) {
     field.value = field.value.substr(0, basic.size()) + real;
 }
 
-bool Secrets::is_granted(const Secret& secret, const Endpoint& target, Scheme scheme,
-                         const Field& field) const {
+bool Secrets::is_granted(const Secret& secret, const WebRequest& request, const Field& field) const {
     return any_of(credentials_, [&](const Credential& each) {
-        return each.name == secret.name && each.is_for(target, scheme) &&
+        return each.name == secret.name && !each.sent_after && is_in_scope(each, request) &&
                (each.header.empty() || lower_case(each.header) == lower_case(field.name));
     });
 }
 
+/// Of several credentials that match, the one with the longest path is the most specific.
+Task<> Secrets::add_unasked(const WebRequest& request, Head& head) {
+    const Credential* best = nullptr;
+    for (const Credential& each : credentials_) {
+        if (each.sent_after && is_in_scope(each, request) &&
+            (best == nullptr || each.scope.prefix.strict.size() > best->scope.prefix.strict.size()))
+            best = &each;
+    }
+    if (best == nullptr) co_return;
+    Secret& secret = secrets_.at(best->name);
+    co_await refresh(secret);
+    supervisor_.queue(SecretUse{secret.name, request.target.str()});
+    head.set(best->header, *best->sent_after + secret.values.back());
+}
+
 Task<> Secrets::inject(const WebRequest& request, Head& head) {
     const Endpoint& target = request.target;
-    const Endpoint over_tls{target.host, target.port == http_port ? https_port : target.port};
+    const WebRequest over_tls{{target.host, target.port == http_port ? https_port : target.port},
+                              Scheme::https,
+                              request.method,
+                              request.resource};
     size_t swapped_bytes = 0;
+    co_await add_unasked(request, head);
+    co_await logins_.authorize(request, head);
     for (auto& entry : secrets_) {
         Secret& secret = entry.second;
         bool is_fresh = false;
         for (Field& field : head.fields) {
             if (!mentions(field, secret.placeholder)) continue;
-            if (is_granted(secret, target, request.scheme, field)) {
+            if (is_granted(secret, request, field)) {
                 if (!std::exchange(is_fresh, true)) {
                     co_await refresh(secret);
                     supervisor_.queue(SecretUse{secret.name, target.str()});
@@ -123,7 +156,7 @@ Task<> Secrets::inject(const WebRequest& request, Head& head) {
                 swapped_bytes += field.value.size();
                 if (swapped_bytes > largest_head)
                     throw Failure(Status::head_too_large, "the fields grow too large");
-            } else if (request.scheme == Scheme::http && is_granted(secret, over_tls, Scheme::https, field)) {
+            } else if (request.scheme == Scheme::http && is_granted(secret, over_tls, field)) {
                 supervisor_.enforce(Refusal{target.str(),
                                             "the secret " + secret.name + " is sent over TLS only",
                                             fmt::format("--secret {}@http://{}", secret.name, target.str())});

@@ -4,6 +4,7 @@
 
 #include "gate/confined/http/head.hpp"
 #include "gate/confined/http/scrubber.hpp"
+#include "gate/confined/login/logins.hpp"
 #include "gate/confined/supervisor_link.hpp"
 
 namespace agentbox::gate {
@@ -14,9 +15,11 @@ public:
     Secrets(Loop& loop, const Setup& setup, SupervisorLink& supervisor);
 
     void adopt(const SecretValue& newest);
-    /// Swaps the placeholders of this target's credentials in the fields of `head`. Throws a Failure.
+    /// Swaps the placeholders of this target's credentials and logins in the fields of `head`. Throws a
+    /// Failure.
     Task<> inject(const WebRequest& request, Head& head);
     const Substitutions& substitutions() const { return substitutions_; }
+    Logins& logins() { return logins_; }
 
 private:
     struct Secret {
@@ -28,8 +31,10 @@ private:
     };
 
     Task<> refresh(Secret& secret);
-    bool is_granted(const Secret& secret, const Endpoint& target, Scheme scheme, const Field& field) const;
+    bool is_granted(const Secret& secret, const WebRequest& request, const Field& field) const;
+    Task<> add_unasked(const WebRequest& request, Head& head);
     void swap_in(const Secret& secret, Field& field);
+    void conceal(const std::string& secret, const std::string& placeholder);
     void conceal_basic(const Substitution& form);
     void list_substitutions();
 
@@ -40,6 +45,7 @@ private:
     Substitutions lasting_;
     std::deque<Substitution> basic_forms_;
     Substitutions substitutions_;
+    Logins logins_;
 };
 
 }  // namespace agentbox::gate
