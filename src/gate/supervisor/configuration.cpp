@@ -190,11 +190,13 @@ void Configuration::provide_certificates(bool opens_tls, PlanAdditions& addition
     for (const std::string& file : policy_.network.ca_files) {
         const Roots more = read_roots(locate(file));
         roots.insert(roots.end(), more.begin(), more.end());
+        add_to_system(more, additions);
     }
     setup.roots = roots;
     if (opens_tls) {
         const CertificateAuthority authority;
         roots.push_back(setup.authority.emplace(authority.encoded()).certificate);
+        add_to_system({roots.back()}, additions);
         additions.environment["AGENTBOX_CA_SPKI"] = authority.key_hash();
     }
     provide_trust(roots, chosen_value("JAVA_TOOL_OPTIONS", policy_.environment, host_), additions);
