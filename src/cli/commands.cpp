@@ -16,6 +16,7 @@ std::span<const Command> commands() {
         {"cp", "copy files into or out of a named sandbox", cp_main},
         {"ps", "list named sandboxes", ps_main},
         {"stop", "end a named sandbox", stop_main},
+        {"net", "list and change the network rules of a running sandbox", net_main},
         {"pool", "build sandboxes in advance for 'run --pool'", pool_main},
         {"mcp", "serve one sandbox to an MCP client", mcp_main},
         {"image", "import, pull, list and remove container images", image_main},

@@ -27,6 +27,7 @@ int stop_main(Arguments arguments);
 int pool_main(Arguments arguments);
 int mcp_main(Arguments arguments);
 int why_main(Arguments arguments);
+int net_main(Arguments arguments);
 int audit_main(Arguments arguments);
 int image_main(Arguments arguments);
 int kernel_main(Arguments arguments);

@@ -16,13 +16,9 @@ Clock::duration patience_with(uint16_t port) {
     return port < first_ephemeral ? 1s : 2s;
 }
 
-ListeningPorts ports_in(Supervisor& supervisor) {
-    Sandbox& sandbox = supervisor.sandbox();
-    if (!supervisor.plan().abilities.has_guest)
-        return find_listening_ports(fmt::format("/proc/{}/net", sandbox.init_pid()));
-    ListeningPorts ports{};
-    std::ignore = pread(sandbox.handles().guest_usage.get(), &ports, sizeof ports, guests_ports_offset);
-    return ports;
+bool is_reachable(uint16_t port, const Supervisor& supervisor) {
+    return any_of(supervisor.plan().listeners, [&](const Listener& own) { return own.port == port; }) ||
+           supervisor.services().serves_port(port);
 }
 
 }  // namespace
@@ -39,10 +35,10 @@ void PublishHint::look(Supervisor& supervisor) {
     const auto now = Clock::now();
     // After a rest, an open port may be another test's.
     if (now > *std::exchange(next_look_, std::nullopt) + pause_between_port_looks * 4) open_since_.clear();
-    const ListeningPorts ports = ports_in(supervisor);
+    const std::vector<uint16_t> ports = supervisor.listening_ports();
     std::erase_if(open_since_, [&](const auto& open) { return !contains(ports, open.first); });
     for (const uint16_t port : ports) {
-        if (port == 0 || named_.contains(port) || is_reachable(port, supervisor.plan())) continue;
+        if (named_.contains(port) || is_reachable(port, supervisor)) continue;
         if (now - open_since_.try_emplace(port, now).first->second < patience_with(port)) continue;
         named_.insert(ports.begin(), ports.end());  // a server's other ports are no news
         ++hints_;
@@ -51,11 +47,6 @@ void PublishHint::look(Supervisor& supervisor) {
             port, policy_.network.mode == NetworkMode::none ? "--net allowlist " : "",
             policy_.is_named ? " to `agentbox start`" : ""));
     }
-}
-
-bool PublishHint::is_reachable(uint16_t port, const Plan& plan) const {
-    return any_of(plan.listeners, [&](const Listener& own) { return own.port == port; }) ||
-           any_of(policy_.network.published, [&](const PublishedPort& each) { return each.inside == port; });
 }
 
 }  // namespace agentbox

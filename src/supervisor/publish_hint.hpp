@@ -19,7 +19,6 @@ public:
 
 private:
     void look(Supervisor& supervisor);
-    bool is_reachable(uint16_t port, const Plan& plan) const;
 
     const Policy& policy_;
     std::optional<Clock::time_point> next_look_;

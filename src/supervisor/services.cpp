@@ -30,7 +30,8 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
     backend.add_to(additions_, policy, host);
     if (has_gate) {
         const GateListeners listeners{std::bind_front(&Findings::see, &findings_),
-                                      std::bind_front(&AuditTrail::learn_credential, &audit)};
+                                      std::bind_front(&AuditTrail::learn_credential, &audit),
+                                      std::bind_front(&AuditTrail::record_event, &audit)};
         network_.emplace(for_gate, host, listeners, late_notices).add_to(additions_);
     }
     if (policy.audit.trace || !policy.commands.allow.empty()) trace_.emplace(policy, host, additions_);

@@ -25,6 +25,7 @@ public:
     const std::vector<Observer*>& observers() const { return observers_; }
     ChangeTracker& changes() { return changes_; }
     packages::ProjectCaches& caches() { return caches_; }
+    bool serves_port(uint16_t port) const { return network_ && network_->serves_port(port); }
     /// Null unless system calls are reported.
     Trace* trace() { return trace_ ? &*trace_ : nullptr; }
 

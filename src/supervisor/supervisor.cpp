@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include "backends/guest/listening_ports.hpp"
+
 namespace agentbox {
 namespace {
 
@@ -192,6 +194,16 @@ void Supervisor::end_hold() {
 const Consumption& Supervisor::consumption() const {
     static constexpr Consumption nothing;
     return monitor_ ? monitor_->consumption() : nothing;
+}
+
+std::vector<uint16_t> Supervisor::listening_ports() const {
+    ListeningPorts ports{};
+    if (plan_.abilities.has_guest) {
+        std::ignore = pread(sandbox_.handles().guest_usage.get(), &ports, sizeof ports, guests_ports_offset);
+    } else {
+        ports = find_listening_ports(fmt::format("/proc/{}/net", sandbox_.init_pid()));
+    }
+    return {ports.begin(), std::find(ports.begin(), ports.end(), 0)};
 }
 
 void Supervisor::check_limits() {

@@ -86,6 +86,7 @@ public:
     void finish(Result& result) const;
 
     const Consumption& consumption() const override;
+    std::vector<uint16_t> listening_ports() const override;
     void end_run(Reason reason) override { end({.limit = reason}); }
     void pause(bool is_wanted) override;
     void hold_streams(std::function<void()> on_end) override;
