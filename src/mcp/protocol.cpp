@@ -7,12 +7,10 @@
 namespace agentbox::mcp {
 namespace {
 
-constexpr std::string_view stateless_version = "2026-07-28";
 constexpr std::array<std::string_view, 4> handshake_versions{"2025-11-25", "2025-06-18", "2025-03-26",
                                                              "2024-11-05"};
 constexpr std::string_view only_version_with_batches = "2025-03-26";
 
-constexpr std::string_view version_key = "io.modelcontextprotocol/protocolVersion";
 constexpr std::string_view capabilities_key = "io.modelcontextprotocol/clientCapabilities";
 constexpr std::string_view server_key = "io.modelcontextprotocol/serverInfo";
 
@@ -30,24 +28,6 @@ json::object capabilities() {
 bool is_short_string(const json::value& value) {
     constexpr size_t longest = size_t{64} << 10;
     return value.is_string() && value.get_string().size() <= longest;
-}
-
-/// Throws if the request names a version that we cannot serve.
-bool is_stateless(const Request& request) {
-    const json::value* version = request.meta(version_key);
-    if (version == nullptr) return false;
-    if (!is_short_string(*version))
-        throw ProtocolError(Code::invalid_params, fmt::format("{} must be a short string", version_key));
-    const std::string_view wanted = version->get_string();
-    if (contains(handshake_versions, wanted)) return false;
-    if (wanted != stateless_version) {
-        throw ProtocolError(Code::unsupported_version, "Unsupported protocol version",
-                            json::object{{"supported", supported_versions()}, {"requested", wanted}});
-    }
-    const json::value* offered = request.meta(capabilities_key);
-    if (offered == nullptr || !offered->is_object())
-        throw ProtocolError(Code::invalid_params, fmt::format("_meta needs the object {}", capabilities_key));
-    return true;
 }
 
 /// What we say depends on the server's options, so it is not for another process to reuse.
@@ -145,6 +125,27 @@ std::optional<Request> read_request(json::value message) {
     return request;
 }
 
+void require_version(std::string_view version) {
+    if (version == stateless_version || contains(handshake_versions, version)) return;
+    throw ProtocolError(
+        Code::unsupported_version, "Unsupported protocol version",
+        json::object{{"supported", supported_versions()}, {"requested", valid_utf8(version)}});
+}
+
+bool is_stateless(const Request& request) {
+    const json::value* version = request.meta(version_key);
+    if (version == nullptr) return false;
+    if (!is_short_string(*version))
+        throw ProtocolError(Code::invalid_params, fmt::format("{} must be a short string", version_key));
+    const std::string_view wanted = version->get_string();
+    require_version(wanted);
+    if (wanted != stateless_version) return false;
+    const json::value* offered = request.meta(capabilities_key);
+    if (offered == nullptr || !offered->is_object())
+        throw ProtocolError(Code::invalid_params, fmt::format("_meta needs the object {}", capabilities_key));
+    return true;
+}
+
 std::string quoted(std::string_view text) {
     constexpr size_t longest = 100;
     return fmt::format("'{}{}'", valid_utf8(text.substr(0, longest)), text.size() > longest ? "..." : "");
@@ -191,6 +192,11 @@ json::object Protocol::initialize(const Request& request) {
             {"capabilities", capabilities()},
             {"serverInfo", server_info_},
             {"instructions", instructions_}};
+}
+
+void Protocol::assume(std::string_view version) {
+    const auto* known = std::ranges::find(handshake_versions, version);
+    agreed_ = known == handshake_versions.end() ? "" : *known;
 }
 
 bool Protocol::takes_batches() const {

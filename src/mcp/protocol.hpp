@@ -18,6 +18,7 @@ enum class Code {
     method_not_found = -32601,
     invalid_params = -32602,
     internal_error = -32603,
+    header_mismatch = -32020,
     unsupported_version = -32022,
 };
 
@@ -30,6 +31,9 @@ public:
     Code code;
     json::value data;
 };
+
+constexpr std::string_view stateless_version = "2026-07-28";
+constexpr std::string_view version_key = "io.modelcontextprotocol/protocolVersion";
 
 struct Request {
     json::value id;  ///< null for a notification
@@ -57,6 +61,10 @@ Parsed parse_line(std::string_view line);
 json::value id_of(const json::value& message);
 /// Nothing for a response, since we ask nothing. Throws.
 std::optional<Request> read_request(json::value message);
+/// Throws if the request names a version that we cannot serve, or lacks what that version requires.
+bool is_stateless(const Request& request);
+/// Throws unless we serve it.
+void require_version(std::string_view version);
 /// The client's text, made short enough to repeat in a message.
 std::string quoted(std::string_view text);
 
@@ -67,6 +75,8 @@ public:
     /// Settles which revision `request` speaks, and answers it unless it calls a tool. Throws.
     std::optional<json::object> answer(Request& request);
     bool takes_batches() const;
+    /// Over HTTP each message says anew what its handshake agreed on.
+    void assume(std::string_view version);
 
     json::object success(const Request& request, json::object result) const;
     json::object failure(const json::value& id, const ProtocolError& error) const;

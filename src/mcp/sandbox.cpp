@@ -1,8 +1,5 @@
 #include "mcp/sandbox.hpp"
 
-#include <sys/mman.h>
-#include <sys/wait.h>
-
 #include "backends/backends.hpp"
 #include "core/base/error.hpp"
 #include "plan/plan.hpp"
@@ -14,14 +11,7 @@
 namespace agentbox::mcp {
 namespace {
 
-constexpr uint64_t most_captured = uint64_t{16} << 20;
-
-Fd file_holding(std::string_view bytes) {
-    Fd file(memfd_create("stdin", MFD_CLOEXEC));
-    if (!file || !try_write_all(file.get(), bytes) || lseek(file.get(), 0, SEEK_SET) < 0)
-        throw SystemError("hold the command's input", errno);
-    return file;
-}
+constexpr size_t most_created = 16;
 
 bool is_discard_chosen(const Policy& policy) {
     const auto origin = policy.origins.find("workspace.on_exit");
@@ -30,48 +20,42 @@ bool is_discard_chosen(const Policy& policy) {
            });
 }
 
-}  // namespace
+/// By its path, since PATH may lead to another agentbox first.
+std::string find_own_program(const Policy& policy, const Host& host) {
+    const bool has_mounts = backend_for(policy).abilities().has_namespaces;
+    return (has_mounts ? Path(inside::own) / "bin/agentbox" : host.executable.value_or(Path())).str();
+}
 
-ServedSandbox::ServedSandbox(Policy policy, const Host& host)
-    : policy_(std::move(policy)),
-      name_(fmt::format("mcp-{}", random_name(8))),
-      // By its path, since PATH may lead to another agentbox first.
-      own_program_((!backend_for(policy_).abilities().has_namespaces ? host.executable.value_or(Path())
-                                                                     : Path(inside::own) / "bin/agentbox")
-                       .str()) {
+std::vector<Policy> policies_from(Policy main, const std::string& own_program) {
+    if (!main.commands.allow.empty()) main.commands.allow.push_back({own_program, "the file tools"});
+    // A model decides when these end, and no tool may change the host's files.
+    Policy created = main;
+    created.changes.exports.clear();
+    if (created.changes.on_exit == OnExit::apply) created.changes.on_exit = OnExit::keep;
     // The client decides when it is over, and may be silent for a night.
-    if (!policy_.origins.contains("limits.lifetime")) policy_.service.lifetime.reset();
-    if (!policy_.origins.contains("limits.idle")) policy_.service.idle.reset();
-    if (!policy_.commands.allow.empty()) policy_.commands.allow.push_back({own_program_, "the file tools"});
-    started_ = service::start_sandbox(name_, policy_, host, service::Tie::to_caller);
+    if (!main.origins.contains("limits.lifetime")) main.service.lifetime.reset();
+    if (!main.origins.contains("limits.idle")) main.service.idle.reset();
+    return {std::move(main), std::move(created)};
 }
 
-Result ServedSandbox::run(const Errand& errand, int cancelled) const {
-    const Fd input = errand.input.empty() ? Fd() : file_holding(errand.input);
-    service::Call call{.command = errand.command,
-                       .streams = {.capture = true,
-                                   .pass_stdin = static_cast<bool>(input),
-                                   .input = input.get(),
-                                   .most_captured = most_captured},
-                       .cancel = cancelled,
-                       .on_notice = [](std::string_view) {}};  // the result says the same
-    if (const Limit<Duration>& most = policy_.limits.timeout; errand.timeout) {
-        const Duration timeout = most ? std::min(*errand.timeout, *most) : *errand.timeout;
-        call.settings.push_back({{"limits.timeout", to_text(timeout)}, {"timeout"}});
-    }
-    Result result;
-    result.is_reported = true;
-    try {
-        service::call({service::Kind::sandbox, name_}, call, result);
-    } catch (const Error& error) {
-        fail("{}; if the sandbox has ended, only a restart of this server gives a new one", error.what());
-    }
-    return result;
+std::string instructions_for(const Policy& policy, OnExit fate, bool has_main) {
+    const WorkspaceMode mode = policy.workspace.mode;
+    const std::string_view writes =
+        mode == WorkspaceMode::read_write  ? "Writes to the workspace change the user's own files."
+        : mode == WorkspaceMode::read_only ? "The workspace is read-only."
+        : fate == OnExit::apply            ? "Changes to the workspace reach the user when this server ends."
+        : fate == OnExit::keep             ? "Changes to the workspace are kept for the user to review."
+                                           : "Changes to the workspace are discarded when the sandbox ends.";
+    return fmt::format(
+        "{} {} Secret files are masked, and the network reaches only what the user has allowed. No tool can "
+        "change these rules: pass a denial's hint on to the user.",
+        has_main ? "The tools work in a sandbox that lasts as long as this server, unless you name one from "
+                   "create_sandbox."
+                 : "Begin with create_sandbox, and give its id to every other tool.",
+        writes);
 }
 
-Fd ServedSandbox::open_files() const {
-    return service::open_files(name_);
-}
+}  // namespace
 
 OnExit ServedSandbox::fate_of_changes() const {
     // A client that dies looks like one that has finished, so only the user's own setting discards.
@@ -100,8 +84,70 @@ int ServedSandbox::stop(bool is_cut_short) {
                            is_alive ? error.what() : "the sandbox had ended before the server"));
     }
     started_.lifeline.reset();
-    retry_on_eintr([&] { return waitpid(started_.supervisor, nullptr, 0); });
+    pollfd ended{started_.supervisor.get(), POLLIN, 0};
+    retry_on_eintr([&] { return poll(&ended, 1, -1); });
     return code;
+}
+
+Sandboxes::Sandboxes(const Policy& policy, const Host& host, bool has_main)
+    : own_program_(find_own_program(policy, host)),
+      policies_(policies_from(policy, own_program_)),
+      starter_(policies_, host) {
+    // Even if it is not needed: the user should hear of a mistake now, and not the model later.
+    const std::shared_ptr<ServedSandbox> first = start(has_main ? main_one : created_one);
+    instructions_ = instructions_for(policy, first->fate_of_changes(), has_main);
+    if (has_main) {
+        main_ = first;
+    } else {
+        first->stop(false);
+    }
+}
+
+std::shared_ptr<ServedSandbox> Sandboxes::start(Kind kind) {
+    const std::string name = fmt::format("mcp-{}", random_name(8));
+    return std::make_shared<ServedSandbox>(name, policies_[kind], starter_.start(name, kind));
+}
+
+std::string Sandboxes::create() {
+    constexpr size_t id_length = 26;
+    const std::scoped_lock turn(creation_);
+    if (has_stopped_) fail("the server is ending");
+    {
+        const std::scoped_lock lock(mutex_);
+        std::erase_if(created_, [](const auto& entry) { return entry.second->has_ended(); });
+        if (created_.size() >= most_created)
+            fail("this server has {} sandboxes; end one with close_sandbox", most_created);
+    }
+    std::shared_ptr<ServedSandbox> sandbox = start(created_one);
+    const std::scoped_lock lock(mutex_);
+    return created_.emplace(random_name(id_length), std::move(sandbox)).first->first;
+}
+
+std::shared_ptr<ServedSandbox> Sandboxes::find(const std::string& id) {
+    if (id.empty() && main_) return main_;
+    const std::scoped_lock lock(mutex_);
+    const auto found = created_.find(id);
+    if (found == created_.end() || found->second->has_ended())
+        fail("no sandbox has that id, or it has ended; get a new one from create_sandbox");
+    return found->second;
+}
+
+void Sandboxes::close(const std::string& id) {
+    const std::shared_ptr<ServedSandbox> sandbox = find(id);
+    if (const std::scoped_lock lock(mutex_); created_.erase(id) == 0)
+        fail("only a sandbox from create_sandbox can be closed, and only once");
+    if (sandbox->stop(false) != 0)
+        fail("the sandbox did not end in order; the user should run `agentbox changes list`");
+}
+
+int Sandboxes::stop(bool is_cut_short) {
+    const std::scoped_lock lock(creation_, mutex_);
+    has_stopped_ = true;
+    int code = 0;
+    for (const auto& [id, sandbox] : std::exchange(created_, {})) {
+        if (!sandbox->has_ended()) code = std::max(code, sandbox->stop(is_cut_short));
+    }
+    return main_ ? std::max(code, main_->stop(is_cut_short)) : code;
 }
 
 }  // namespace agentbox::mcp

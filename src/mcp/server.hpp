@@ -1,12 +1,24 @@
 #pragma once
 
+// The MCP server. stdio_server.cpp and http/server.cpp carry messages to dispatcher.cpp, which runs the
+// tools of tools/catalog.cpp in the sandboxes of sandbox.cpp.
+
 #include "host/host.hpp"
 #include "policy/policy.hpp"
 
-namespace agentbox {
+namespace agentbox::mcp {
 
-/// Serves one sandbox on stdin and stdout until stdin ends, the client stops reading, or a signal comes.
-/// Returns the exit code. Throws if the sandbox cannot be had.
-int serve_mcp(Policy policy, const Host& host, const std::string& version);
+// Both return the exit code, and throw if no sandbox can be had.
 
-}  // namespace agentbox
+/// Until stdin ends, the client stops reading, or a signal comes.
+int serve_stdio(const Policy& policy, const Host& host, const std::string& version);
+
+struct HttpChoice {
+    std::string listen;      ///< as the user wrote it
+    std::string token_file;  ///< empty: the usual one
+};
+
+/// Until a signal comes.
+int serve_http(Policy policy, const Host& host, const std::string& version, const HttpChoice& choice);
+
+}  // namespace agentbox::mcp

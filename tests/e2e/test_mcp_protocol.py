@@ -78,13 +78,6 @@ MALFORMED = [
     (request(params=[]), -32602, 7),
     (request(params={"name": "apply_changes"}), -32602, 7),
     (request(params={"name": "run_command", "arguments": []}), -32602, 7),
-    (request(params={"name": "diff_changes", "arguments": {"paths": [1]}}), -32602, 7),
-    (request(params={"name": "read_file", "arguments": {"path": "a", "offset": 0.5}}), -32602, 7),
-    (request(params={"name": "write_file", "arguments": {"path": "a", "content": "", "encoding": "hex"}}), -32602, 7),
-    (run_with(), -32602, 7),
-    (run_with(command=["ls"]), -32602, 7),
-    (run_with(command="true", timeout="none"), -32602, 7),
-    (run_with(command="true", allow_net="example.test"), -32602, 7),
 ]
 
 
@@ -96,6 +89,23 @@ def test_malformed_input_gets_its_error_and_the_server_lives_on(user_box, serve)
         response = server.read()
         assert (response["error"]["code"], response.get("id")) == (code, answered_id), str(message)[:200]
     assert server.sh("echo alive")["stdout"] == "alive\n"
+
+
+def test_a_bad_argument_is_a_tool_result_that_the_model_can_act_on(user_box, serve):
+    server = serve(user_box)
+    for tool, arguments, cause in [
+        ("diff_changes", {"paths": [1]}, "'paths' must fit"),
+        ("read_file", {"path": "a", "offset": 0.5}, "'offset' must fit"),
+        ("write_file", {"path": "a", "content": "", "encoding": "hex"}, "base64"),
+        ("run_command", {}, "'command' is missing"),
+        ("run_command", {"command": ["touch a"]}, "'command' must fit"),
+        ("run_command", {"command": "touch a", "timeout": "none"}, "'timeout' must fit"),
+        ("run_command", {"command": "touch a", "allow_net": "example.test"}, "this tool takes [command, "),
+        ("shell", {"command": "touch a", "background": "yes"}, "'background' must fit"),
+    ]:
+        result = server.call(tool, **arguments)
+        assert result["failed"] and cause in result["error"]
+    assert server.sh("ls", timeout=None)["stdout"] == ""
 
 
 def test_what_asks_nothing_gets_no_answer_and_runs_nothing(user_box, serve):
@@ -179,8 +189,8 @@ def test_running_calls_hold_a_bounded_amount(user_box, serve):
 def test_a_long_call_reports_progress_if_asked(user_box, serve):
     server = serve(user_box)
     meta = {**STATELESS, "progressToken": "t"}
-    server.send("tools/call", name="run_command", arguments={"command": "sleep 100"}, _meta=meta)
-    assert server.read()["params"] == {"progressToken": "t", "progress": 5}
+    server.send("tools/call", name="run_command", arguments={"command": "seq 3; sleep 100"}, _meta=meta)
+    assert server.read()["params"] == {"progressToken": "t", "progress": 5, "message": "3"}
     server.process.terminate()
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import os
+import struct
+import zlib
 
 import pytest
 from harness import require
@@ -29,7 +31,8 @@ def test_the_official_client_edits_builds_and_tests_a_project(user_box, node_cli
     ]
     report = drive(box, node_clients, {"command": box.binary, "args": ["mcp", "--keep"]}, calls, client)
     assert report.get("version") == version and report["results"].pop(7) == "aborted"
-    assert [tool["name"] for tool in report["tools"] if not tool["annotations"]["readOnlyHint"]] == ["run_command", "write_file"]
+    harmless = [tool["name"] for tool in report["tools"] if tool["annotations"]["readOnlyHint"]]
+    assert harmless == ["read_output", "read_file", "read_image", "list_changes", "diff_changes"]
     assert [result["isError"] for result in report["results"]] == [True] + [False] * 5 + [True, False]
     _, read, _, _, listed, diff, refused, _ = (result["structuredContent"] for result in report["results"])
     assert read["content"] == wrong and hints(refused) == ["--rw /usr/new"]
@@ -108,6 +111,66 @@ def test_any_file_can_be_written_and_read_back_in_pieces(user_box, serve):
             assert piece["size_bytes"] == len(content) and (piece["encoding"] == "utf-8" or b"\xff" in content)
             read += piece["content"].encode() if piece["encoding"] == "utf-8" else base64.b64decode(piece["content"])
         assert read == content
+
+
+def test_an_edit_replaces_exactly_what_it_names_or_nothing(user_box, serve):
+    user_box.write("code", b"a = 1\nb = 1\n\xff", 0o750)
+    server = serve(user_box)
+    for arguments, cause in [
+        ({"old_text": "= 1"}, "2 times, first at lines 1 and 2"),
+        ({"old_text": "c = 1"}, "not in the file"),
+        ({"old_text": ""}, "write_file"),
+    ]:
+        assert cause in server.call("edit_file", path="code", new_text="x", **arguments)["error"]
+    edited = server.call("edit_file", path="code", old_text="b = 1", new_text="b = 1 + 1")
+    assert (edited["replacements"], edited["line"]) == (1, 2)
+    assert server.call("edit_file", path="code", old_text="1", new_text="11", replace_all=True)["replacements"] == 3
+    assert server.sh("stat -c %a code; cat -v code")["stdout"] == "750\na = 11\nb = 11 + 11\nM-^?"
+    assert hints(server.call("edit_file", path="/etc/hostname", old_text="agentbox", new_text="x")) == ["--rw /etc/hostname"]
+
+
+def test_an_edit_keeps_a_files_bom_and_line_ends(user_box, serve):
+    user_box.write("saved", "\ufeffone\r\ntwo\r\nthree")
+    server = serve(user_box)
+    server.call("edit_file", path="saved", old_text="one\ntwo", new_text="1\n2")
+    server.call("edit_file", path="saved", old_text="three", new_text="3\n4")
+    assert server.call("read_file", path="saved")["content"] == "\ufeff1\r\n2\r\n3\r\n4"
+
+
+def test_edits_of_one_file_that_are_sent_together_all_take_effect(user_box, serve):
+    user_box.write("list", "abcdefgh")
+    server = serve(user_box)
+    sent = [server.begin("edit_file", path="list", old_text=letter, new_text=letter.upper()) for letter in "abcdefgh"]
+    assert sorted(server.read()["id"] for _ in sent) == sent
+    assert server.call("read_file", path="list")["content"] == "ABCDEFGH"
+
+
+def png():
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    parts = [b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0), b"IDAT" + zlib.compress(b"\0\0"), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts))
+
+
+@pytest.mark.parametrize("client", ["sdk", "client"])
+def test_the_official_client_gets_an_image_as_an_image_and_uses_the_shell(user_box, node_clients, client):
+    user_box.write("plot", png())
+    user_box.write("huge.png", png() + bytes(5 << 20))
+    user_box.write("text.png", "no picture")
+    calls = [
+        *(use("read_image", path=path) for path in ["plot", "huge.png", "text.png"]),
+        use("edit_file", path="text.png", old_text="no", new_text=7),
+        use("edit_file", path="text.png", old_text="no", new_text="a"),
+        use("shell", command="name=text.png"),
+        use("shell", command="cat $name; sleep 100", background=True),
+        use("read_output", job=1, until="picture"),
+        use("stop_command", job=1),
+    ]
+    results = drive(user_box, node_clients, {"command": user_box.binary, "args": ["mcp"]}, calls, client)["results"]
+    assert [result["isError"] for result in results] == [False, True, True, True] + [False] * 5
+    assert results[0]["content"][1] == {"type": "image", "data": base64.b64encode(png()).decode(), "mimeType": "image/png"}
+    assert "5 MiB" in results[1]["structuredContent"]["error"] and results[7]["structuredContent"]["stdout"] == "a picture"
 
 
 def test_a_write_keeps_the_mode_and_one_that_fails_keeps_the_file(user_box, serve):

@@ -1,10 +1,14 @@
-// Connects an official client to a stdio server, and makes the calls that stdin lists.
-// Input: {client, server: {command, args}, calls: [{name, arguments, abort_when?}]}. Output: what came back.
+// Connects an official client to a server, and makes the calls that stdin lists.
+// Input: {client, server: {command, args} or {url, token}, calls: [{name, arguments, abort_when?}]}.
+// Output: what came back. Once create_sandbox has given an id, the later calls get it.
 import { text } from "node:stream/consumers";
 
 const job = JSON.parse(await text(process.stdin));
 const is_v1 = job.client === "sdk";
 const { Client } = await import(is_v1 ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
+const { StreamableHTTPClientTransport } = await import(
+  is_v1 ? "@modelcontextprotocol/sdk/client/streamableHttp.js" : "@modelcontextprotocol/client"
+);
 const { StdioClientTransport } = await import(
   is_v1 ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio"
 );
@@ -13,15 +17,23 @@ const patience = { timeout: 120_000 };
 const client = new Client({ name: "test", version: "1" }, is_v1 ? {} : { versionNegotiation: { mode: "auto" } });
 const errors = [];
 client.onerror = (error) => errors.push(String(error));
-await client.connect(new StdioClientTransport({ ...job.server, env: process.env }), patience);
+const { url, token } = job.server;
+const transport = url
+  ? new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers: { Authorization: `Bearer ${token}` } } })
+  : new StdioClientTransport({ ...job.server, env: process.env });
+await client.connect(transport, patience);
 const version = client.getNegotiatedProtocolVersion?.();
 // From here on the client checks each result against its tool's output schema.
 const { tools } = await client.listTools();
 
-function call(request, options = {}) {
-  return is_v1
-    ? client.callTool(request, undefined, { ...patience, ...options })
-    : client.callTool(request, { ...patience, ...options });
+let sandbox;
+const progress = [];
+async function call({ name, arguments: given }, options = {}) {
+  const request = { name, arguments: { ...given, sandbox } };
+  const all = { ...patience, onprogress: (news) => progress.push(news), ...options };
+  const result = await (is_v1 ? client.callTool(request, undefined, all) : client.callTool(request, all));
+  sandbox ??= result.structuredContent?.sandbox;
+  return result;
 }
 
 const results = [];
@@ -36,5 +48,6 @@ for (const { abort_when, ...request } of job.calls) {
   controller.abort();
   results.push(await running);
 }
+client.onerror = undefined;
 await client.close();
-console.log(JSON.stringify({ version, tools, results, errors }));
+console.log(JSON.stringify({ version, tools, results, progress, errors }));
