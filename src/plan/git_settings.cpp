@@ -5,6 +5,7 @@
 #include "git/keys.hpp"
 #include "plan/draft.hpp"
 #include "plan/git.hpp"
+#include "plan/ssh_places.hpp"
 #include "plan/tracked.hpp"
 #include "sys/text.hpp"
 
@@ -65,6 +66,9 @@ public:
         const Path place = draft_.home_inside / ".gitconfig";
         for (const Path& file : global_git_configs(host_))
             add_file(is_free(place) ? global : system, file, 0);
+        if (draft_.policy.ssh.sign)
+            (global.empty() ? system : global)
+                .push_back(make_setting("include", "path", inside::signing_settings));
         draft_.add_file(draft_.plan.host_scratch.value_or(Path("/etc")) / "gitconfig", git::format(system));
         if (!global.empty()) draft_.add_file(place, git::format(global)).access.write = true;
 

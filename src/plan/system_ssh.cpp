@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "plan/ssh_places.hpp"
 #include "plan/system_files.hpp"
 #include "sys/text.hpp"
 
@@ -24,7 +25,9 @@ public:
 
 private:
     /// No copy can be made among the system folders.
-    static Path place_of(const Path& path) {
+    Path place_of(const Path& path) const {
+        if (path == Path(ssh_folder) / "ssh_config" && !draft_.policy.ssh.hosts.empty())
+            return Path(inside::hosts_ssh_config);
         if (Path(ssh_folder).contains(path)) return path;
         return path.rebased(Path(), Path(ssh_folder) / "included");
     }

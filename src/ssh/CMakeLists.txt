@@ -1,0 +1,1 @@
+agentbox_module(ssh gate)

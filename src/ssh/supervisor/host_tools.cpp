@@ -1,0 +1,82 @@
+#include "ssh/supervisor/host_tools.hpp"
+
+#include "core/base/error.hpp"
+#include "gate/shared/base64.hpp"
+#include "ssh/shared/encoding.hpp"
+#include "sys/text.hpp"
+
+namespace agentbox::ssh {
+namespace {
+
+std::vector<Path> untrusted_folders(const Policy& policy, const Host& host, const Path& workspace) {
+    std::vector<Path> folders;
+    if (policy.workspace.mode != WorkspaceMode::empty) folders.push_back(workspace);
+    for (const Grant& grant : policy.filesystem.write) folders.push_back(host.expand(grant.path, workspace));
+    for (const Path& folder : std::vector(folders)) folders.push_back(real_path(folder).value_or(folder));
+    return folders;
+}
+
+}  // namespace
+
+HostTools::HostTools(const Policy& policy, const Host& host)
+    : host_(host),
+      workspace_(host.expand(policy.workspace.path, host.current_folder.value_or(Path()))),
+      untrusted_(untrusted_folders(policy, host, workspace_)),
+      shell_(host, untrusted_) {}
+
+bool HostTools::is_untrusted(const Path& path) const {
+    return any_of(untrusted_, [&](const Path& folder) { return folder.contains(path); });
+}
+
+std::optional<std::string> HostTools::run(const std::string& line) const try {
+    return shell_.run("export SSH_ASKPASS_REQUIRE=never\n" + line, "");
+} catch (const SystemError&) {
+    throw;
+} catch (const Error&) {
+    return std::nullopt;
+}
+
+std::vector<HostTools::GitValue> HostTools::git_values(const std::string& key,
+                                                       const std::string& type) const {
+    // In the workspace, so that includeIf decides as it would for the caller. `git config` runs nothing.
+    const std::string output = run(fmt::format("git -C {} config -z --show-scope {} --get-all {}",
+                                               shell_word(workspace_.str()), type, key))
+                                   .value_or("");
+    std::string_view rest = output;
+    const auto next = [&] {
+        const std::string_view field = rest.substr(0, rest.find('\0'));
+        rest.remove_prefix(std::min(rest.size(), field.size() + 1));
+        return field;
+    };
+    std::vector<GitValue> values;
+    while (!rest.empty()) {
+        const std::string_view scope = next();
+        values.push_back({std::string(next()), scope != "system" && scope != "global" && scope != "command"});
+    }
+    return values;
+}
+
+std::string HostTools::own_git_value(const std::string& key, const std::string& type) const {
+    std::string last;
+    for (const GitValue& value : git_values(key, type)) {
+        if (!value.is_the_projects) last = value.text;
+    }
+    return last;
+}
+
+std::string shell_word(const std::string& text) {
+    return fmt::format("'{}'", replaced(text, "'", "'\\''"));
+}
+
+std::optional<std::string> key_in_line(std::string_view line) {
+    const std::string spaced = replaced(trim(line), "\t", " ");
+    const std::vector<std::string_view> words = split(spaced, ' ');
+    auto key = words.size() < 2 ? std::nullopt : gate::from_base64(words[1]);
+    return key && key->starts_with(as_string(words[0])) ? key : std::nullopt;
+}
+
+std::string line_for_key(const std::string& key) {
+    return fmt::format("{} {}\n", Reader(key).string(), gate::to_base64(key));
+}
+
+}  // namespace agentbox::ssh
