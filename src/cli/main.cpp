@@ -7,7 +7,9 @@
 #include "cli/sh.hpp"
 #include "core/base/error.hpp"
 #include "lifecycle/result.hpp"
+#include "mcp/http/front.hpp"
 #include "privsep/parser.hpp"
+#include "ssh/confined/main.hpp"
 #include "sys/files.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
@@ -59,6 +61,8 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv, argv + argc);
     agentbox::run_if_init(words);
     agentbox::gate::run_if_gate(words);
+    agentbox::ssh::run_if_filter(words);
+    agentbox::mcp::http::run_if_front(words);
     agentbox::privsep::run_if_parser();
     agentbox::fill_closed_streams();
     // Nothing is buffered, and the caller would wait while static objects are taken apart.

@@ -5,6 +5,8 @@
 #include "home/home_files.hpp"
 #include "packages/registries.hpp"
 #include "quarantine/observer.hpp"
+#include "ssh/supervisor/agent.hpp"
+#include "ssh/supervisor/routes.hpp"
 
 namespace agentbox {
 
@@ -23,9 +25,12 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
       home_files_(make_home_files(policy, host)) {
     audit.open();
     const Backend& backend = backend_for(policy);
-    if (!policy.packages.managers.empty())
-        with_registries_ = packages::with_registries(policy, host, additions_);
-    const Policy& for_gate = with_registries_ ? *with_registries_ : policy;
+    ssh::require_isolation(policy, backend.abilities());
+    if (!policy.packages.managers.empty()) completed_ = packages::with_registries(policy, host, additions_);
+    if (!policy.ssh.hosts.empty())
+        ssh::add_routes(completed_ ? *completed_ : completed_.emplace(policy), host);
+    const Policy& for_gate = completed_ ? *completed_ : policy;
+    ssh_agent_ = ssh::make_agent(for_gate, host, audit, additions_);
     const bool has_gate = needs_gate(for_gate, backend.abilities());
     backend.add_to(additions_, policy, host);
     if (has_gate) {
@@ -38,17 +43,9 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
 
     // The findings come after the gate, whose last sightings they need. The changes come last, since
     // whether they are applied depends on the verdict.
-    observers_ = {network_ ? &*network_ : nullptr,
-                  &findings_,
-                  trace(),
-                  project_records_.get(),
-                  home_files_.get(),
-                  covers_.get(),
-                  mask_reads_.get(),
-                  withheld_variables_.get(),
-                  quarantine_.get(),
-                  &changes_,
-                  &caches_};
+    observers_ = {network_ ? &*network_ : nullptr, ssh_agent_.get(),  &findings_,    trace(),
+                  project_records_.get(),          home_files_.get(), covers_.get(), mask_reads_.get(),
+                  withheld_variables_.get(),       quarantine_.get(), &changes_,     &caches_};
     std::erase(observers_, nullptr);
 }
 

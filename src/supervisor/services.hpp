@@ -40,7 +40,7 @@ private:
     CommandScreen screen_;
     Watchdog::Context watchdogs_;
     PlanAdditions additions_;
-    std::optional<Policy> with_registries_;  ///< what the gate enforces under a package add-on
+    std::optional<Policy> completed_;  ///< what the gate enforces under a package add-on or --ssh
     packages::ProjectCaches caches_;
     Findings findings_;
     std::optional<Trace> trace_;
@@ -51,6 +51,7 @@ private:
     std::unique_ptr<Observer> covers_;
     std::unique_ptr<Observer> project_records_;
     std::unique_ptr<Observer> home_files_;
+    std::unique_ptr<Observer> ssh_agent_;
     std::optional<Network> network_;  ///< last, so that secrets are revoked before any watchdog is waited for
     std::vector<Observer*> observers_;
 };
