@@ -87,8 +87,9 @@ Binding moved_paths() {
 }
 
 void require_worktree_folder(const std::string& path) {
-    if (!name_matches(".[!./]*/worktrees", path) || split(path, '/').size() != 2)
-        fail("'{}' is not an agent's folder of worktrees; write it like .claude/worktrees", path);
+    if (path != ".claude/worktrees" && path != ".gemini/worktrees")
+        fail("'{}' is not an agent's folder of worktrees; write .claude/worktrees or .gemini/worktrees",
+             path);
 }
 
 }  // namespace

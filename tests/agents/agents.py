@@ -24,7 +24,7 @@ AGENTS = {
         Agent("opencode", Messages, "api.anthropic.com", "ANTHROPIC_API_KEY", "opencode run -m anthropic/claude-sonnet-4-5".split()),
     ]
 }
-DOMAINS = "anthropic.com claude.ai claude.com openai.com chatgpt.com googleapis.com google.com opencode.ai models.dev".split()
+DOMAINS = "anthropic.com claude.ai claude.com openai.com chatgpt.com googleapis.com google.com opencode.ai npmjs.org".split()
 
 
 def require_private_network():
