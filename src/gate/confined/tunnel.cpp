@@ -8,8 +8,7 @@ namespace agentbox::gate {
 namespace {
 
 /// Reads the first bytes, and puts them back. Nothing if the client ends without sending any.
-Task<std::optional<Protocol>> peek_protocol(Stream& client, const Endpoint& target,
-                                            SupervisorLink& supervisor) {
+Task<std::optional<Protocol>> peek_protocol(Stream& client, const Endpoint& target, SupervisorLink* to_tell) {
     constexpr size_t most_reported = 512;
     std::string seen;
     std::optional<Protocol> protocol;
@@ -20,17 +19,17 @@ Task<std::optional<Protocol>> peek_protocol(Stream& client, const Endpoint& targ
         protocol = more.empty() ? Protocol::other : recognise(seen);
     }
     client.unread(seen);
-    if (protocol == Protocol::other)
-        supervisor.see({Event::Kind::first_bytes, target, false, seen.substr(0, most_reported)});
+    if (protocol == Protocol::other && to_tell != nullptr)
+        to_tell->see({Event::Kind::first_bytes, target, false, seen.substr(0, most_reported)});
     co_return protocol;
 }
 
 /// As in SSH, SMTP or MySQL, but never in HTTP or TLS.
-Task<bool> server_speaks_first(Socket& client, Stream& server) {
+Task<bool> server_speaks_first(Stream& client, Stream& server) {
     const Limit<Duration> forever;
     while (client.is_quiet()) {
         if (!server.is_quiet()) co_return true;
-        co_await client.pollable().wait_first(Direction::read, forever, &server.socket().pollable());
+        co_await client.socket().pollable().wait_first(Direction::read, forever, &server.socket().pollable());
     }
     co_return false;
 }
@@ -67,7 +66,7 @@ Task<> Tunnel::open_and_carry(SocketPtr client) {
     const Limit<Duration> patience = std::chrono::milliseconds(500);
     const Pollable* spoke = co_await client->pollable().wait_first(Direction::read, patience);
     if (spoke == nullptr) co_return;
-    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, gate_.supervisor);
+    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, &gate_.supervisor);
     if (protocol == Protocol::http) co_await refuse_and_close(*client, failure_response(*failure));
 }
 
@@ -77,11 +76,14 @@ Task<> Tunnel::carry(SocketPtr client) {
         const bool is_greeted = co_await server_speaks_first(*client, *server_);
         if (is_greeted) co_return co_await carry_unseen(*client);
     }
-    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, gate_.supervisor);
+    const std::optional<Protocol> protocol = co_await peek_protocol(*client, target_, &gate_.supervisor);
     if (protocol == Protocol::tls) co_return co_await carry_tls(std::move(client));
-    if (protocol == Protocol::http || protocol == Protocol::http2) {
+    // Where any protocol may pass and nothing is counted, to read HTTP/2 could only get in its way.
+    if (protocol == Protocol::http ||
+        (protocol == Protocol::http2 && (handling_.open_tls || !handling_.any_protocol))) {
+        const WebOrigin origin{target_, Scheme::http};
         const HttpVersion version = protocol == Protocol::http2 ? HttpVersion::http2 : HttpVersion::http1;
-        co_return co_await serve_clear_text(gate_, session_, *client, target_, version, std::move(server_));
+        co_return co_await serve_origin(gate_, session_, *client, origin, version, std::move(server_));
     }
     if (handling_.any_protocol) co_return co_await carry_unseen(*client);
     if (!protocol) co_return;
@@ -111,17 +113,35 @@ Task<> Tunnel::carry_tls(SocketPtr client) {
         co_return co_await carry_unseen(*client);
     }
 
-    server_.reset();
     if (!gate_.authority) {
         // There is none where every rule is for whole hosts, so this host's rules are for http:// alone.
         const Refusal refusal{target_.str(), "only plain HTTP is allowed there",
                               "--allow-net https://" + target_.str()};
         co_return gate_.enforce(refusal);
     }
+    if (handling_.any_protocol && !hello.offers_http1 && !hello.offers_http2)
+        co_return co_await carry_any_tls(std::move(client), host);
+    server_.reset();
     co_await serve_tls(gate_, session_, std::move(client), target_, host, hello);
 }
 
-Task<> Tunnel::carry_unseen(Socket& client) {
+/// TLS is opened only to count requests, and may hold another protocol, as in IMAPS.
+Task<> Tunnel::carry_any_tls(SocketPtr client, const HostName& host) {
+    Secured secured = co_await gate_.tls.connect(std::move(server_), target_.host, Offer::nothing);
+    server_ = std::move(secured.stream);
+    const StreamPtr opened =
+        co_await gate_.tls.accept(std::move(client), *gate_.authority, host, HttpVersion::http1);
+    std::optional<Protocol> protocol;
+    const bool is_greeted = co_await server_speaks_first(*opened, *server_);
+    // What was encrypted may be a password, so the supervisor is not shown it.
+    if (!is_greeted) protocol = co_await peek_protocol(*opened, target_, nullptr);
+    if (protocol != Protocol::http && protocol != Protocol::http2) co_return co_await carry_unseen(*opened);
+    const WebOrigin origin{target_, Scheme::https};
+    const HttpVersion version = protocol == Protocol::http2 ? HttpVersion::http2 : HttpVersion::http1;
+    co_await serve_origin(gate_, session_, *opened, origin, version, std::move(server_));
+}
+
+Task<> Tunnel::carry_unseen(Stream& client) {
     gate_.enforce(gate_.budget.admit_request(target_.str(), Clock::now()));
     co_await relay(session_, gate_.pipes, client, *server_);
 }

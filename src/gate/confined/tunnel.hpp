@@ -21,7 +21,8 @@ public:
 private:
     Task<std::optional<Failure>> judge_and_dial();
     Task<> carry_tls(SocketPtr client);
-    Task<> carry_unseen(Socket& client);
+    Task<> carry_any_tls(SocketPtr client, const HostName& host);
+    Task<> carry_unseen(Stream& client);
 
     Context& gate_;
     Session& session_;

@@ -58,9 +58,24 @@ Task<> Exchange::send_request() {
         }
     }
     request_is_sent_ = server_listens;
+    if (request_is_sent_ && terms_.upgrade.empty() && client_.connection() != nullptr &&
+        server_.connection() != nullptr)
+        co_await pass_hang_up(*client_.connection(), *server_.connection());
+}
+
+/// That is how an HTTP/1 client cancels a request. It may only have stopped sending, so the server decides.
+Task<> Exchange::pass_hang_up(Stream& client, Stream& server) {
+    while (!is_over_ && client.is_quiet()) co_await client.socket().pollable().wait(Direction::read);
+    if (!is_over_ && !client.has_unread()) co_await server.close_write();
 }
 
 Task<> Exchange::answer() {
+    co_await pass_response_or_failure();
+    is_over_ = true;
+    if (Stream* client = client_.connection()) client->socket().pollable().interrupt();
+}
+
+Task<> Exchange::pass_response_or_failure() {
     try {
         co_await pass_response();
         co_return;

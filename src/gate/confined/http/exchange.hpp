@@ -34,7 +34,9 @@ public:
 
 private:
     Task<> send_request();
+    Task<> pass_hang_up(Stream& client, Stream& server);
     Task<> answer();
+    Task<> pass_response_or_failure();
     Task<> pass_response();
     Task<> pass_final_response();
     Task<std::string> read_short_body(uint64_t length);
@@ -51,6 +53,7 @@ private:
     Terms terms_;
     bool request_is_sent_ = false;
     bool has_answered_ = false;
+    bool is_over_ = false;
 };
 
 }  // namespace agentbox::gate

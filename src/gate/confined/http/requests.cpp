@@ -65,7 +65,8 @@ private:
     Task<> serve_http1(Stream& stream) {
         for (bool goes_on = true; goes_on;) {
             Http1Client client(stream);
-            co_await serve_request(client, std::nullopt);
+            const Objection none;
+            co_await serve_request(client, none);
             if (tunnel_target_) co_return;
             goes_on = client.stays();
         }
@@ -91,7 +92,7 @@ private:
         gate_.budget.close_stream();
     }
 
-    Task<> serve_request(Peer& client, Objection objection) {
+    Task<> serve_request(Peer& client, const Objection& objection) {
         Upstreams::Lease lease;
         Exchange::Terms terms;
         bool is_refused = false;
@@ -226,9 +227,8 @@ Task<> refuse_and_close(Stream& client, std::string answer) {
     co_await client.socket().linger();
 }
 
-Task<> serve_clear_text(Context& gate, Session& session, Stream& client, const Endpoint& target,
-                        HttpVersion version, StreamPtr connected) {
-    const WebOrigin origin{target, Scheme::http};
+Task<> serve_origin(Context& gate, Session& session, Stream& client, const WebOrigin& origin,
+                    HttpVersion version, StreamPtr connected) {
     WebConnection connection(gate, session, origin);
     if (connected) connection.upstreams().adopt(origin, {std::move(connected), nullptr, version});
     co_await connection.serve(client, version);

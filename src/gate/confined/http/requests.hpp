@@ -4,9 +4,9 @@
 
 namespace agentbox::gate {
 
-/// Serves clear-text requests to `target`, judging each. `connected` may be a connection to it.
-Task<> serve_clear_text(Context& gate, Session& session, Stream& client, const Endpoint& target,
-                        HttpVersion version, StreamPtr connected);
+/// Serves requests to `origin`, judging each. `connected` may be a connection to it, in that version.
+Task<> serve_origin(Context& gate, Session& session, Stream& client, const WebOrigin& origin,
+                    HttpVersion version, StreamPtr connected);
 /// The same inside TLS, which it opens with a certificate for `host`.
 Task<> serve_tls(Context& gate, Session& session, StreamPtr client, const Endpoint& target,
                  const HostName& host, const ClientHello& hello);

@@ -151,9 +151,13 @@ Task<Pollable*> Pollable::wait_first(Direction direction, Limit<Duration> patien
                                               });
     }
     co_await expiry_or_cancel(race->over);
-    boost::system::error_code ignored;
-    for (Pollable* runner : runners) runner->state_->descriptor.cancel(ignored);
+    for (Pollable* runner : runners) runner->interrupt();
     co_return race->winner;
+}
+
+void Pollable::interrupt() {
+    boost::system::error_code ignored;
+    state_->descriptor.cancel(ignored);
 }
 
 void Pollable::close() {

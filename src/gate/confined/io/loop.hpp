@@ -93,6 +93,8 @@ public:
     /// Waits for this or `other`, and gives the first that is ready; null once `patience` is over.
     /// Any other task that waits for either is woken too.
     Task<Pollable*> wait_first(Direction direction, Limit<Duration> patience, Pollable* other = nullptr);
+    /// Makes every wait return.
+    void interrupt();
     void close();
 
 private:
