@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "policy/login_decision.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -171,6 +172,7 @@ Objection NetworkJudge::judge_request(const WebRequest& request) const {
         if (!path) return unclear();
         if (rule.denies_path(*path)) return denied_by(rule, as_rule(request, path));
     }
+    if (auto refusal = judge_for_logins(policy_.logins, request)) return refusal;
     const auto allows = [&](const NetworkRule& rule) { return matches(rule, request); };
     if (is_public_web(target) || contains(approved_, target) || any_of(allow_, allows)) return std::nullopt;
     if (!path) return unclear();

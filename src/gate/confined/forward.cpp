@@ -1,5 +1,7 @@
 #include "gate/confined/forward.hpp"
 
+#include "gate/confined/inside.hpp"
+
 namespace agentbox::gate {
 
 Task<> forward_to_socket(Context& gate, Session& session, Socket& client, const Path& path) {
@@ -24,16 +26,8 @@ Task<> forward_to_socket(Context& gate, Session& session, Socket& client, const 
 Task<> forward_inside(Context& gate, Session& session, Socket& client, uint16_t port) {
     client.meter(gate.budget, gate.supervisor, fmt::format("published port {}", port));
     client.count();
-    const std::vector<IpAddress> addresses = loopback_addresses();
-    for (const IpAddress& each : addresses) {
-        const SocketAddress address(each, port);
-        Fd descriptor = co_await gate.supervisor.socket_inside(address.family());
-        if (!descriptor) continue;
-        set_nonblocking(descriptor.get());
-        Socket server(session, std::move(descriptor));
-        const int error = co_await server.connect(address);
-        if (error == 0) co_return co_await relay(session, gate.pipes, client, server);
-    }
+    const SocketPtr server = co_await connect_inside(gate, session, port);
+    if (server) co_await relay(session, gate.pipes, client, *server);
 }
 
 }  // namespace agentbox::gate

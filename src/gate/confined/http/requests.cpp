@@ -2,6 +2,7 @@
 
 #include "gate/confined/http/exchange.hpp"
 #include "gate/confined/http/http1.hpp"
+#include "gate/confined/login/endpoint.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {
@@ -109,6 +110,7 @@ private:
             if (!tied_to_) co_await gate_.approvals.ask_if_denied(session_, request.target);
             gate_.enforce(session_.judge().judge_request(request));
             gate_.enforce(gate_.budget.admit_request(request.target.str(), Clock::now()));
+            if (is_login_endpoint(gate_, request)) co_return co_await serve_login(client, request);
             const WebOrigin origin{request.target, request.scheme};
             lease = co_await upstreams_.lease(origin, client.version());
             terms = co_await prepare(client, request, host, lease);
@@ -120,6 +122,20 @@ private:
         if (is_refused) co_return co_await client.flush();
         Exchange exchange(gate_, session_, client, *lease.server, terms);
         co_await exchange.run();
+    }
+
+    Task<> serve_login(Peer& client, const WebRequest& request) {
+        std::string body;
+        while (!client.is_done()) {
+            body += co_await client.read_body();
+            if (body.size() > largest_login_body) reject("the request is too large for a token endpoint");
+        }
+        WholeResponse answer = co_await answer_login_request(gate_, session_, request, client.head(), body);
+        answer.head.set("Content-Length", std::to_string(answer.body.size()));
+        client.put_head(std::move(answer.head), true);
+        client.put_body(answer.body);
+        client.put_end({});
+        co_await client.flush();
     }
 
     /// What the request asks for. Every place in it that names a host must name the same one.
