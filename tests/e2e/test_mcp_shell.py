@@ -137,7 +137,7 @@ def test_every_sandbox_ends_with_the_server_and_keeps_its_work(user_box, serve, 
     server = serve(user_box)
     created = server.call("create_sandbox")
     server.sh("touch work", sandbox=created["sandbox"])
-    (listed,) = [each for each in json.loads(user_box.host("$AGENTBOX ps --json")) if each["name"] == created["name"]]
+    (listed,) = [each for each in json.loads(user_box.host("$AGENTBOX ps --json"))["sandboxes"] if each["name"] == created["name"]]
     started = descendants(server.process.pid)
     server.process.send_signal(ending)
     wait_until(lambda: not any(map(is_alive, started)))

@@ -177,7 +177,8 @@ std::vector<GrantedHost> provide_hosts(const std::vector<SshGrant>& grants, cons
         HostFinder finder(grant, tools, keyring);
         const KnownHost& host = hosts.emplace_back(finder.find()).known;
         additions.files[known_hosts] += known_hosts_lines(host, finder.listed_name());
-        config += fmt::format("Host {}\n  IdentitiesOnly yes\n", grant.host);
+        config += fmt::format("Host {}\n  IdentitiesOnly yes\n  UpdateHostKeys no\n  UserKnownHostsFile {}\n",
+                              grant.host, known_hosts);
         for (const char* keyword : copied_keywords) {
             const std::string value = setting_of(grant, keyword);
             if (!value.empty()) config += fmt::format("  {} {}\n", keyword, value);
@@ -188,8 +189,7 @@ std::vector<GrantedHost> provide_hosts(const std::vector<SshGrant>& grants, cons
             config += fmt::format("  IdentityFile {}\n", file);
         }
     }
-    config += fmt::format("Host *\n  GlobalKnownHostsFile {} /etc/ssh/ssh_known_hosts\n  Include {}\n",
-                          known_hosts, inside::hosts_ssh_config);
+    config += fmt::format("Host *\n  Include {}\n", inside::hosts_ssh_config);
     additions.files[Path("/etc/ssh/ssh_config")] = config;
     return hosts;
 }
