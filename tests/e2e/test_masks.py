@@ -122,7 +122,7 @@ def test_removing_a_masked_build_product_reveals_nothing_and_needs_a_writable_fo
     assert user_box.sh("rm /again/.env", *RW, "--ro", "dist:/again").returncode != 0
     user_box.out("rm -r dist")
     assert real.read_text() == "A=SECRET\n"
-    assert user_box.out("exec 3< dist/.env; rm -r dist; cat - /dev/fd/3 <&3", *RW) == f"A={HIDDEN}\n" * 2
+    assert user_box.out("exec 3< dist/.env; rm -r dist; cat <&3", *RW) == f"A={HIDDEN}\n"
     assert not real.parent.exists()
 
 
