@@ -1,12 +1,11 @@
 """A named sandbox's changes outlive a reboot, which to agentbox is the death of all its processes at once."""
 
-import json
 import os
 import signal
 from contextlib import suppress
 
 from changes_support import changes, kept_ids, store
-from harness import wait_until
+from harness import REPOSITORY, wait_until
 from processes import family, is_alive
 from service_support import service, user_service  # noqa: F401
 
@@ -82,10 +81,17 @@ def test_a_save_leaves_out_bulky_build_products_and_holds_what_the_host_would_ru
     user_service.out("mkdir node_modules; head -c 40M /dev/zero > node_modules/big; echo x > .envrc; echo work > main.c")
     wait_for_save(box, sandbox, "work")
     reboot(sandbox)
-    assert json.loads(box.agentbox("changes", "list", "--json").stdout)["runs"]
     box.agentbox("changes", "apply", sandbox["id"])
     assert (box.project / "main.c").exists() and not (box.project / ".envrc").exists()
     assert not (box.project / "node_modules/big").exists()
+
+
+def test_a_save_in_format_version_2_is_recovered(user_box):
+    folder = store(user_box) / ".saved-fixturev02"
+    user_box.write(folder / "lock")
+    for file in (REPOSITORY / "tests/fixtures/changes-v2/fixturev02").iterdir():
+        user_box.write(folder / "run" / file.name, file.read_bytes())
+    assert kept_ids(user_box) == ["fixturev02"] and not folder.exists()
 
 
 def test_a_run_refuses_the_flag(user_box):

@@ -161,7 +161,7 @@ def test_each_apply_brings_what_is_new_since_the_last(box, start, mode):
         assert named.listed() == {}
         listing = "find . -mindepth 1 -printf '%P %y %m\n' | sort; find . -type f | sort | xargs cat"
         assert box.host(listing) == named.out(listing)
-    assert os.listdir(box.home / ".local/state/agentbox/changes") == []
+    assert [name for name in os.listdir(store(box)) if not name.startswith(".saved-")] == []
 
 
 @both_modes

@@ -216,7 +216,7 @@ import socket, struct, sys
 try:
     s = socket.socket(socket.AF_UNIX)
     s.connect(sys.argv[1])
-    try: s.send(struct.pack("=IHB", 3, 3, 3))
+    try: s.send(struct.pack("=IHB", 3, 4, 3))
     except BrokenPipeError: pass
     print(s.recv(4096))
 except OSError as error:
@@ -258,7 +258,7 @@ def test_the_socket_cannot_be_granted(user_service):
 
 def test_a_confused_or_silent_client_harms_nobody(root_box):
     root_box.host("$AGENTBOX start --name a --lifetime 5m")
-    frames = [struct.pack("=IHB", 3, 999, 3), struct.pack("=IHB", 3, 3, 200), struct.pack("=IHB", 3, 3, 1), b"\xff" * 8, b"\x09\0"]
+    frames = [struct.pack("=IHB", 3, 999, 3), struct.pack("=IHB", 3, 4, 200), struct.pack("=IHB", 3, 4, 1), b"\xff" * 8, b"\x09\0"]
     clients = [socket.socket(socket.AF_UNIX) for _ in frames]
     for client, frame in zip(clients, frames):
         client.settimeout(PATIENCE)

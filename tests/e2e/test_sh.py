@@ -2,11 +2,12 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 
 import pytest
-from harness import notices, require, wait_until
+from harness import PATIENCE, notices, require, wait_until
 from processes import family, is_alive
 from shell_support import shell, user_shell  # noqa: F401
 
@@ -30,6 +31,19 @@ def test_each_way_of_calling_bash_gives_what_bash_gives(user_shell, arguments, s
     programs = [["bash"], [box.binary, "sh"], [user_shell.link]]
     outcomes = [box.call(*program, *arguments, input=stdin, cwd=box.project / "sub") for program in programs]
     assert len({(done.returncode, done.stdout, done.stderr) for done in outcomes}) == 1, outcomes
+
+
+def test_with_no_argument_a_terminal_gets_an_interactive_shell(user_shell):
+    ours, theirs = pty.openpty()
+    with user_shell.box.popen(user_shell.link, stdin=theirs, stdout=theirs, stderr=theirs) as session:
+        seen = b""
+        while b"(agentbox)" not in seen:
+            seen += os.read(ours, 4096)
+        os.write(ours, b"echo $- > flags; exit 6\n")
+        assert session.wait(PATIENCE) == 6
+    os.close(ours)
+    os.close(theirs)
+    assert "i" in (user_shell.box.project / "flags").read_text()
 
 
 def test_files_and_servers_last_and_the_host_shares_the_project(shell):

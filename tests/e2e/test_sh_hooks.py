@@ -97,8 +97,8 @@ def test_claude_codes_hooks_and_servers_come_as_one_argument(user_shell):
 
 def test_opencode_runs_its_line_with_the_shell_that_it_is_given(user_shell):
     env = {"SHELL": str(user_shell.link), "AGENT": "1", "OPENCODE": "1", "ANTHROPIC_API_KEY": "real"}
-    done = user_shell.hook("-c", "echo \"$OPENCODE $ANTHROPIC_API_KEY\"; $SHELL -c 'echo inner'", env=env)
-    assert (done.stdout, done.stderr) == ("1 \ninner\n", "")
+    done = user_shell.hook("-c", "echo $OPENCODE $(env | grep -c =real); $SHELL -c 'echo inner'", env=env)
+    assert (done.stdout, done.stderr) == ("1 0\ninner\n", "")
 
 
 def test_a_command_cannot_choose_the_path_on_which_goose_looks_for_its_shell(user_shell):
