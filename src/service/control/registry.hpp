@@ -4,8 +4,8 @@
 
 #include "core/base/fd.hpp"
 #include "core/base/path.hpp"
+#include "host/peer.hpp"
 #include "service/control/description.hpp"
-#include "service/control/peer.hpp"
 
 namespace agentbox::service {
 
