@@ -163,7 +163,7 @@ void Bridge::attach_streams(const Spawn& spawn, std::vector<Fd> descriptors) {
     std::optional<ino_t> last_output;
     StreamId id = 0;
     for (size_t i = 0; i < descriptors.size(); ++i) {
-        const bool is_input = i == 0 && spawn.streams[STDIN_FILENO] == Stream::passed;
+        const bool is_input = i == 0 && has_input(spawn, descriptors[i]);
         const ino_t inode = inode_of(descriptors[i]);
         // After 2>&1, one stream keeps the two in order.
         if (is_input || std::exchange(last_output, inode) != inode)

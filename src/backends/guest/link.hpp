@@ -1,11 +1,20 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include "backends/guest/frames.hpp"
 #include "core/base/fd.hpp"
 #include "core/protocol.hpp"
 #include "sys/event_loop.hpp"
 
 namespace agentbox::guest {
+
+/// Whether `first`, the first of its descriptors, is for the command to read. Even stdin can be one to write
+/// to.
+inline bool has_input(const protocol::Spawn& spawn, const Fd& first) {
+    return spawn.streams[STDIN_FILENO] == protocol::Stream::passed &&
+           (fcntl(first.get(), F_GETFL) & O_ACCMODE) != O_WRONLY;
+}
 
 /// One end of the byte stream between the bridge and a guest's init. It never blocks.
 class Link {

@@ -90,10 +90,9 @@ void Relay::tell_init(Message message) {
         kernel_.before_command();
         if (jobs_.empty()) next_ports_at_ = Clock::now() + pause_between_port_looks;
         Job& job = jobs_[id];
-        const bool has_input = spawn->streams[STDIN_FILENO] == Stream::passed;
-        if (has_input) job.input = attached_.at(0).first;
-        for (size_t i = has_input ? 1 : 0; i < attached_.size(); ++i)
-            job.outputs.push_back(attached_[i].first);
+        const bool is_fed = !attached_.empty() && has_input(*spawn, attached_.front().second);
+        if (is_fed) job.input = attached_.front().first;
+        for (size_t i = is_fed ? 1 : 0; i < attached_.size(); ++i) job.outputs.push_back(attached_[i].first);
         next_usage_at_ = Clock::now() + pause_between_usages;
     }
     if (std::holds_alternative<EndJob>(message) && jobs_.contains(id)) jobs_[id].is_abandoned = true;
