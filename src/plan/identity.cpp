@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "plan/build_variables.hpp"
 #include "plan/draft.hpp"
+#include "plan/lasting_home.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -45,9 +46,8 @@ void plan_identity(Draft& draft) {
     } else {
         plan.host_scratch = host_scratch_folder(draft);
         const std::string& name = draft.policy.filesystem.home;
-        draft.home_inside = name.empty()
-                                ? *plan.host_scratch / "home"
-                                : resolve(draft.files, (draft.host.own.data / "homes" / name).str()).path;
+        draft.home_inside =
+            name.empty() ? *plan.host_scratch / "home" : lasting_home(draft.policy, draft.host);
     }
     const bool keeps_name = plan.identity.inside.uid == caller.uid && !draft.host.user_name.empty();
     draft.user_inside = keeps_name ? draft.host.user_name : "agent";

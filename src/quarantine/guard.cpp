@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "plan/git.hpp"
+#include "plan/host_executed.hpp"
 #include "plan/resolve.hpp"
 #include "quarantine/config_merge.hpp"
 #include "sys/text.hpp"
@@ -47,7 +48,7 @@ bool Guard::for_each_file_in(const Path& root, const std::function<void(const Pa
     // project.
     const auto enters = [&](const std::string& folder) {
         return !is_out_of_reach(Path(folder)) && !folder.ends_with("/.git") &&
-               !folder.ends_with("/.claude/worktrees");
+               !holds_worktrees(Path(folder).parent().name(), Path(folder).name());
     };
     return for_each_file(host_tree(), in_host_tree(root), enters, [&](const std::string& file) {
         if (!is_out_of_reach(Path(file))) visit(Path(file));

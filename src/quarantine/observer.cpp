@@ -263,6 +263,7 @@ private:
     }
 
     void mention_unsigned_commits() {
+        if (policy_.ssh.sign) return;
         const std::optional<Repository>& repository = plan_.workspace.repository;
         if (!repository || host_.files->info(repository->git_folder / "COMMIT_EDITMSG").changed <= began_)
             return;
@@ -274,7 +275,7 @@ private:
             }))
             notice(
                 "your signing key stays outside, so the new commits are unsigned; sign them with `git commit "
-                "--amend -S` or `git rebase -S`");
+                "--amend -S` or `git rebase -S`, or add --sign next time");
     }
 
     const Policy& policy_;

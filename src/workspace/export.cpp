@@ -1,5 +1,6 @@
 #include "workspace/export.hpp"
 
+#include "plan/lasting_home.hpp"
 #include "plan/resolve.hpp"
 #include "plan/sensitive.hpp"
 #include "sys/text.hpp"
@@ -13,8 +14,7 @@ namespace {
 Path home_of(const Plan& plan, const Policy& policy, const Host& host) {
     if (!plan.host_scratch) return Path(inside::home);
     const std::string& name = policy.filesystem.home;
-    return name.empty() ? *plan.host_scratch / "home"
-                        : resolve(*host.files, (host.own.data / "homes" / name).str()).path;
+    return name.empty() ? *plan.host_scratch / "home" : lasting_home(policy, host);
 }
 
 void plan_source(PlannedExport& planned, const std::string& written, const Plan& plan, const Path& home) {
