@@ -2,6 +2,7 @@
 
 #include "plan/caches.hpp"
 
+#include "plan/lasting_home.hpp"
 #include "plan/overlay_support.hpp"
 #include "plan/private_packages.hpp"
 #include "plan/project_cache.hpp"
@@ -236,8 +237,7 @@ private:
 
 /// An earlier run may have left a link in a lasting HOME for a cache that this run does not show.
 void back_leftover_links(Draft& draft, Project& project) {
-    const Path home =
-        resolve(draft.files, (draft.host.own.data / "homes" / draft.policy.filesystem.home).str()).path;
+    const Path home = lasting_home(draft.policy, draft.host);
     for (const EcosystemFile& file : ecosystem_files()) {
         for (const Cache& cache : project.ecosystem(file).caches) {
             for (const std::string& part : parts_of(cache)) {
