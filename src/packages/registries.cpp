@@ -48,8 +48,8 @@ std::string Registries::follow(const Registry& registry) {
     const bool is_local = address.find("://") == npos || address.starts_with("file:");
     if (is_local && address.find('@') == npos) return address;
     const auto url = Url::parse(address);
-    if (!url || url->resource.find("//") != npos || url->resource.find_first_of("?#*@ ") != npos ||
-        !UrlPath::parse(url->resource))
+    if (!url || url->resource.find("//") != npos || url->resource.find("/./") != npos ||
+        url->resource.find_first_of("?#*@ ") != npos || !UrlPath::parse(url->resource))
         return refuse(registry,
                       "its address is not a plain http or https URL; percent-encode it, and drop any query");
     const RegistryLogin login = login_of(registry, *url);

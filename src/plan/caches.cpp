@@ -264,7 +264,8 @@ void plan_caches(Draft& draft, Project& project) {
         const Ecosystem& ecosystem = project.ecosystem(file);
         UserSettings settings(draft, project, ecosystem);
         for (const Cache& cache : ecosystem.caches) {
-            if (is_used || keeps_downloads(draft, cache)) caches.add(cache, settings, is_used);
+            if (is_used || (keeps_downloads(draft, cache) && !cache.needs_marker))
+                caches.add(cache, settings, is_used);
         }
     }
     if (!draft.policy.filesystem.home.empty() && draft.plan.abilities.has_namespaces)

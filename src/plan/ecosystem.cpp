@@ -117,6 +117,7 @@ Cache read_cache(DataTable& table) {
             .origins = tables(table, "origins", read_origins),
             .is_only_proven = to_is_only_proven(word(table, "shown")),
             .downloads = word(table, "downloads"),
+            .needs_marker = word(table, "needs_marker") == "true",
             .proofs = tables(table, "proof", read_proof)};
 }
 

@@ -119,6 +119,7 @@ struct Cache {
     std::vector<Origins> origins;
     bool is_only_proven = false;  ///< the user's own is never shown
     std::string downloads;        ///< the add-on under which they are kept
+    bool needs_marker = false;    ///< even under that add-on
     std::vector<Proof> proofs;
 };
 

@@ -95,7 +95,8 @@ void follow_npmrc(Registries& registries) {
             login = each;
             unused.erase(place);
         }
-        const std::string address = follow(registries, setting, login);
+        std::string address = follow(registries, setting, login);
+        if (!address.ends_with('/')) address += '/';  // or npm would not find the placeholder
         inside += fmt::format("{}={}\n", key, address);
         if (!login.secret.empty()) add_placeholder(address);
     }
