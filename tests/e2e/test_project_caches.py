@@ -198,3 +198,24 @@ def test_pip_gets_nothing_of_the_users_cache(user_box):
     user_box.write(user_box.home / ".cache/pip/http-v2/0/a.body", "WORD-other")
     assert words_seen(user_box) == words_seen(user_box, "-p", "pypi") == set()
     assert words_seen(user_box, "--ro", "~/.cache/pip") == {"other"}
+
+
+def test_a_named_sandbox_and_a_pool_keep_their_downloads(box):
+    box.host("$AGENTBOX start --name one -p conda >/dev/null 2>&1")
+    box.agentbox("exec", "one", "--", "sh", "-c", IN_CACHE + "echo 1 > a")
+    assert box.agentbox("stop", "one").returncode == 0
+    box.host("$AGENTBOX pool start two --size 1 -p conda >/dev/null 2>&1")
+    try:
+        assert box.out(LIST + "; echo 2 > b", "--pool", "two") == "1\n"
+    finally:
+        box.agentbox("pool", "stop", "two")
+    assert box.out(LIST, *CONDA) == "1\n2\n"
+
+
+def test_without_copy_on_write_downloads_are_kept_by_copying(root_box):
+    state = root_box.folder(root_box.home / ".local/state")
+    script = root_box.write(root_box.outside / "script", f"""mount -t ramfs none {state}
+        $AGENTBOX run -p conda -- sh -c '{IN_CACHE} echo 1 > a; echo 2 > b'
+        $AGENTBOX run -p conda -- sh -c '{IN_CACHE} rm a; echo 3 >> b'
+        $AGENTBOX run -p conda -- sh -c '{LIST}; stat -fc %T .'""")
+    assert root_box.host(f"unshare -m sh -e {script}") == "2\n3\ntmpfs\n"
