@@ -150,14 +150,16 @@ def test_the_agent_for_a_key_file_ends_even_if_agentbox_is_killed(user_world):
     wait_until(lambda: not any(map(is_alive, started)) and not path.parent.exists())
 
 
-def test_a_named_sandbox_logs_in_for_each_command(user_world):
+@pytest.mark.parametrize("start, use, stop", [
+    ("start --name work", "exec work", "stop work"), ("pool start work --size 1", "run --pool work", "pool stop work")])
+def test_a_named_sandbox_or_a_pool_logs_in_for_each_command(user_world, start, use, stop):
     box = user_world.box
     server = user_world.server(user_world.key())
-    box.host(f"$AGENTBOX start --name work --ssh {server.grant}")
+    box.host(f"$AGENTBOX {start} --ssh {server.grant}")
     try:
-        assert box.host(f"for each in 1 2; do $AGENTBOX exec work -- {server.login} echo in; done") == "in\nin\n"
+        assert box.host(f"for each in 1 2; do $AGENTBOX {use} -- {server.login} echo in; done") == "in\nin\n"
     finally:
-        box.host("$AGENTBOX stop work")
+        box.host(f"$AGENTBOX {stop}")
     assert len(signatures(box)) == 2
 
 

@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 
+from audit_support import log_of
 from processes import children, read, status_of
 from ssh_support import signatures, user_world  # noqa: F401
 from test_gate_process import inject, needs_root
@@ -119,6 +120,18 @@ def test_an_agent_that_declines_is_named_and_leaves_no_record(user_world):
         box.host("ssh-add -D")
         assert "your ssh agent did not sign" in run.communicate("\n")[1]
     assert run.returncode != 0 and signatures(box) == []
+
+
+def test_no_signature_goes_in_that_a_required_log_lacks(user_world):
+    box = user_world.box
+    user_world.sign_with(user_world.key())
+    script = "git commit -qm a --allow-empty; echo $?; read _; git commit -qm b --allow-empty; echo $?"
+    with box.start("--sign", "--set", "audit.required=true", "--", "sh", "-c", script, stdin=subprocess.PIPE) as run:
+        assert run.stdout.readline() == "0\n"
+        log_of(box).unlink()
+        log_of(box).mkdir()
+        output, errors = run.communicate("\n")
+    assert output != "0\n" and "a signature is held back" in errors
 
 
 @needs_root
