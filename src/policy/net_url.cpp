@@ -78,10 +78,10 @@ std::optional<Url> Url::parse(std::string_view text) {
 }
 
 std::optional<UrlPath> UrlPath::parse(std::string_view resource) {
-    const std::string_view written = resource.substr(0, resource.find('?'));
-    const auto parsed = urls::parse_path(written);
     // apt sends "/./" for a flat repository. It leads nowhere else, whether or not a server drops it.
-    auto loose = read_loosely(replaced(written, "/./", "/"));
+    const std::string written = replaced(resource.substr(0, resource.find('?')), "/./", "/");
+    const auto parsed = urls::parse_path(written);
+    auto loose = read_loosely(written);
     if (!written.starts_with('/') || !parsed || !loose) return std::nullopt;
     UrlPath path{{}, std::move(*loose)};
     for (const auto segment : *parsed) path.strict.push_back(segment.decode());

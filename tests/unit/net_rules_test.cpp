@@ -258,8 +258,8 @@ TEST_CASE("malformed rules are refused") {
     for (const char* text :
          {"", "*", "a.*.test", "*a.test", "a.test:0", "a.test:65536", "a.test:", "a.test/path",
           "10.0.0.0/33:80", "0x7f.1:80", "ftp://a.test", "get https://a.test", "GET a.test",
-          "https://a.test/v1/*", "https://a.test/v*/a", "https://a.test/a//b",
-          "https://a.test/a/../b", "https://a.test/?q", "https://u:p@a.test"}) {
+          "https://a.test/v1/*", "https://a.test/v*/a", "https://a.test/a//b", "https://a.test/a/../b",
+          "https://a.test/?q", "https://u:p@a.test"}) {
         CAPTURE(text);
         CHECK_THROWS(NetworkRule::parse(text));
     }
