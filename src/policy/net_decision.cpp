@@ -79,7 +79,12 @@ void NetworkJudge::reread_rules() {
 }
 
 bool NetworkJudge::is_public_web(const Endpoint& target) const {
-    return policy_.mode == NetworkMode::any_public && is_web_port(target.port);
+    // The user's own registry may have a private address, which is open only to its own rules.
+    const auto is_own_registry = [&](const NetworkRule& rule) {
+        return rule.may_be_private && opens(rule, target);
+    };
+    return policy_.mode == NetworkMode::any_public && is_web_port(target.port) &&
+           !any_of(allow_, is_own_registry);
 }
 
 bool NetworkJudge::has_credential(const Endpoint& target) const {

@@ -512,5 +512,6 @@ def test_add_on_profiles_add_their_hosts_and_change_nothing_else(user_box):
     def shown(*flags):
         return set(user_box.agentbox("profile", "show", "-p", "medium", *flags).stdout.splitlines())
 
-    (added,) = [line for line in shown("-p", "pypi", "-p", "github") - shown() if not line.startswith("#")]
+    added, managers = sorted(line for line in shown("-p", "pypi", "-p", "github") - shown() if not line.startswith("#"))
+    assert managers == 'managers = ["pypi"]'
     assert added.startswith("allow = ") and "pypi" in added and "github" in added

@@ -85,14 +85,14 @@ def test_each_side_gets_the_version_that_it_would_without_the_gate_or_else_its_o
     assert box.out(script, *lab.flags, "--secret", f"TOKEN@{site.target}", env=ENV).split() == versions.split()
 
 
-def test_an_http1_client_reaches_nghttpd_which_takes_its_offer_in_silence(user_box, lab, tmp_path):
+def test_a_server_that_speaks_only_http2_and_allows_few_streams_serves_every_client(user_box, lab, tmp_path):
     require("nghttpd")
     port = free_port()
     (tmp_path / "page").write_text("hello\n")
-    lab.run("nghttpd", "-a", "127.0.0.1", "-d", tmp_path, port, "site.key", "site.pem", cwd=lab.certificates)
+    lab.run("nghttpd", "-m", "2", "-a", "127.0.0.1", "-d", tmp_path, port, "site.key", "site.pem", cwd=lab.certificates)
     wait_until(lambda: is_listening(port))
     url = f"https://api.test:{port}/page"
-    assert user_box.out(f"curl -sS --http1.1 {url} {url}; nghttp {url}", *lab.flags, "--allow-net", url) == "hello\n" * 3
+    assert user_box.out(f"curl -sS --http1.1 {url} {url}; nghttp -m 50 {url}", *lab.flags, "--allow-net", url) == "hello\n" * 52
 
 
 @pytest.mark.parametrize("speaks, flag", [("h2", "--http2"), ("h2", "--http1.1"), ("h2c", "--http2-prior-knowledge --noproxy '*'")])

@@ -78,6 +78,7 @@ struct Http2Connection::Callbacks {
     }
 
     static int on_frame(nghttp2_session*, const nghttp2_frame* frame, void* self) noexcept {
+        of(self).has_peer_settings_ |= frame->hd.type == NGHTTP2_SETTINGS;
         Http2Stream* stream = of(self).find(frame->hd.stream_id);
         if (stream == nullptr) return 0;
         if (frame->hd.type == NGHTTP2_HEADERS) {
@@ -178,6 +179,8 @@ void Http2Connection::start_session() {
     require_memory(nghttp2_option_new(&options));
     const std::unique_ptr<nghttp2_option, void (*)(nghttp2_option*)> own_options(options, nghttp2_option_del);
     nghttp2_option_set_no_auto_window_update(options, 1);
+    // Until the server has named its own limit. It would refuse streams that the client was told it may open.
+    nghttp2_option_set_peer_max_concurrent_streams(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);  // as curl does
     nghttp2_option_set_max_send_header_block_length(options, 4 * largest_head);    // secrets make a head grow
@@ -268,11 +271,13 @@ void Http2Connection::retire() {
 }
 
 bool Http2Connection::has_room() const {
+    const uint32_t most = has_peer_settings_ ? nghttp2_session_get_remote_settings(
+                                                   session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS)
+                                             : most_streams;
     // Frames that wait would pile up behind a server that has stopped reading.
-    return !is_over_ && nghttp2_session_check_request_allowed(session_.get()) != 0 &&
-           nghttp2_session_get_outbound_queue_size(session_.get()) <= most_streams &&
-           streams_.size() <
-               nghttp2_session_get_remote_settings(session_.get(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+    return !is_over_ && streams_.size() < most &&
+           nghttp2_session_check_request_allowed(session_.get()) != 0 &&
+           nghttp2_session_get_outbound_queue_size(session_.get()) <= most_streams;
 }
 
 Http2Stream* Http2Connection::find(int32_t id) const {

@@ -68,6 +68,7 @@ private:
     std::unique_ptr<nghttp2_session, SessionFree> session_;
     Alarm has_output_;
     Alarm has_no_stream_;
+    bool has_peer_settings_ = false;
     bool is_over_ = false;
     bool is_retired_ = false;
     std::set<Http2Stream*> streams_;
