@@ -226,15 +226,24 @@ const privsep::Parser decompressor("agentbox-decompress", serve<decompress>);
 const privsep::Parser tar_parser("agentbox-parse-tar", serve<parse_tar>);
 const privsep::Parser package_parser("agentbox-parse-deb", serve<parse_package>);
 
+[[noreturn]] void fail_as_stalled() {
+    fail("the archive's parser does not come to an end; do not trust the archive");
+}
+
 /// The pieces that `parser` emits, which are untrusted. Its process ends with the last copy of the result.
 Chunks parse_confined(const privsep::Parser& parser, Chunks source) {
     return [process = std::make_shared<privsep::Process>(parser), source = std::move(source),
-            last = std::make_shared<Answer>()]() -> std::string_view {
+            last = std::make_shared<Answer>(), ends_told = std::make_shared<int>()]() -> std::string_view {
         Answer& answer = *last;
         if (answer && answer->empty()) return {};
         try {
-            while (!(answer = wire::decode<Answer>(process->receive(), "the archive's parser")))
-                process->send(std::string(source()));
+            while (!(answer = wire::decode<Answer>(process->receive(), "the archive's parser"))) {
+                // Each answer comes in time, so only this ends a parser that goes on asking.
+                constexpr int most_ends = 16;
+                const std::string_view input = source();
+                if (input.empty() && ++*ends_told > most_ends) fail_as_stalled();
+                process->send(std::string(input));
+            }
         } catch (const privsep::Stopped& stopped) {
             if (stopped.signal == SIGVTALRM) fail("the archive decompresses to nothing; do not trust it");
             throw;
@@ -256,16 +265,23 @@ Chunks data_of_package(Chunks source) {
 bool read_tar(const Chunks& source, const EntrySink& sink) {
     const Chunks pieces = parse_confined(tar_parser, source);
     std::optional<std::string_view> ahead;  // read in search of content, which it is not
+    uint64_t content_left = 0;
     const Chunks content = [&] {
         if (ahead) return std::string_view();
         const std::string_view piece = pieces();
-        if (piece.starts_with(content_tag)) return piece.substr(content_tag.size());
+        if (piece.starts_with(content_tag)) {
+            const std::string_view bytes = piece.substr(content_tag.size());
+            if (bytes.empty() || bytes.size() > content_left) fail_as_stalled();
+            content_left -= bytes.size();
+            return bytes;
+        }
         ahead = piece;
         return std::string_view();
     };
     for (ahead = pieces(); ahead && !ahead->empty() && ahead != closed_tag; drain(content)) {
         const Entry entry = decode(*ahead);
         ahead.reset();
+        content_left = entry.size;
         sink(entry, content);
     }
     const bool is_closed = ahead == closed_tag;

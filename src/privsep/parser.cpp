@@ -2,6 +2,7 @@
 
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -14,11 +15,14 @@
 #include "core/wire.hpp"
 #include "seccomp/compile.hpp"
 #include "sys/event_loop.hpp"
+#include "sys/processes.hpp"
+#include "sys/text.hpp"
 
 namespace agentbox::privsep {
 namespace {
 
 constexpr size_t largest_answer = size_t{32} << 20;
+constexpr uint64_t most_memory = uint64_t{1} << 30;
 constexpr Clock::duration patience = std::chrono::seconds(120);  // for one message, however it trickles
 
 const Parser* parsers = nullptr;
@@ -28,6 +32,7 @@ void confine_parser() {
     check(prctl(PR_SET_PDEATHSIG, SIGKILL), step);
     check(close_range(0, link_descriptor - 1, 0), step);
     apply_process_limits({});  // no core file, which would hold what the parser chooses
+    limit_memory(most_memory);
     const std::vector<seccomp::Rule> allowed{
         {"poll ppoll brk mmap mremap munmap futex setitimer exit_group", SCMP_ACT_ALLOW},
         {"recvmsg sendmsg", SCMP_ACT_ALLOW, {{2, SCMP_CMP_MASKED_EQ, MSG_OOB, 0}}}};
@@ -45,6 +50,15 @@ Clock::duration wait_for(const Link& link, short events) {
 }
 
 }  // namespace
+
+void limit_memory(uint64_t bytes) {
+    // A sanitizer reserves terabytes at the start.
+    const uint64_t mapped = keyed_number(read_process_file(getpid(), "status"), "VmSize:").value_or(0) << 10;
+    rlimit limit{};
+    check(getrlimit(RLIMIT_AS, &limit), "read the limit on", "memory");
+    limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(mapped + bytes, limit.rlim_cur);
+    check(setrlimit(RLIMIT_AS, &limit), "set the limit on", "memory");
+}
 
 std::string encode(const Message& message) {
     return wire::encode(message);
@@ -114,6 +128,11 @@ void run_if_parser() {
     try {
         confine_parser();
         parser->parse(Parent(link));
+    } catch (const std::bad_alloc&) {
+        link.send(
+            {fmt::format("the input needs more than the {}G of memory that a parser gets; do not trust it",
+                         most_memory >> 30),
+             true});
     } catch (const std::exception& error) {
         link.send({error.what(), true});
     }

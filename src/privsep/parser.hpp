@@ -26,6 +26,9 @@ private:
     pid_t pid_ = 0;
 };
 
+/// Lets this process map at most `bytes` more than it has now. An allocation past that fails.
+void limit_memory(uint64_t bytes);
+
 struct Message {
     std::string bytes;
     bool is_failure = false;  ///< then `bytes` is the text of what the parser threw

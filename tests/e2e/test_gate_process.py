@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -89,6 +90,7 @@ def test_the_gate_can_open_no_file_and_start_no_program(box, lab):
         status = status_of(gate)
         assert (status["NoNewPrivs"], status["Seccomp"], status["Threads"]) == ("1", "2", "1")
         assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
+        assert 2 << 30 < resource.prlimit(gate, resource.RLIMIT_AS)[1] < 3 << 30
         held = {os.readlink(f"/proc/{gate}/fd/{number}") for number in ("0", "1", "2")}
         assert held == {"/dev/null"} and os.readlink(f"/proc/{gate}/cwd") == "/"
 

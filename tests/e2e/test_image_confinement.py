@@ -1,13 +1,21 @@
 """What reads an image or a kernel's package is confined. test_image_pull.py has the real skopeo."""
 
 import base64
+import ctypes
 import json
+import lzma
+import os
 import re
+import signal
 import socket
+import struct
+import subprocess
+import zlib
 
 import pytest
-from harness import require
+from harness import PATIENCE, require, wait_until
 from image_support import file, layout_of, tar
+from processes import children, is_asleep, read, status_of
 from test_guest_kernel import deb, files_of
 
 # Stands in for a skopeo that a registry has taken over.
@@ -94,6 +102,42 @@ def test_archives_are_parsed_by_processes_that_can_open_nothing(user_box, kind):
         confined = re.split(r"seccomp\(SECCOMP_SET_MODE_FILTER.*= 0\n", trace)[-1]
         allowed = set(re.findall(r"^(\w+)\(.* = \d\w*$", confined, re.MULTILINE))
         assert allowed <= {"recvmsg", "sendmsg", "poll", "ppoll", "brk", "mmap", "mremap", "munmap", "futex", "setitimer"}, confined
+
+
+@pytest.mark.parametrize("stall", ["asks", "emits"])
+def test_a_parser_that_never_comes_to_an_end_fails_the_import(root_box, stall):
+    def answer(piece):
+        """As the parser frames a piece of its output. None asks for input."""
+        body = b"\0" if piece is None else b"\1" + struct.pack("I", len(piece)) + piece
+        return struct.pack("II", len(body) + 5, len(body)) + body + b"\0"
+
+    with root_box.popen(root_box.binary, "image", "import", "a", "-", stdin=subprocess.PIPE) as importer:
+        parser = wait_until(lambda: [pid for pid in children(importer.pid) if "parse-tar" in read(pid, "cmdline")])[0]
+        wait_until(lambda: status_of(parser)["Seccomp"] == "2" and is_asleep(status_of(parser)))
+        assert re.search(r"address space +1\d{9} ", read(parser, "limits"))
+        # The test stands in for the parser, on its socket.
+        os.kill(parser, signal.SIGSTOP)
+        handle, pidfd_getfd = os.pidfd_open(parser), 438
+        with socket.socket(fileno=ctypes.CDLL(None).syscall(pidfd_getfd, handle, 3, 0)) as link:
+            os.close(handle)
+            entry = [answer(b"0\x00420\x008\x000\0f\0\0")] if stall == "emits" else []
+            link.sendall(b"".join(entry) + answer(None if stall == "asks" else b"Cdata") * 100)
+            errors = importer.communicate("", PATIENCE / 2)[1]
+    assert importer.returncode == 125 and ("does not come to an end" in errors), errors
+
+
+def test_an_archive_that_needs_too_much_memory_is_refused(user_box):
+    def with_dictionary(code):
+        """An xz file whose header asks for a dictionary of another size."""
+        packed = bytearray(lzma.compress(tar(file("f", "x"))))
+        packed[16] = code
+        packed[20:24] = struct.pack("<I", zlib.crc32(packed[12:20]))
+        return user_box.agentbox("image", "import", f"a{code}", user_box.write("a.tar.xz", bytes(packed)))
+
+    megabytes_64, megabytes_1536 = 28, 37
+    assert with_dictionary(megabytes_64).returncode == 0
+    done = with_dictionary(megabytes_1536)
+    assert done.returncode == 125 and "memory" in done.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["-p", "low"], ["--noexec"]], ids=str)

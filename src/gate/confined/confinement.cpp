@@ -9,11 +9,13 @@
 #include "core/base/error.hpp"
 #include "core/confine.hpp"
 #include "gate/shared/messages.hpp"
+#include "privsep/parser.hpp"
 #include "seccomp/compile.hpp"
 
 namespace agentbox::gate {
 namespace {
 
+constexpr uint64_t most_memory = uint64_t{2} << 30;
 constexpr uint32_t allow = SCMP_ACT_ALLOW;
 constexpr uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
 
@@ -57,6 +59,7 @@ std::vector<Filter> compile_filters() {
 void confine_gate(int landlock_abi) {
     if (landlock_abi < 1) fail("the kernel has no Landlock");
     check(prctl(PR_SET_DUMPABLE, 0), "keep its memory private");
+    privsep::limit_memory(most_memory);
     Spec spec;
     spec.landlock.abi = landlock_abi;  // with no rule, it allows no file
     spec.seccomp.walls = compile_filters();
