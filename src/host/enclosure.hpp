@@ -9,6 +9,9 @@
 
 namespace agentbox {
 
+/// Where a command asks its supervisor for a nested sandbox. If it can have none, a file there says why.
+constexpr const char* nesting_socket = "/agentbox/sockets/nesting";
+
 /// Only a hint, since a project's own files can put a variable into its user's environment. Nothing may be
 /// loosened unless one of the next three agrees.
 bool is_inside_sandbox();

@@ -53,24 +53,16 @@ std::optional<std::string> nesting_remedy(const SystemError& error) {
     const bool lacks_listener = error.step == Step::load_filter && error.code == EBUSY;
     const bool lacks_subreaper = error.step == Step::adopt_orphans && error.code == EINVAL;
     if (!(lacks_namespaces || lacks_listener || lacks_subreaper) || !is_inside_sandbox()) return std::nullopt;
-    constexpr std::string_view instead =
-        "so no sandbox can be nested in it: run the command directly, or start the outer one with";
-    if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0) {
-        return fmt::format(
-            "the outer sandbox has no Landlock, {} --isolation namespace; --profile low then works "
-            "inside",
-            instead);
+    if (const auto obstacle = read_file(AT_FDCWD, nesting_socket)) {
+        const bool low_works =
+            lacks_namespaces && !is_listener_taken() &&
+            syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0;
+        return fmt::format("{} can be nested here, since the outer sandbox {}",
+                           low_works ? "only --profile low" : "nothing", *obstacle);
     }
-    if (lacks_listener || is_listener_taken()) {
-        return fmt::format(
-            "the outer sandbox already uses the only seccomp listener, {} --profile medium or high, "
-            "without --trace and --allow-command, and with --pids none if its 'degraded' names root; "
-            "--profile low then works inside",
-            instead);
-    }
-    if (!lacks_namespaces) return std::nullopt;
-    return "a nested sandbox cannot create namespaces; use --profile low, with --workspace-mode rw if "
-           "the command must write";
+    if (access(nesting_socket, F_OK) == 0) return "inside a sandbox, only 'agentbox run' can make another";
+    return "nothing can be nested here, since the outer sandbox has no namespaces; start it with --profile "
+           "medium or high";
 }
 
 /// Such a container must be opened up first, whatever its host restricts besides.

@@ -230,6 +230,10 @@ void Monitor::sample_disk(const Tree& tree) {
     const bool was_full = disk_.is_full;
     if (tmpfs_ >= 0) {
         disk_ = measure_tmpfs(tmpfs_);
+        if (nested_scratch_ != nullptr && !nested_scratch_->empty()) {
+            for (const Fd& scratch : *nested_scratch_) disk_.bytes += measure_tmpfs(scratch.get()).bytes;
+            disk_.is_full |= limits_.disk && disk_.bytes >= limits_.disk->count;
+        }
         if (!seen_.broke_memory) seen_.scratch_in_memory = disk_.bytes;
     } else if (plan_.host_scratch && limits_.disk) {
         disk_ = measure_folder(*plan_.host_scratch, *plan_.limits.inodes);

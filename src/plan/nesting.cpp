@@ -1,5 +1,6 @@
-// Puts agentbox itself inside, so that the command can start narrower sandboxes of its own.
+// What the command needs to start narrower sandboxes of its own: agentbox itself, and a socket to ask at.
 
+#include "host/enclosure.hpp"
 #include "plan/draft.hpp"
 
 namespace agentbox {
@@ -16,9 +17,7 @@ bool needs_roots_powers(const Draft& draft, const Resolved& binary) {
     return false;
 }
 
-}  // namespace
-
-void plan_nesting(Draft& draft) {
+void show_agentbox(Draft& draft) {
     if (!draft.host.executable) return;
     const Resolved binary{*draft.host.executable, draft.files.info(*draft.host.executable)};
     if (binary.info.kind != FileKind::file) return;  // it was removed since it started
@@ -34,6 +33,41 @@ void plan_nesting(Draft& draft) {
         if (plan.abilities.has_namespaces) mount.target = place;
     }
     if (is_there || !plan.abilities.has_namespaces) draft.link(place, binary.path);
+}
+
+/// Completes "the outer sandbox ...", or is empty.
+std::string obstacle_to_nesting(const Draft& draft) {
+    constexpr unsigned deepest = 3;
+    const Policy& policy = draft.policy;
+    if (policy.nesting.depth >= deepest) return fmt::format("is nested {} deep, which is the limit", deepest);
+    if (policy.nesting.sandboxes == 0) return "has --nested 0";
+    // To a nested supervisor, that would look like an ordinary user.
+    if (draft.plan.identity.outside.uid == 0) return "runs with host uid 0; start it as an ordinary user";
+    if (!policy.security.apparmor_profile.empty() || !policy.security.selinux_label.empty())
+        return "has a security label, which a nested one could not be held to";
+    return {};
+}
+
+}  // namespace
+
+void plan_nesting(Draft& draft) {
+    show_agentbox(draft);
+    Plan& plan = draft.plan;
+    for (const Guard guard : draft.policy.nesting.inherited_guards) {
+        // Without namespaces there is no socket proxy, and no unix socket either.
+        if (guard != Guard::ask_connects || plan.abilities.has_namespaces)
+            plan.seccomp.guards.push_back(guard);
+    }
+    if (!plan.abilities.has_namespaces) return;
+    const std::string obstacle =
+        plan.abilities.has_guest
+            ? fmt::format("has {} isolation; start it with --isolation namespace", plan.isolation)
+            : obstacle_to_nesting(draft);
+    if (obstacle.empty()) {
+        plan.listeners.push_back({Listener::Kind::unix_stream, nesting_socket});
+    } else {
+        draft.add_file(Path(nesting_socket), obstacle);
+    }
 }
 
 }  // namespace agentbox

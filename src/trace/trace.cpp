@@ -24,6 +24,12 @@ void tell(const std::vector<std::string>& lines, uint64_t omitted, std::string_v
     if (rest > 0) notice(fmt::format("and {} more {}; --result FILE lists more", rest, what));
 }
 
+/// Then the outer sandbox's caller gets the trace, and the command that started this one has not asked for
+/// it.
+bool is_for_outer_sandbox(const Policy& policy) {
+    return policy.nesting.depth > 0 && policy.audit.trace && !policy.origins.contains("audit.trace");
+}
+
 std::string times(uint64_t count) {
     return count == 1 ? "" : fmt::format(" ({} times)", count);
 }
@@ -79,7 +85,8 @@ void Trace::add_programs(Result& result) const {
         lines.push_back(fmt::format("ran {}: {}{}", path, fmt::join(arguments, " "), times(count)));
     }
     result.programs.omitted += log_->programs.omitted();
-    if (!result.is_reported) tell(lines, log_->programs.omitted(), "programs");
+    if (!result.is_reported && !is_for_outer_sandbox(policy_))
+        tell(lines, log_->programs.omitted(), "programs");
 }
 
 void Trace::add_files(Result& result) const {
@@ -98,7 +105,7 @@ void Trace::add_files(Result& result) const {
             lines.push_back(fmt::format("{} {}", use == Use::write ? "wrote" : "read", path));
     }
     result.files.omitted += log_->files.omitted();
-    if (result.is_reported) return;
+    if (result.is_reported || is_for_outer_sandbox(policy_)) return;
     tell(lines, log_->files.omitted(), "files");
     if (routine != entries.end())
         notice(fmt::format("read {} of the system's files", entries.end() - routine));
@@ -127,7 +134,8 @@ void Trace::add_denials(Result& result) const {
         result.denials.add(std::move(denial));
     }
     result.denials.omitted += denials.omitted;
-    tell(lines, denials.omitted, "denials");
+    if (!is_for_outer_sandbox(policy_) || !policy_.commands.allow.empty())
+        tell(lines, denials.omitted, "denials");
 }
 
 std::string Trace::hint_for(const Path& program, const std::string& name, const Advisor& advisor) const {

@@ -1,15 +1,16 @@
-"""agentbox inside agentbox: it is there, and an inner sandbox only narrows."""
+"""agentbox inside agentbox: it is there, and an inner `low` only narrows. See also test_nested_runs.py."""
 
 import json
 import shlex
 import shutil
 
 import pytest
-from harness import require
 from image_support import make_root
 from network_lab import certificates, lab  # noqa: F401
 
 outer_profiles = pytest.mark.parametrize("profile", ["medium", "high"])
+# With --nested 0 the outer supervisor starts nothing, and `low` runs as a child of the command.
+both_ways = pytest.mark.parametrize("way", [[], ["--nested", "0"]], ids=["sibling", "child"])
 
 
 def inner(script, *flags):
@@ -52,13 +53,14 @@ def test_a_path_of_the_callers_choice_still_finds_it(user_box):
 
 
 @outer_profiles
-def test_an_inner_run_sees_the_workspace_and_none_of_the_agents_secrets(box, profile):
+@both_ways
+def test_an_inner_run_sees_the_workspace_and_none_of_the_agents_secrets(box, profile, way):
     box.write("code.txt", "project\n")
     look = """cat code.txt $0/login; env; cat /proc/$1/environ /proc/*/environ /proc/$1/root$0/login /tmp/note
     cat /proc/$1/cmdline; kill -0 $1 && echo signalled"""
     agent = f"""echo secret-login > ~/login; echo secret-note > /tmp/note
     sh -c {shlex.quote(look)} $HOME $$; echo ==; {inner(look)} $HOME $$; true"""
-    control, nested = box.out(agent, "-p", profile, "-e", "KEY=secret-key").split("\n==\n")[-2:]
+    control, nested = box.out(agent, *way, "-p", profile, "-e", "KEY=secret-key").split("\n==\n")[-2:]
     assert all(word in control for word in ["secret-login", "secret-note", "secret-key", "signalled"])
     assert nested.startswith("project\n") and "secret-" not in nested and "signalled" not in nested
 
@@ -97,27 +99,31 @@ def test_an_inner_run_is_read_only_unless_asked(user_box):
 
 
 @outer_profiles
-def test_an_inner_run_changes_the_mode_only_of_what_it_may_write(box, profile):
+@both_ways
+def test_an_inner_run_changes_the_mode_only_of_what_it_may_write(box, profile, way):
     box.write("f")
     script = f"{inner('chmod 600 f')}; stat -c %a f; {inner('chmod 600 f', '--workspace-mode', 'rw')}; stat -c %a f"
-    assert box.out(script, "-p", profile) == "644\n600\n"
+    assert box.out(script, *way, "-p", profile) == "644\n600\n"
 
 
-def test_an_inner_run_takes_signals_and_stops_like_any_other(user_box):
+@both_ways
+def test_an_inner_run_takes_signals_and_stops_like_any_other(user_box, way):
     script = """trap 'echo caught' USR1; kill -USR1 $$
     sh -c 'kill -STOP $$; echo second' & sleep 0.3; echo first; while kill -CONT $! 2>/dev/null; do sleep 0.1; done; exit 7"""
-    done = user_box.sh(inner(script))
+    done = user_box.sh(inner(script), *way)
     assert (done.returncode, done.stdout) == (7, "caught\nfirst\nsecond\n")
 
 
-def test_an_inner_run_can_be_traced_and_held_to_its_programs(user_box):
-    result = json.loads(user_box.out(inner("ls / || echo refused", "--json", "--trace", "--allow-command", "sh")))
+@both_ways
+def test_an_inner_run_can_be_traced_and_held_to_its_programs(user_box, way):
+    result = json.loads(user_box.out(inner("ls / || echo refused", "--json", "--trace", "--allow-command", "sh"), *way))
     assert result["stdout"] == "refused\n" and "command" in {denial["kind"] for denial in result["denials"]}
 
 
 @pytest.mark.parametrize("flag", ["--noexec", "--set=syscalls.deny=ptrace"])
-def test_an_inner_run_works_where_debugging_is_refused(user_box, flag):
-    assert user_box.out(inner("echo ran"), flag) == "ran\n"
+@both_ways
+def test_an_inner_run_works_where_debugging_is_refused(user_box, flag, way):
+    assert user_box.out(inner("echo ran"), flag, *way) == "ran\n"
 
 
 def test_an_inner_run_is_silent_and_leaves_no_changes(box):
@@ -130,12 +136,14 @@ def test_an_inner_run_works_on_fixed_cpus(user_box):
     assert result["stdout"] == "1\n"
 
 
-def test_pipelines_in_an_inner_run_never_fail_to_fork(user_box):
-    done = user_box.sh(inner("for i in $(seq 100); do true | true | true; done; echo done"))
+@both_ways
+def test_pipelines_in_an_inner_run_never_fail_to_fork(user_box, way):
+    done = user_box.sh(inner("for i in $(seq 100); do true | true | true; done; echo done"), *way)
     assert (done.stdout, done.stderr) == ("done\n", "")
 
 
-def test_an_inner_run_has_its_own_limit_on_processes(user_box):
+@both_ways
+def test_an_inner_run_has_its_own_limit_on_processes(user_box, way):
     forks = """import os, time
 for count in range(60):
     try:
@@ -146,7 +154,7 @@ for count in range(60):
         break
 print(count)"""
     busy = "for i in $(seq 30); do sleep 60 & done"
-    count = user_box.out(f"{busy}; agentbox run -p low --pids 20 python3 -c {shlex.quote(forks)}")
+    count = user_box.out(f"{busy}; agentbox run -p low --pids 20 python3 -c {shlex.quote(forks)}", *way)
     assert 15 <= int(count) < 20
 
 
@@ -159,28 +167,8 @@ while time.time() < end:
     os.setsid()"""
     newest_pid = "sh -c 'echo $$'"
     script = f"agentbox run -p low python3 -c {shlex.quote(hopper)}; {newest_pid}; sleep 0.2; {newest_pid}"
-    first, second = map(int, user_box.out(script).split())
+    first, second = map(int, user_box.out(script, "--nested", "0").split())
     assert first > 8 and second == first + 2
-
-
-@outer_profiles
-def test_a_profile_with_namespaces_is_refused_inside_with_what_works(user_box, profile):
-    done = user_box.sh("agentbox run echo ran", "-p", profile)
-    assert (done.returncode, done.stdout) == (125, "") and "use --profile low" in done.stderr
-
-
-def test_inside_gvisor_the_message_names_the_isolation_that_works(user_box):
-    require("runsc")
-    done = user_box.sh("agentbox run -p low echo ran; agentbox run echo ran", "--isolation", "gvisor")
-    assert (done.returncode, done.stdout) == (125, "") and done.stderr.count("--isolation namespace") == 2
-
-
-@pytest.mark.parametrize("outer", ["--profile=low", "--trace"])
-@pytest.mark.parametrize("profile", ["low", "high"])
-def test_where_the_listener_is_taken_the_message_names_the_outer_profile_that_works(box, outer, profile):
-    done = box.sh(f"agentbox run -p {profile} echo ran", outer)
-    assert (done.returncode, done.stdout) == (125, "")
-    assert "start the outer one with --profile medium or high" in done.stderr
 
 
 def test_a_variable_does_not_make_a_run_on_the_host_nested(user_box):
@@ -188,7 +176,7 @@ def test_a_variable_does_not_make_a_run_on_the_host_nested(user_box):
         return any("outer sandbox" in line for line in result["degraded"])
 
     assert not shares_its_count(user_box.result("-p", "low", "true", env={"AGENTBOX_ID": "forged"}))
-    assert shares_its_count(json.loads(user_box.out(inner("true", "--json"))))
+    assert shares_its_count(json.loads(user_box.out(inner("true", "--json"), "--nested", "0")))
 
 
 @outer_profiles

@@ -1,0 +1,1 @@
+agentbox_module(nesting audit backends privsep stdio)
