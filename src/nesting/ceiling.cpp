@@ -26,9 +26,11 @@ constexpr std::string_view nestable_keys[] = {
     "network.host_ports", "network.publish", "network.ca_files"};
 // clang-format on
 
-// Each of these holds a promise that a nested plan might see no need for.
+// Each of these holds a promise that a nested plan might see no need for. The last one makes folders
+// on the outer overlay renamable.
 constexpr std::array inherited_guards{Guard::no_setuid,    Guard::no_setgid,      Guard::no_memfd,
-                                      Guard::no_debugging, Guard::fixed_affinity, Guard::ask_connects};
+                                      Guard::no_debugging, Guard::fixed_affinity, Guard::ask_connects,
+                                      Guard::ask_renames};
 
 constexpr std::string_view from_outer = "the outer sandbox";
 

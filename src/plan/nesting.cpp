@@ -43,6 +43,10 @@ std::string obstacle_to_nesting(const Draft& draft) {
     if (policy.nesting.sandboxes == 0) return "has --nested 0";
     // To a nested supervisor, that would look like an ordinary user.
     if (draft.plan.identity.outside.uid == 0) return "runs with host uid 0; start it as an ordinary user";
+    // A nested supervisor starts its helpers from our own file, as the sandbox's user.
+    if (draft.plan.identity.is_other_user && draft.host.executable &&
+        (draft.files.info(*draft.host.executable).mode & S_IXOTH) == 0)
+        return "was started from a binary that only root may execute; mend that with chmod o+x";
     if (!policy.security.apparmor_profile.empty() || !policy.security.selinux_label.empty())
         return "has a security label, which a nested one could not be held to";
     return {};

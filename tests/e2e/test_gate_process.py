@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import resource
 import shutil
 import signal
 import socket
@@ -90,7 +89,7 @@ def test_the_gate_can_open_no_file_and_start_no_program(box, lab):
         status = status_of(gate)
         assert (status["NoNewPrivs"], status["Seccomp"], status["Threads"]) == ("1", "2", "1")
         assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
-        assert 2 << 30 < resource.prlimit(gate, resource.RLIMIT_AS)[1] < 3 << 30
+        assert re.search(r"address space +2\d{9} +2\d{9} ", Path(f"/proc/{gate}/limits").read_text())
         held = {os.readlink(f"/proc/{gate}/fd/{number}") for number in ("0", "1", "2")}
         assert held == {"/dev/null"} and os.readlink(f"/proc/{gate}/cwd") == "/"
 

@@ -15,7 +15,7 @@ import zlib
 import pytest
 from harness import PATIENCE, require, wait_until
 from image_support import file, layout_of, tar
-from processes import children, is_asleep, read, status_of
+from processes import descendants, is_asleep, read, status_of
 from test_guest_kernel import deb, files_of
 
 # Stands in for a skopeo that a registry has taken over.
@@ -112,7 +112,7 @@ def test_a_parser_that_never_comes_to_an_end_fails_the_import(root_box, stall):
         return struct.pack("II", len(body) + 5, len(body)) + body + b"\0"
 
     with root_box.popen(root_box.binary, "image", "import", "a", "-", stdin=subprocess.PIPE) as importer:
-        parser = wait_until(lambda: [pid for pid in children(importer.pid) if "parse-tar" in read(pid, "cmdline")])[0]
+        parser = wait_until(lambda: [pid for pid in descendants(importer.pid) if "parse-tar" in read(pid, "cmdline")], 20)[0]
         wait_until(lambda: status_of(parser)["Seccomp"] == "2" and is_asleep(status_of(parser)))
         assert re.search(r"address space +1\d{9} ", read(parser, "limits"))
         # The test stands in for the parser, on its socket.

@@ -88,7 +88,7 @@ def test_its_network_is_the_outers_gate_and_its_secrets_are_placeholders(user_bo
     script += "; " + inner(fetch, "--secret", f"TOKEN@{allowed.target}") + "; " + inner(fetch, "-e", "TOKEN")
     done = user_box.sh(script, *outer, env=env)
     assert done.stdout.count("hello") == 2 and "real-secret" not in done.stdout, done.stderr
-    assert ["real-secret-0123456789" in str(request) for request in allowed.seen] == [True, True] and other.seen == []
+    assert [request.headers["Authorization"] for request in allowed.seen] == [env["TOKEN"]] * 2 and other.seen == []
     control = "env -i PATH=$PATH " + inner(f"curl -sS {other.url}", "--allow-net", other.target)
     assert user_box.out(control, *outer, "--allow-net", other.target, env=env) == "hello\n"
 
@@ -157,13 +157,13 @@ def test_it_has_at_most_the_outers_programs(user_box):
 
 def test_a_request_for_more_is_refused_and_runs_nothing(user_box):
     profile = 'version = 1\n[[credentials]]\nname = "T"\nhost = "api.test"\n{}\n'
-    user_box.write("command.toml", profile.format('command = "touch ran; echo secret-0123456789"'.replace("ran", f"{user_box.project}/ran")))
+    user_box.write("command.toml", profile.format(f'command = "touch {user_box.project}/ran; echo secret-0123456789"'))
     user_box.write("revoke.toml", profile.format(f'revoke = "touch {user_box.project}/ran"'))
     approval = ["--set", f"approval.command=touch {user_box.project}/ran", "--set", "commands.deny_patterns=touch"]
     requests = [["-p", "./command.toml"], ["-p", "./revoke.toml"], approval, ["--ask"], ["--isolation", "gvisor"],
-                ["-p", "critical"], ["--device", "/dev/null"], ["--gpu"], ["--set", "security.selinux_label=x"]]
-    script = "; ".join(f"T=value-0123456789 agentbox run --json {shlex.join(flags)} -p medium touch ran".replace(
-        "-p critical -p medium", "-p critical") for flags in requests)
+                ["-p", "critical"], ["--device", "/dev/null"], ["--gpu"], ["--set", "security.selinux_label=x"],
+                ["--ssh", "api.test"], ["--sign"], ["-p", "npm"], ["-p", "claude"], ["-p", "codex"]]
+    script = "; ".join(f"T=value-0123456789 agentbox run --json -p medium {shlex.join(flags)} touch ran" for flags in requests)
     results = [json.loads(line) for line in user_box.sh(script, "-p", "medium").stdout.splitlines()]
     assert [(each["exit_code"], "a nested sandbox" in each["error"]) for each in results] == [(125, True)] * len(requests)
     assert not (user_box.project / "ran").exists()

@@ -64,6 +64,13 @@ def test_git_inside_has_the_configuration_that_the_outer_command_has(user_box, m
     assert done.stdout == "1\n2\n" * 2, done.stderr
 
 
+@pytest.mark.parametrize("profile", ["low", "medium"])
+def test_a_folder_on_the_outers_overlay_can_be_renamed(user_box, profile):
+    user_box.write("old/file", "kept\n")
+    rename = shlex.join(["python3", "-c", "import os; os.rename('old', 'new')"])
+    assert user_box.out(f"{inner(rename, '-p', profile, '--workspace-mode', 'rw')}; cat new/file") == "kept\n"
+
+
 def test_a_signal_to_the_client_reaches_the_inner_command(user_box):
     script = inner("trap 'echo caught; exit 3' TERM; echo up; while :; do sleep 0.05; done")
     done = user_box.sh(f"mkfifo /tmp/f; {script} > /tmp/f & {{ read up; kill $!; cat; }} < /tmp/f; wait $!")
