@@ -28,6 +28,6 @@ endfunction()
 
 # From the bottom up. Each includes only those before it.
 foreach(module core sys git policy host plan limits seccomp privsep broker jobs image backends lifecycle stdio audit approval
-               gate ssh findings trace workspace quarantine covers home changes packages supervisor explain service mcp cli)
+               gate ssh findings trace workspace quarantine covers home changes packages nesting supervisor explain service mcp cli)
   add_subdirectory(${module})
 endforeach()

@@ -8,6 +8,7 @@
 #include "core/base/error.hpp"
 #include "lifecycle/result.hpp"
 #include "mcp/http/front.hpp"
+#include "nesting/entry.hpp"
 #include "privsep/parser.hpp"
 #include "ssh/confined/main.hpp"
 #include "sys/files.hpp"
@@ -64,6 +65,7 @@ int main(int argc, char** argv) try {
     agentbox::ssh::run_if_filter(words);
     agentbox::mcp::http::run_if_front(words);
     agentbox::privsep::run_if_parser();
+    if (argc == 1 && words[0] == agentbox::nesting::entry_name) agentbox::nesting::enter(agentbox::run_main);
     agentbox::fill_closed_streams();
     // Nothing is buffered, and the caller would wait while static objects are taken apart.
     if (argc > 0 && agentbox::is_shell_link(words.front())) std::_Exit(agentbox::shell_link_main(words));

@@ -4,9 +4,12 @@
 
 #include "audit/trail.hpp"
 #include "cli/commands.hpp"
+#include "cli/nested_run.hpp"
 #include "cli/result_output.hpp"
 #include "core/base/error.hpp"
 #include "host/profile_store.hpp"
+#include "nesting/client.hpp"
+#include "nesting/outer.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
@@ -53,7 +56,12 @@ int run_main(Arguments arguments) {
     if (parsed.help_shown) return 0;
     if (!parsed.error && parsed.operands.empty())
         parsed.error.emplace("no command to run; write 'agentbox run [OPTIONS] -- COMMAND'");
-    if (parsed.has("--pool")) return run_remotely({service::Kind::pool, parsed.flags.at("--pool")}, parsed);
+    const nesting::Outer* const outer = nesting::Outer::instance;
+    if (parsed.has("--pool")) {
+        if (outer != nullptr) fail("a nested sandbox cannot come from a pool; drop --pool");
+        return run_remotely({service::Kind::pool, parsed.flags.at("--pool")}, parsed);
+    }
+    if (outer == nullptr && nesting::is_offered()) return run_nested(arguments, parsed);
 
     // One step of the heap's end serves a whole run, and the kernel takes it back at exit anyway.
     constexpr int heap_step = 1 << 20;
@@ -65,14 +73,18 @@ int run_main(Arguments arguments) {
     std::optional<Host> host;
     std::optional<Policy> policy;
     try {
-        HeadStart head_start = can_use_head_start(parsed) ? make_head_start(result.id) : HeadStart();
-        policy = read_policy(parsed, host.emplace(probe_host()), output);
+        HeadStart head_start =
+            outer == nullptr && can_use_head_start(parsed) ? make_head_start(result.id) : HeadStart();
+        if (outer != nullptr) head_start.cgroup.emplace();  // it stays in the outer sandbox's
+        policy = read_policy(parsed, host.emplace(outer != nullptr ? outer->host() : probe_host()), output);
+        if (outer != nullptr) outer->narrow(*policy);
         run_sandboxed(std::move(*policy), std::move(*host), parsed.operands,
                       {.capture = parsed.has("--json")}, result, std::move(head_start));
     } catch (const std::exception& error) {
         output.refuse(error);
         if (host && !policy) record_without_policy(*host, parsed.settings, parsed.operands, result);
     }
+    if (outer != nullptr) outer->report_end(result);
     return output.finish();
 }
 

@@ -88,9 +88,9 @@ Plan make_plan(const IsolationPlanner& isolation, const Policy& policy, const Ho
     plan_etc(draft);
     plan_toolchains(draft);
     plan_devices(draft);
-    plan_nesting(draft);
     add_additions(draft, additions);
     plan_certificates(draft, additions);
+    plan_nesting(draft);
     plan_workspace(draft);
     plan_repository(draft);
     plan_grants(draft);

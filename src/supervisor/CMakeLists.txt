@@ -1,1 +1,1 @@
-agentbox_module(supervisor changes covers findings home packages ssh stdio trace)
+agentbox_module(supervisor changes covers findings home nesting packages ssh stdio trace)

@@ -3,6 +3,8 @@
 #include "backends/backends.hpp"
 #include "covers/covers.hpp"
 #include "home/home_files.hpp"
+#include "nesting/outer.hpp"
+#include "nesting/siblings.hpp"
 #include "packages/registries.hpp"
 #include "quarantine/observer.hpp"
 #include "ssh/supervisor/agent.hpp"
@@ -22,7 +24,8 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
       withheld_variables_(make_withheld_variable_reporter(host)),
       covers_(make_cover_renewer(policy, host)),
       project_records_(make_project_records(policy, host)),
-      home_files_(make_home_files(policy, host)) {
+      home_files_(make_home_files(policy, host)),
+      siblings_(nesting::make_siblings(policy, host, audit, watchdogs_.init)) {
     audit.open();
     const Backend& backend = backend_for(policy);
     ssh::require_isolation(policy, backend.abilities());
@@ -43,9 +46,20 @@ Services::Services(const Policy& policy, const Host& host, AuditTrail& audit,
 
     // The findings come after the gate, whose last sightings they need. The changes come last, since
     // whether they are applied depends on the verdict.
-    observers_ = {network_ ? &*network_ : nullptr, ssh_agent_.get(),  &findings_,    trace(),
-                  project_records_.get(),          home_files_.get(), covers_.get(), mask_reads_.get(),
-                  withheld_variables_.get(),       quarantine_.get(), &changes_,     &caches_};
+    observers_ = {nesting::Outer::instance,
+                  network_ ? &*network_ : nullptr,
+                  ssh_agent_.get(),
+                  &findings_,
+                  trace(),
+                  siblings_.get(),
+                  project_records_.get(),
+                  home_files_.get(),
+                  covers_.get(),
+                  mask_reads_.get(),
+                  withheld_variables_.get(),
+                  quarantine_.get(),
+                  &changes_,
+                  &caches_};
     std::erase(observers_, nullptr);
 }
 

@@ -52,6 +52,7 @@ private:
     std::unique_ptr<Observer> project_records_;
     std::unique_ptr<Observer> home_files_;
     std::unique_ptr<Observer> ssh_agent_;
+    std::unique_ptr<Observer> siblings_;
     std::optional<Network> network_;  ///< last, so that secrets are revoked before any watchdog is waited for
     std::vector<Observer*> observers_;
 };

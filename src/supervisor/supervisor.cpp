@@ -167,6 +167,10 @@ void Supervisor::spawn(Spawn request, const std::vector<int>& streams) {
 }
 
 void Supervisor::signal(const Signal& signal) {
+    if (signal.audience == Audience::everyone && signal.job == sole_job &&
+        (signal.number == SIGSTOP || signal.number == SIGCONT)) {
+        for (Observer* observer : services_.observers()) observer->hear_of_pause(signal.number == SIGSTOP);
+    }
     // Init could be too busy to read, and we must never wait for it.
     Channel& init = sandbox_.channel();
     if (!give_up_at_ && init.backlog() < most_waiting_signals) init.post(signal);
@@ -178,7 +182,6 @@ void Supervisor::end_job(JobId job) {
 
 void Supervisor::pause(bool is_wanted) {
     is_paused_ = is_wanted;
-    for (Observer* observer : services_.observers()) observer->hear_of_pause(is_wanted);
     signal({is_wanted ? SIGSTOP : SIGCONT, Audience::everyone});
 }
 
