@@ -4,6 +4,7 @@ import hashlib
 import json
 import shlex
 import socket
+import subprocess
 
 import pytest
 from harness import require, wait_until
@@ -289,6 +290,12 @@ for host in "localhost", "127.0.0.1", "127.0.0.2", "0.0.0.0", "app.localhost", s
 """
     result = python(box, code)
     assert (result["denials"], result["notices"]) == ([], "")
+
+
+def test_the_gates_own_listeners_are_not_taken_for_the_commands(user_box):
+    code = "import socket, sys; socket.gethostbyname('api.test'); s = socket.create_server(('', 8000)); sys.stdin.read()"
+    with user_box.start("--allow-net", "api.test", "--", "python3", "-c", code, stdin=subprocess.PIPE) as run:
+        assert "port 8000 is open inside" in run.stderr.readline()
 
 
 def test_a_host_port_is_the_only_way_to_the_hosts_loopback(box, lab):

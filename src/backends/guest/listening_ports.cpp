@@ -17,6 +17,8 @@ ListeningPorts find_listening_ports(const std::string& folder) {
         for (const std::string_view line : split(start, '\n')) {
             const std::vector<std::string_view> fields = split(line, ' ');
             if (fields.size() < 4 || fields[3] != "0A") continue;
+            // In 127.77.0.0/16 it is the gate that listens, for a name. The address is printed backwards.
+            if (fields[1].find(':') == 8 && fields[1].substr(4).starts_with("4D7F")) continue;
             if (const auto port = parse_unsigned(fields[1].substr(fields[1].rfind(':') + 1), 16))
                 ports.insert(static_cast<uint16_t>(*port));
         }
