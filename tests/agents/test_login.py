@@ -31,6 +31,7 @@ class Dialogue:
         termios.tcsetwinsize(inner, (50, 2000))
         flags = ["-p", profile, *services.flags, "--share-login"]
         self.process = lab.keep(box.start(*flags, "--", *command, stdin=inner, stdout=inner, stderr=inner))
+        lab.cleanup.callback(self.process.kill)  # Gemini CLI ignores SIGTERM while it waits for input
         os.close(inner)
         self.screen = ""
 
@@ -63,6 +64,7 @@ def work_in_two_projects(box, services, oauth, profile, protocol, command):
         services.apps.insert(0, model)
         done = box.run("-p", profile, *services.flags, "--", *command, PROMPT, cwd=project)
         assert DONE in done.stdout and "leaks=0" in model.results[0], done
+        assert "agentbox: denied" not in done.stderr, done.stderr
         assert all(headers["Authorization"].endswith(tuple(oauth.issued)) for headers, _ in model.requests)
     assert "refresh_token" in oauth.grants and oauth.reuses == 0
     homes = box.home / ".local/share/agentbox"
@@ -70,8 +72,13 @@ def work_in_two_projects(box, services, oauth, profile, protocol, command):
     return model
 
 
+def workspaces(request):
+    account = {"id": "account-1", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}
+    return request.path.endswith("/wham/accounts/check") and not send_json(request, {"accounts": [account]})
+
+
 def test_codex_logs_in_through_the_browser(box, lab, services):
-    services.apps.append(oauth := OAuth(CHATGPT))
+    services.apps += [oauth := OAuth(CHATGPT), workspaces]
     login = Dialogue(box, lab, services, "codex", "codex", "login")
     browse_back(oauth, login.url("auth.openai.com"))
     login.expect("Successfully logged in")
@@ -100,8 +107,9 @@ def test_claude_code_logs_in_with_a_pasted_code(box, lab, services):
     oauth = OAuth(extra={"scope": "user:inference user:profile", **about}, jwt=False)
     services.apps += [oauth, lambda request: request.path == "/api/oauth/profile" and not send_json(request, about)]
     login = Dialogue(box, lab, services, "claude", "claude", "auth", "login")
-    state = re.search(r"state=([\w-]+)", login.url("claude.com"))[1]
-    login.type(f"{oauth.new_code()}#{state}")
+    login.url(r"claude\.\w+")
+    login.expect("Paste code")
+    login.type(f"{oauth.new_code()}#state")
     login.expect("Login successful")
     assert login.process.wait(PATIENCE) == 0 and "denied" not in login.screen
     agent = AGENTS["claude"]

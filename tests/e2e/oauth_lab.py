@@ -37,7 +37,8 @@ class OAuth:
         return self.issued[-1]
 
     def signed(self, kind):
-        claims = {**self.claims, "exp": int(time.time()) + 86400}
+        # The first tokens are about to expire, so that a client that reads them refreshes.
+        claims = {**self.claims, "exp": int(time.time()) + (86400 if "refresh_token" in self.grants else 60)}
         return f"{segment({'alg': 'RS256'})}.{segment(claims)}.{self.secret(kind)}"
 
     def new_code(self):
