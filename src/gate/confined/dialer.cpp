@@ -138,7 +138,10 @@ Task<StreamPtr> Dialer::dial_proxy(Session& session, const UpstreamProxy& proxy,
     // names do not resolve at all; then only a rule for the name vouches for it.
     const LookupResult found = co_await resolve(session.loop, target.host);
     co_await refresh_own_addresses(found.addresses);
-    for (const IpAddress& address : found.addresses) supervisor_.enforce(judge(target, address));
+    // An outer gate judges the real address of a name, which we cannot learn.
+    if (!proxy.is_outer_gate || target.host.address()) {
+        for (const IpAddress& address : found.addresses) supervisor_.enforce(judge(target, address));
+    }
     if (found.addresses.empty() && !session.judge().has_rule_for(target)) {
         supervisor_.enforce(Refusal{target.str(),
                                     "its address cannot be looked up, so it may be a private one",

@@ -22,7 +22,10 @@ std::optional<UpstreamProxy> read_proxy(const Host& host, std::initializer_list<
         }
         std::string login = url->authority.user_info.value_or("");
         if (!login.empty() && login.find(':') == std::string::npos) login += ':';
-        return UpstreamProxy{url->endpoint(), url->scheme == Scheme::https, to_base64(login)};
+        return UpstreamProxy{.endpoint = url->endpoint(),
+                             .uses_tls = url->scheme == Scheme::https,
+                             .basic_token = to_base64(login),
+                             .is_outer_gate = host.is_nested};
     }
     return std::nullopt;
 }

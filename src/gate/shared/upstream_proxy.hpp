@@ -12,9 +12,10 @@ namespace agentbox::gate {
 struct UpstreamProxy {
     Endpoint endpoint;
     bool uses_tls = false;
-    std::string basic_token;  ///< empty without a user name
-    std::string complaint;    ///< why the gate cannot use it; what would go through it then fails
-    void fields(auto& visit) { visit(endpoint, uses_tls, basic_token, complaint); }
+    std::string basic_token;     ///< empty without a user name
+    std::string complaint;       ///< why the gate cannot use it; what would go through it then fails
+    bool is_outer_gate = false;  ///< we run inside another sandbox, where names have made-up addresses
+    void fields(auto& visit) { visit(endpoint, uses_tls, basic_token, complaint, is_outer_gate); }
 };
 
 /// What the caller's http_proxy, https_proxy, all_proxy and no_proxy say.
