@@ -19,6 +19,7 @@ from processes import children, descendants, entries, is_alive, read, status_of
 from service_support import user_service  # noqa: F401
 
 SECRET, UNRELATED = "real/secret+0123456789", "unrelated-variable-0123456789"
+NO_LOGIN = bytes(4 * 5)  # the five empty texts that end a Request
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can look into the gate")
 
 
@@ -112,7 +113,7 @@ def test_the_gate_can_hand_the_supervisor_no_socket_that_hangs_on_closing(user_b
 @needs_root
 def test_a_gate_cannot_fill_the_supervisors_descriptors_with_unread_replies(user_box, lab):
     from_gate, request, ipv4_socket_inside = 1, 6, 4  # see src/gate/shared/messages.hpp
-    body = struct.pack("=BBQiI", from_gate, request, 0, ipv4_socket_inside, 0)
+    body = struct.pack("=BBQiI", from_gate, request, 0, ipv4_socket_inside, 0) + NO_LOGIN
     frames = (struct.pack("=I", len(body)) + body) * 40
     write, wait_for_hang_up = (1, 3, frames, len(frames)), (7, struct.pack("ihh", 3, 0, 0), 1, 5000)
     with fetcher(user_box, lab, lab.site()) as run:
@@ -127,7 +128,7 @@ def test_the_supervisor_connects_the_gate_to_no_socket_but_those_granted(user_bo
     path = user_box.outside / "service.sock"
     service = lab.unix_echo(path)
     from_gate, request, connect_socket = 1, 6, 2  # see src/gate/shared/messages.hpp
-    body = struct.pack("=BBQiI", from_gate, request, 0, connect_socket, len(bytes(path))) + bytes(path)
+    body = struct.pack("=BBQiI", from_gate, request, 0, connect_socket, len(bytes(path))) + bytes(path) + NO_LOGIN
     frame = struct.pack("=I", len(body)) + body
     with fetcher(user_box, lab, lab.site(), *["--socket", path] * is_granted) as run:
         assert fetch(run) == 0
