@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "host/profile_store.hpp"
 #include "packages/registries.hpp"
+#include "ssh/supervisor/routes.hpp"
 #include "sys/json_text.hpp"
 #include "sys/text.hpp"
 
@@ -19,7 +20,7 @@ Usage: agentbox why [OPTIONS] --path PATH
        agentbox why [OPTIONS] --url URL [--method METHOD]
 
 Says whether 'agentbox run OPTIONS' could read the host's PATH or reach URL, and by which rule.
-Runs nothing and opens no connection. Exits 0 for allowed, and 1 for denied.)";
+Starts no sandbox and opens no connection. Exits 0 for allowed, and 1 for denied.)";
 
 json::value text_or_null(const std::string& bytes) {
     return bytes.empty() ? json::value() : json::value(valid_utf8(bytes));
@@ -68,8 +69,9 @@ int why_main(Arguments arguments) {
 
     const Host host = probe_host();
     PlanAdditions unused;
-    const Policy policy = packages::with_registries(
+    Policy policy = packages::with_registries(
         build_policy(DiskProfiles(host), parsed.profiles, parsed.settings), host, unused);
+    if (parsed.has("--url")) ssh::add_routes(policy, host);
     const Explanation answer =
         parsed.has("--path") ? why_path(policy, host, parsed.flags.at("--path"))
                              : why_url(policy, parsed.has("--method") ? parsed.flags.at("--method") : "GET",
