@@ -14,8 +14,9 @@ constexpr int smallest_flush = 128 << 10;
 /// In an `end` frame: the connection broke, which its reader must not take for a proper end.
 constexpr std::string_view reset_mark = "r";
 
-/// Whoever has read this much of stdin is reading it all, and gets it faster.
-constexpr uint64_t exact_input = uint64_t{4} << 20;
+/// Whoever has read this much of stdin is reading it all, and gets it faster. Until then each page of a pipe
+/// costs a round trip to the guest.
+constexpr uint64_t exact_input = uint64_t{256} << 10;
 
 constexpr std::chrono::microseconds shortest_pause(50);
 constexpr std::chrono::milliseconds longest_pause(50);
