@@ -4,6 +4,7 @@
 #include <climits>
 #include <set>
 
+#include "audit/argument_secrets.hpp"
 #include "covers/covers.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
@@ -61,8 +62,15 @@ public:
             });
         }
         if (names.empty()) return;
-        notice(fmt::format("the command refers to {}, which it does not inherit from you; add -e {}",
-                           fmt::join(names, ", "), fmt::join(names, " -e ")));
+        // The command's author chooses the names, and must not get us to recommend handing over a secret.
+        std::vector<std::string> flags;
+        for (const auto& [name, value] : host_.environment) {
+            if (!names.contains(name)) continue;
+            const bool is_secret = audit::sounds_secret(name) || holds_known_token(value);
+            flags.push_back(is_secret ? fmt::format("--secret {}@HOST", name) : "-e " + name);
+        }
+        notice(fmt::format("the command refers to {}, which it does not inherit from you; add {}",
+                           fmt::join(names, ", "), fmt::join(flags, " ")));
         told_.merge(names);
     }
 
@@ -85,8 +93,9 @@ private:
             if (task != std::end(task_files)) word = task->second;
             const Path file = folder / word;
             const auto hides_it = [&](const Path& masked) { return masked.contains(file); };
+            // Opening a FIFO would release its writer, and then break its pipe.
             if (word.size() <= NAME_MAX && workspace.host_path.contains(file) &&
-                !any_of(workspace.masked, hides_it))
+                !any_of(workspace.masked, hides_it) && host_.files->info(file).kind == FileKind::file)
                 texts.push_back(host_.files->read_start(file).value_or(""));
         }
         return texts;

@@ -32,7 +32,9 @@ constexpr std::string_view search_variables[] = {
 
 /// As in -DAPI_KEY=..., a URL with a login, or a word that no person chose.
 bool may_hold_secret(const std::string& value) {
-    constexpr std::string_view patterns[] = {"*key*=*", "*token*=*", "*secret*=*", "*passw*=*", "*://*@*"};
+    constexpr std::string_view patterns[] = {
+        "*key*=*", "*token*=*",      "*secret*=*", "*passw*=*", "*passphrase*=*", "*pass=*",     "*pwd=*",
+        "*auth=*", "*credential*=*", "-*-key",     "-*-token",  "-*-secret",      "-*-password", "*://*@*"};
     const std::string lower = lower_case(value);
     return any_of(split(lower, ' '), [&](std::string_view word) { return matches_any(patterns, word); }) ||
            without_tokens(value) != value;

@@ -21,7 +21,7 @@ def test_a_flag_overrides_the_callers_value(user_box):
 
 
 @pytest.mark.parametrize("value", ["-O2 -DAPI_KEY=hunter2", "-DX=ghp_0123456789abcdefghijklmnopqrstuvwxyz",
-                                   "-DURL=https://me:hunter2@db.test", "-DX=9f86d081884c7d659a2feaa0c55ad015"])
+                                   "-Ddb.pwd=hunter2", "--password hunter2", "-DURL=https://me:hunter2@db.test", "-DX=9f86d081884c7d659a2feaa0c55ad015"])
 def test_a_value_that_may_hold_a_secret_stays_out_and_is_named(user_box, value):
     done = user_box.sh("echo $CFLAGS", env={"CFLAGS": value})
     assert done.stdout == "\n" and "-e CFLAGS" in done.stderr and value not in done.stderr
@@ -57,3 +57,8 @@ def test_a_withheld_variable_that_the_command_refers_to_is_named(user_box, comma
     granted = user_box.run("-e", "FLAVOUR", *command, env=env)
     assert (granted.stdout, granted.stderr) == ("spicy\n", "")
     assert user_box.run(*command).stderr == ""
+
+
+def test_a_command_that_refers_to_a_secret_is_not_recommended_its_value(user_box):
+    done = user_box.sh("echo $DEPLOY_TOKEN $FLAVOUR", env={"DEPLOY_TOKEN": "hunter2", "FLAVOUR": "spicy"})
+    assert done.stderr.endswith("add --secret DEPLOY_TOKEN@HOST -e FLAVOUR\n")
