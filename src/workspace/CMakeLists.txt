@@ -1,1 +1,1 @@
-agentbox_module(workspace plan privsep libarchive.a libzstd.a liblzma.a libbz2.a libz.a libcrypto.a)
+agentbox_module(workspace plan privsep libzstd.a liblzma.a libbz2.a libz.a libcrypto.a)

@@ -13,7 +13,7 @@ bool has_packed_data(std::string_view bytes);
 /// It parses hostile bytes, and so belongs in a confined process.
 class PlaceholderSearch {
 public:
-    /// All searches together may unpack this many bytes.
+    /// All searches together may read and unpack this many bytes.
     explicit PlaceholderSearch(uint64_t budget) : budget_(budget) {}
 
     /// Throws once the budget is spent.

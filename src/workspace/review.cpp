@@ -32,8 +32,11 @@ bool has_placeholder(const Content& content) {
 bool has_packed_placeholder(TextParser& parser, const Content& content) {
     constexpr uint64_t largest = uint64_t{256} << 20;
     const std::string start = content.read(sniffed_bytes);
+    constexpr size_t tar_mark_at = 257;
+    const bool is_tar = start.find("ustar", tar_mark_at) == tar_mark_at;
     // A compressed file can be too short to have a NUL, and "BZh" alone can be text.
-    if (!has_packed_data(start) || (!is_binary(start) && valid_utf8(start) == start)) return false;
+    if (!(is_tar || has_packed_data(start)) || (!is_binary(start) && valid_utf8(start) == start))
+        return false;
     if (content.size > largest) fail("it is too large to search");
     return parser.finds_placeholder(content.read());
 }
