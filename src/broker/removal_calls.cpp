@@ -17,6 +17,19 @@ bool is_rmdir([[maybe_unused]] int call_number) {
 #endif
 }
 
+/// `folder` is from read_path. A symlink would be resolved among the host's files, and tell which exist.
+Fd open_inside(pid_t thread, const std::string& folder) {
+    const std::string entries = fmt::format("/proc/{}/", thread);
+    size_t start_length = 0;
+    for (const char* start : {"cwd", "fd/"}) {
+        if (folder.starts_with(entries + start)) start_length = folder.find('/', (entries + start).size());
+    }
+    if (start_length == std::string::npos) return {};
+    const Fd start = open_at(AT_FDCWD, start_length > 0 ? folder.substr(0, start_length) : entries + "root",
+                             O_PATH | O_DIRECTORY);
+    return open_without_symlinks(start.get(), "." + folder.substr(start_length), O_PATH | O_DIRECTORY);
+}
+
 bool is_same_folder(const Fd& one, const Fd& other) {
     struct stat first {};
     struct stat second {};
@@ -46,8 +59,7 @@ CallVerdict Removals::carry_out(const seccomp_notif& call) const {
 
     for (const Path& path : removable_) {
         if (path.name() != name) continue;
-        const std::string inside = named.starts_with("/proc/") ? "" : fmt::format("/proc/{}/root", thread);
-        const Fd theirs = open_at(AT_FDCWD, inside + named.substr(0, name_start), O_PATH | O_DIRECTORY);
+        const Fd theirs = open_inside(thread, named.substr(0, name_start));
         const Fd ours = open_without_symlinks(AT_FDCWD, path.parent().str(), O_PATH | O_DIRECTORY);
         // Their handle also tells whether the folder is read-only inside.
         if (!is_same_folder(ours, theirs) || faccessat(theirs.get(), ".", W_OK, 0) < 0) continue;

@@ -20,7 +20,7 @@ using namespace survey_cache;
 constexpr std::string_view build_folders[] = {"build", "_build", "dist", "target", ".next", ".nuxt", ".svelte-kit"};
 /// Each of their subfolders is a package.
 constexpr std::string_view package_folders[] = {
-    "node_modules", "bower_components", "site-packages", "vendor", "gems", "Pods", "envs", "_deps"};
+    "node_modules", "bower_components", "site-packages", "vendor", "gems", "Pods", "_deps"};
 constexpr std::string_view test_folders[] = {
     "test", "tests", "__tests__", "spec", "testdata", "fixtures", "__fixtures__", "example", "examples"};
 /// Tools fill these with files of their own formats, under names that may look like those of secrets.
@@ -31,14 +31,20 @@ constexpr std::string_view stores[] = {
 constexpr char root = 'R';
 constexpr char secret = 'K';
 constexpr char executed_link = 'E';
+constexpr char git_folder = 'G';
 constexpr char closed = 'C';
+
+std::string_view parent_of(std::string_view path) {
+    return path.substr(0, path.rfind('/'));
+}
 
 /// The innermost package that is or holds `folder`.
 std::optional<Path> package_at(const Path& folder, const Path& top) {
     for (Path up = folder; up != top && top.contains(up); up = up.parent()) {
         const Path holder = up.parent().name().starts_with('@') ? up.parent().parent() : up.parent();
-        if (holder != top && contains(package_folders, holder.name()) && !up.name().starts_with('.'))
-            return up;
+        const bool holds_packages =
+            contains(package_folders, holder.name()) || holder.str().ends_with("/.pixi/envs");
+        if (holder != top && holds_packages && !up.name().starts_with('.')) return up;
     }
     return std::nullopt;
 }
@@ -51,9 +57,12 @@ bool came_with_package(const FileView& files, const Path& file, const Path& top)
     const std::string_view name = file.name();
     const bool is_personal = name.starts_with('.') || file.parent().name().starts_with('.') ||
                              name.ends_with(".env") || name.find(".tf") != std::string_view::npos;
-    if (!is_personal)
-        return files.info(file).modified <=
-               files.birth_time(*package).value_or(files.info(*package).changed) + time_to_unpack;
+    if (!is_personal) {
+        // `mv` and `cp -p` keep the time of the last write. But each link from a store moves the change time.
+        const FileInfo info = files.info(file);
+        const FileTime arrived = info.link_count > 1 ? info.modified : std::max(info.modified, info.changed);
+        return arrived <= files.birth_time(*package).value_or(files.info(*package).changed) + time_to_unpack;
+    }
     const auto real = files.read(file);
     const auto shown = real ? mask_content(files, file, file) : std::nullopt;
     return shown && shown->find(mask_placeholder) == std::string::npos && hides_only_comments(*real, *shown);
@@ -89,6 +98,7 @@ public:
             for (const std::string_view entry : split(folder.row, '\0')) {
                 Path path = Path(folder.path) / entry.substr(1);
                 if (entry[0] == closed) found.closed.push_back(path);
+                if (entry[0] == git_folder) found.git_folders.push_back(path);
                 if (entry[0] == executed_link) found.executed_links.push_back(path);
                 if (entry[0] == secret && !came_with_package(files_, path, top_))
                     found.secrets.push_back(std::move(path));
@@ -149,11 +159,17 @@ private:
     void drop_lost_folders(std::set<Path>& roots) {
         std::unordered_set<std::string_view> lost;
         for (Folder& folder : folders_) {
-            const bool is_cut_off = folder.is_root()
-                                        ? roots.erase(Path(folder.path)) == 0
-                                        : lost.contains(folder.path.substr(0, folder.path.rfind('/')));
+            const bool is_cut_off = folder.is_root() ? roots.erase(Path(folder.path)) == 0
+                                                     : lost.contains(parent_of(folder.path));
             if (is_cut_off) folder.state = State::gone;
             if (folder.state == State::gone) lost.insert(folder.path);
+        }
+        // A folder also seems gone while one further up is renamed, and then only a listing brings it back.
+        std::unordered_set<std::string_view> holders;
+        for (const std::string_view path : lost) holders.insert(parent_of(path));
+        for (Folder& folder : folders_) {
+            if (folder.state == State::unchanged && holders.contains(folder.path))
+                folder.state = State::changed;
         }
         has_changed_ =
             std::erase_if(folders_, [](const Folder& folder) { return folder.state == State::gone; }) > 0;
@@ -172,6 +188,7 @@ private:
         for (const DirEntry& entry : is_closed ? std::vector<DirEntry>() : files_.list(path)) {
             ++entries_listed_;
             if (entry.kind == FileKind::directory) {
+                if (entry.name == ".git") row += field(git_folder, entry.name);
                 enter(path / entry.name);
                 continue;
             }
@@ -180,7 +197,9 @@ private:
                 row += field(executed_link, entry.name);
         }
         if (!row.empty()) row.pop_back();
-        folders_[index].stamp = stamp.empty() ? "unsettled" : keep(stamp);
+        // The listing was empty if the folder was out of reach at that moment.
+        const bool is_settled = !stamp.empty() && change_stamp(files_.info(path)) == stamp;
+        folders_[index].stamp = is_settled ? keep(stamp) : "unsettled";
         folders_[index].row = keep(std::move(row));
     }
 

@@ -10,6 +10,7 @@ namespace agentbox {
 struct ProductSurvey {
     std::vector<Path> secrets;         ///< as in a Survey, but for the files that came with a package
     std::vector<Path> executed_links;  ///< symlinks that are, or lie in, what the host may execute
+    std::vector<Path> git_folders;     ///< of the dependencies that are clones
     std::vector<Path> closed;
     std::optional<std::pair<Path, std::string>> cache;
 };

@@ -3,7 +3,9 @@
 #include "git/keys.hpp"
 #include "plan/draft.hpp"
 #include "plan/git.hpp"
+#include "plan/host_executed.hpp"
 #include "plan/product_survey.hpp"
+#include "plan/project.hpp"
 #include "plan/secret_files.hpp"
 #include "plan/tracked.hpp"
 #include "sys/text.hpp"
@@ -75,8 +77,11 @@ std::optional<Path> product_folder_of(const Draft& draft, const Path& file) {
 /// A clean build starts by removing the last one.
 void allow_removal(Draft& draft, const Path& file) {
     const std::optional<Path> products = product_folder_of(draft, file);
-    for (Path up = file; products && products->contains(up); up = up.parent())
-        draft.plan.removable.push_back(up);
+    // A folder of sources can be called "build" too.
+    if (!products || (!is_dependency_folder(products->name()) && products->parent() != *draft.project &&
+                      !ecosystems::is_a_project(draft.files, products->parent())))
+        return;
+    for (Path up = file; products->contains(up); up = up.parent()) draft.plan.removable.push_back(up);
 }
 
 /// A build copies the project's test keys, and its tests read the copies.
@@ -142,9 +147,13 @@ void mask_secret_files(Draft& draft) {
         }
     }
     for (const Path& path : tracked_by_user) masks.erase(path);
+    const auto is_executed = [&](const Path& path) {
+        return draft.project->contains(path) && is_host_executed(path.below(*draft.project));
+    };
     for (auto& [path, content] : masks) {
         if (product_folder_of(draft, path) && is_copy_of_any(draft, path, tracked_by_user)) continue;
-        allow_removal(draft, path);
+        // Nothing reviews what is written under a mask, so it must stay on a file that the host would run.
+        if (!is_executed(path) && !any_of(links[path], is_executed)) allow_removal(draft, path);
         // Without the symlink that gives it its name, the next run would not know the file.
         for (const Path& link : links[path]) {
             draft.pinned.push_back(link);

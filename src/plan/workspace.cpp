@@ -91,6 +91,7 @@ void add_products_to_survey(Draft& draft) {
     if (draft.sensitive.covers_a_home(*draft.project)) return;
     ProductSurvey found = survey_products(draft.host, draft.files_once, *draft.project, all.skipped);
     all.secrets.insert(all.secrets.end(), found.secrets.begin(), found.secrets.end());
+    all.notable.insert(all.notable.end(), found.git_folders.begin(), found.git_folders.end());
     all.closed.insert(all.closed.end(), found.closed.begin(), found.closed.end());
     draft.plan.workspace.executed_links = std::move(found.executed_links);
     if (found.cache) draft.plan.records.insert(std::move(*found.cache));

@@ -28,7 +28,7 @@ SECRET_FILES = {
     ".mcp.json": f'{{"env": {{"T": "{TOKEN}"}}}}', "shop/local_settings.py": f"T = '{TOKEN}'", ".claude/settings.local.json": TOKEN,
     "build/a/b/c/d/.env": "A=SECRET", ".next/standalone/apps/web/certs/tls.pem": KEY, "node_modules/a/.env": "A=SECRET",
     "node_modules/@s/b/lib/deep/.npmrc": "_auth=SECRET", ".venv/pip.conf": "index-url = https://u:SECRET@r.example",
-    "vendor/deploy_key": KEY, "vendor/x/y/terraform.tfstate": "SECRET", "node_modules/.cache/t/credentials.json": '{"token": "SECRET"}',
+    "build/envs/prod/tls.key": KEY, "vendor/deploy_key": KEY, "vendor/x/y/terraform.tfstate": "SECRET", "node_modules/.cache/t/credentials.json": '{"token": "SECRET"}',
     "compose.override.yml": f"T: {TOKEN}", ".vscode/launch.json": TOKEN}
 ORDINARY_FILES = {
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----", "api/.env.example": "KEY=x", "src/keys.json": '{"token": "word"}',
@@ -88,6 +88,14 @@ def test_a_key_that_is_put_into_an_installed_package_is_masked(user_box):
     assert user_box.out(f"cat {key}") == ""
 
 
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_token_in_the_address_of_a_cloned_dependency_is_left_out(user_box, profile):
+    clone = ".venv/src/private"
+    user_box.host(f"git init -q {clone}; git -C {clone} remote add origin https://me:SECRET@git.test/private")
+    assert "url = https://git.test/private" in user_box.out(f"cat {clone}/.git/config", "-p", profile)
+    assert "SECRET" in user_box.out(f"cat {clone}/.git/config", "-p", profile, "--ro", f"{clone}/.git/config")
+
+
 def test_a_builds_copy_of_a_tracked_key_is_shown(repo):
     for name in ["src/test.pem", "build/resources/test/test.pem"]:
         repo.write(name, PACKAGES_KEY)
@@ -116,6 +124,14 @@ def test_a_build_folder_with_a_masked_file_can_be_removed_and_built_again(box, r
     assert box.sh("rm -r api", *RW).returncode != 0 and real.read_text() == "A=SECRET\n"
 
 
+def test_a_masked_file_in_a_source_folder_with_a_products_name_cannot_be_removed(user_box):
+    state = user_box.write("infra/target/terraform.tfstate", "SECRET")
+    assert user_box.sh("rm -r infra/target", *RW).returncode != 0 and state.exists()
+    user_box.write("infra/package.json", "{}")
+    user_box.out("rm -r infra/target", *RW)
+    assert not state.exists()
+
+
 def test_removing_a_masked_build_product_reveals_nothing_and_needs_a_writable_folder(user_box):
     real = user_box.write("dist/.env", "A=SECRET\n")
     assert "SECRET" not in user_box.sh("mv dist d; mv dist/.env e; ln dist/.env l; rmdir dist; cat d/.env e l dist/.env", *RW).stdout
@@ -126,15 +142,37 @@ def test_removing_a_masked_build_product_reveals_nothing_and_needs_a_writable_fo
     assert not real.parent.exists()
 
 
+@pytest.mark.parametrize("real", ["dist/.envrc", "dist/.env"])
+def test_a_masked_build_product_that_the_host_would_run_cannot_be_replaced(user_box, real):
+    file = user_box.write(real, "export TOKEN=SECRET\n")
+    if file.name == ".env":
+        user_box.host("ln -s dist/.env .envrc")
+    user_box.sh(f"rm {real}; echo bad > {real}", *RW)
+    assert file.read_text() == "export TOKEN=SECRET\n"
+
+
+def test_removing_a_masked_build_product_does_not_tell_which_host_folders_exist(user_box):
+    real = user_box.write("dist/.env", "A=SECRET\n")
+    user_box.out(f"ln -s {user_box.outside} /tmp/link; unlink /tmp/link/{'../' * 20}{real} || true", *RW)
+    assert real.exists()
+    user_box.out(f"unlink {real}", *RW)
+    assert not real.exists()
+
+
 PACKINGS = {
     "a.zip": "python3 -m zipfile -c a.zip settings.js", "a.tar.gz": "tar czf a.tar.gz settings.js",
     "a.tar.xz": "tar cJf a.tar.xz settings.js", "a.bz2": "python3 -c \"import bz2; open('a.bz2', 'wb').write(bz2.compress(open('settings.js', 'rb').read()))\"",
-    "nested.jar": "python3 -m zipfile -c nested.jar a.tar.gz", "a.pyz": "(echo '#!/bin/python3'; cat a.zip) > a.pyz"}
+    "nested.jar": "python3 -m zipfile -c nested.jar a.tar.gz",
+    "late.tar": "seq 9999 > first; tar cf late.tar first a.tar.xz first; rm first",
+    "a.deb": "mkdir -p p/DEBIAN; cp settings.js p; printf 'Package: a\\nVersion: 1\\nArchitecture: all\\n' > p/DEBIAN/control;"
+             "dpkg-deb -Zzstd -b p a.deb; echo rest >> a.deb; rm -r p",
+    "a.pyz": "(echo '#!/bin/python3'; cat a.zip) > a.pyz"}
 
 
 @pytest.mark.parametrize("flags, is_held", [([], True), (["--ro", ".env"], False)])
 def test_an_archive_that_was_built_from_a_mask_is_held(user_box, flags, is_held):
     require("xz")
+    require("dpkg-deb")
     user_box.write(".env", "A=SECRET\n")
     script = f"(seq 999; cat .env) > settings.js; {'; '.join(PACKINGS.values())}; rm settings.js; seq 999 | gzip > other.gz"
     done = user_box.sh(script, "--apply", *flags)
