@@ -24,6 +24,19 @@ bool loads_library_from_noexec(const seccomp_notif& call) {
            (mount.f_flag & ST_NOEXEC) != 0;
 }
 
+CallVerdict prepare_rename(const seccomp_notif& call) {
+    RenameNeeds needs = needs_of_rename(call);
+    try {
+        for (FolderRebuild& rebuild : needs.rebuilds) {
+            while (!rebuild.is_done()) rebuild.step();
+        }
+    } catch (const SystemError& error) {
+        if (error.code == ENOSPC) needs.verdict = ENOSPC;
+    }
+    for (FolderRebuild& rebuild : needs.rebuilds) rebuild.restore_modes();
+    return needs.verdict;
+}
+
 bool is_for_init(const seccomp_notif& call) {
     return is_rename(call.data.nr) || is_link(call.data.nr) || is_socket_call(call.data.nr) ||
            call.data.nr == SYS_ptrace;
@@ -47,6 +60,7 @@ Broker::Broker(Fd listener, Fd to_init, const Plan& plan, pid_t init, Quotas quo
     : listener_(std::move(listener)),
       to_init_(std::move(to_init)),
       init_(init),
+      shares_files_(!plan.abilities.has_namespaces),
       quotas_(std::move(quotas)),
       programs_(plan.commands),
       writable_(plan.writable),
@@ -107,7 +121,8 @@ Broker::Verdict Broker::decide(const seccomp_notif& call) const {
         const Fd memory = open_memory(call, O_RDONLY);
         return memory ? change_metadata(call.data, thread, memory.get(), writable_) : EPERM;
     }
-    if (is_rename(call.data.nr)) return {};  // init has no room for it, and it needs no permission
+    // Either we are nested on an outer overlay, or init has no room for it. It needs no permission.
+    if (is_rename(call.data.nr)) return shares_files_ ? prepare_rename(call) : Verdict();
     if (is_removal(call.data.nr)) return removals_ ? removals_->carry_out(call) : Verdict();
     switch (call.data.nr) {
 #ifdef SYS_fork

@@ -51,6 +51,7 @@ private:
     std::set<uint64_t> with_init_;       ///< the calls that init has yet to answer
     std::deque<seccomp_notif> backlog_;  ///< those of them that its socket has had no room for
     pid_t init_;
+    bool shares_files_;  ///< the command has no mounts of its own, so its paths are ours
     Quotas quotas_;
     std::optional<CallReporter> reporter_;
     ProgramFiles programs_;

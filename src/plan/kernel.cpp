@@ -11,7 +11,9 @@ namespace {
 /// Inside another sandbox /proc may be read-only, so that the broker cannot make a shell's SIGCHLD handler
 /// restart a fork that waits for it, and pipelines would fail at random. Forks go unasked there.
 bool forks_freely(const Draft& draft) {
-    return draft.host.is_nested && draft.host.caller.uid != 0 && !draft.plan.abilities.has_namespaces;
+    const bool has_own_proc = draft.policy.nesting.depth > 0;
+    return draft.host.is_nested && !has_own_proc && draft.host.caller.uid != 0 &&
+           !draft.plan.abilities.has_namespaces;
 }
 
 }  // namespace
