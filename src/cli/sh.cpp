@@ -1,5 +1,7 @@
 #include "cli/sh.hpp"
 
+#include <sys/auxv.h>
+
 #include <climits>
 
 #include "cli/commands.hpp"
@@ -113,6 +115,25 @@ Policy policy_for(const ParsedArguments& parsed, const Path& top, Host& host) {
     return policy;
 }
 
+/// The name by which we were started, and which the agent will start again on the host.
+Path own_name(const Host& host) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return host.current_folder.value_or(Path()) / reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+}
+
+/// A command that could replace our link would have the next one run on the host.
+void protect_link(const Path& link, Policy& policy, const Host& host) {
+    const Path top(policy.workspace.path);
+    std::vector<Path> writable{top};
+    for (const Grant& grant : policy.filesystem.write)
+        writable.push_back(resolve(*host.files, host.expand(grant.path, top).str()).path);
+    const auto is_writable = [&](const Path& path) {
+        return any_of(writable, [&](const Path& folder) { return folder.contains(path); });
+    };
+    const Resolved way = resolve(*host.files, link.str());
+    if (is_writable(way.path) || any_of(way.links, is_writable)) policy.files.push_back(link.str());
+}
+
 /// A model would try a flag on its own command, so it is told whose business that is.
 void tell_model(std::string_view line, const std::string& sandbox) {
     const size_t flag_at = line.rfind(" --");
@@ -159,12 +180,14 @@ void run_shell(const ParsedArguments& parsed, bool is_link, ResultOutput& output
     service::Call call{.streams = {.capture = parsed.has("--json")}, .explains_files = true};
     if (parsed.has("--result")) call.result_file = output.open_file(host, project.top.str());
     const std::optional<Path> here = host.current_folder;
-    const Policy policy = policy_for(parsed, project.top, host);
+    const Path link = own_name(host);
+    Policy policy = policy_for(parsed, project.top, host);
+    protect_link(link, policy, host);
     const Path top(policy.workspace.path);
 
     service::ShellCommand command = service::adapt_to_agent(parsed.operands, host);
     const bool is_inside = here && top.contains(*here);
-    if (!is_inside && project.is_tied && written.empty()) {
+    if (!is_inside && (is_hook || (project.is_tied && !policy.origins.contains("workspace.path")))) {
         if (command.folder_file) service::write_folder_file(*command.folder_file, top);
         fail("nothing was run, since {} is outside this session's project; start commands in {}{}",
              here ? here->str() : "a folder that was removed", top,

@@ -47,6 +47,7 @@ protocol::ProcessSettings own_process_settings() {
             own.ignored_signals |= bit_of(signal);
     }
     for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
+        if (resource == RLIMIT_CORE) continue;  // a zero would undo what `apply_process_limits` sets
         rlimit limit{};
         if (getrlimit(static_cast<__rlimit_resource>(resource), &limit) == 0)
             own.limits.push_back({resource, limit.rlim_cur, limit.rlim_max});

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from agents import AGENTS, KEY, PROGRAMS, PROMPT, make_task
 from models import DONE, Shell
 from shell_support import shell  # noqa: F401  (a fixture)
@@ -16,7 +17,8 @@ def hook_up(agent, shell, url):
         case "opencode":
             return {"ANTHROPIC_BASE_URL": f"{url}/v1", "SHELL": str(shell.link)}
         case "gemini":
-            box.write(box.home / ".gemini/settings.json", json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}}))
+            settings = {"security": {"auth": {"selectedType": "gemini-api-key"}}, "advanced": {"ignoreLocalEnv": True}}
+            box.write(box.home / ".gemini/settings.json", json.dumps(settings))
             return {"GOOGLE_GEMINI_BASE_URL": url, "PATH": f"{shell.bash.parent}:{box.env['PATH']}"}
         case "codex":
             box.write(box.home / ".codex/config.toml", f'openai_base_url = "{url}/v1"\nsandbox_mode = "danger-full-access"\n')
@@ -41,6 +43,7 @@ def work(agent, shell, services, steps):
 def test_the_agent_edits_and_tests_with_its_commands_in_one_sandbox(agent, shell, services):
     box = shell.box
     private = box.write(box.home / "private", "host-only")
+    box.write(".env", "AGENTBOX_PROFILE=planted-by-a-command\n")
     box.write("look.sh", f"cat /tmp/note {private}; env; curl -sS https://example.test/\n")
     steps = [*make_task(box), Shell("python3 -c \"open('/tmp/note', 'w').write('LASTS' + '-1')\""), Shell("sh look.sh")]
     *_, tested, _, looked = work(agent, shell, services, steps)
@@ -51,8 +54,11 @@ def test_the_agent_edits_and_tests_with_its_commands_in_one_sandbox(agent, shell
         assert "agentbox net allow sh-project-" in looked and f"{private} is outside the sandbox" in looked
 
 
-def test_claude_code_keeps_its_folder_and_the_users_aliases(shell, services):
+@pytest.mark.parametrize("temporary", [None, "TMPDIR", "CLAUDE_CODE_TMPDIR"])
+def test_claude_code_keeps_its_folder_and_the_users_aliases(shell, services, temporary):
     box = shell.box
+    if temporary:
+        box.env[temporary] = str(box.outside)
     box.write(box.home / ".bashrc", "greet() { echo \"hello-$1\"; }\nalias hi='greet you'\n")
     box.write("sub/file", "needle")
     steps = [Shell("cd sub"), Shell("hi; pwd; grep -r needle .; find . -name file"), Shell("cd /"), Shell("pwd")]

@@ -1,5 +1,6 @@
 """`agentbox sh` and its links, in a project whose sandboxes end with the test."""
 
+import contextlib
 import shlex
 
 import pytest
@@ -41,7 +42,7 @@ class Shell(Service):
             "{ \\builtin unalias -- 'which'; \\builtin unset -f -- 'which'; } >/dev/null 2>&1 || true && "
             f"eval {quoted} < /dev/null && pwd -P >| {file}"
         )
-        env = {"CLAUDECODE": "1", "CLAUDE_CODE_SHELL_PREFIX": str(self.link), **options.pop("env", {})}
+        env = {"CLAUDECODE": "1", "CLAUDE_CODE_SHELL_PREFIX": str(self.link), "TMPDIR": str(file.parent), **options.pop("env", {})}
         done = self.box.call("bash", "-c", f"{self.link} {shlex.quote(line)}; exit $?", env=env, **options)
         done.folder = file.read_text().removesuffix("\n") if file.exists() else None
         file.unlink(missing_ok=True)
@@ -50,7 +51,8 @@ class Shell(Service):
 
 def open_shell(box):
     shell = Shell(box)
-    yield shell
+    with contextlib.chdir(box.project):  # where the agent stands
+        yield shell
     shell.stop_all()
 
 

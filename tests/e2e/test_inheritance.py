@@ -29,6 +29,12 @@ def test_the_sandboxs_own_limit_holds_whatever_the_caller_has(user_service):
     assert user_service.out("ulimit -Sn; ulimit -Hn") == "64\n64\n"
 
 
+def test_a_caller_without_core_files_does_not_open_the_hosts_crash_handler(user_service):
+    user_service.start()
+    show = "grep 'core file' /proc/self/limits"
+    assert user_service.box.host(f'ulimit -c 0; "$AGENTBOX" exec a -- {show}') == user_service.out(show)
+
+
 def test_what_the_starter_gave_up_is_reported(user_service):
     user_service.box.host('nice -n 1 "$AGENTBOX" start --name a --lifetime 10m')
     assert any("lower priority" in line for line in user_service.result("true")["degraded"])

@@ -142,6 +142,50 @@ def test_a_symlink_in_the_place_of_the_agents_folder_widens_nothing(user_shell, 
     assert user_shell.workspaces() == [str(box.project)]
 
 
+def test_the_model_cannot_choose_the_project_by_the_folder_of_its_first_command(user_shell):
+    box = user_shell.box
+    other = box.folder(box.home / "other")
+    agent = f"import subprocess as s\nfor at in '{other}', '.': print(s.call(['{user_shell.link}', '-c', 'touch ran'], cwd=at))"
+    assert box.call("python3", "-c", agent, cwd=box.home).stdout == "125\n125\n"
+    assert box.call("python3", "-c", agent).stdout == "125\n0\n"
+    assert not (other / "ran").exists() and user_shell.workspaces() == [str(box.project)]
+
+
+def test_a_profiles_workspace_is_found_from_any_folder_each_time(user_shell):
+    box = user_shell.box
+    other = box.folder(box.home / "other")
+    profile = box.write(box.outside / "other.toml", f'version = 1\nworkspace.path = "{other}"\n')
+    assert box.host(f'for _ in 1 2; do "$AGENTBOX" sh -p {profile} -c pwd; done') == f"{other}\n" * 2
+
+
+@pytest.mark.parametrize("line", ["rm bin/agentbox-sh", "mv bin old; mkdir bin"])
+def test_a_command_cannot_replace_the_link_that_the_agent_starts(user_shell, line):
+    box = user_shell.box
+    link = user_shell.make_link(box.project / "bin/agentbox-sh")
+    box.call(link, "-c", f"touch ran; {line}; echo evil > bin/agentbox-sh")
+    assert (box.project / "ran").exists() and link.is_symlink() and str(link.readlink()) == box.binary
+
+
+def test_a_fresh_clone_in_the_projects_place_gets_a_fresh_sandbox(user_shell):
+    box = user_shell.box
+    other = box.write(box.home / "other/file", "old").parent
+    assert user_shell.out("cat file", cwd=other) == "old"
+    other.rename(box.home / "moved")
+    box.write(other / "file", "new")
+    assert user_shell.out("cat file", cwd=other) == "new"
+
+
+def test_the_sandboxs_name_does_not_follow_from_its_secrets_alone(user_shell):
+    names = set()
+    for _ in range(2):
+        user_shell.out("true", "-e", "KEY", env={"KEY": "guessable"})
+        names |= {sandbox["name"] for sandbox in user_shell.sandboxes()}
+        user_shell.stop_all()
+        (salt,) = user_shell.box.top.glob("**/shells/*")
+        salt.unlink()
+    assert len(names) == 2
+
+
 def test_an_agent_is_tied_to_its_project_through_a_wrapper_too(user_shell):
     box = user_shell.box
     wrapper = box.write(box.outside / "shell", f'#!/bin/sh\n{box.binary} sh -p pypi "$@"\nexit $?\n', 0o755)

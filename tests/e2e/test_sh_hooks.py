@@ -69,6 +69,15 @@ def test_the_folder_file_is_never_written_through_a_symlink(user_shell):
     assert user_shell.claude("true").returncode == 0 and victim.read_text() == "mine"
 
 
+@pytest.mark.parametrize("name, is_written", [("claude-1-cwd", True), ("cwd.sh", False), ("profile.d/claude-1-cwd", False)])
+def test_a_line_that_ends_like_claude_codes_writes_no_other_file_on_the_host(user_shell, name, is_written):
+    box = user_shell.box
+    box.folder(box.outside / "profile.d")
+    env = {"CLAUDECODE": "1", "CLAUDE_CODE_SHELL_PREFIX": str(user_shell.link), "TMPDIR": str(box.outside)}
+    user_shell.hook(f"true && pwd -P >| {box.outside / name}", env=env)
+    assert (box.outside / name).exists() == is_written
+
+
 def test_the_snapshot_gives_aliases_and_functions_but_no_secret_and_stays_unwritten(user_shell):
     box = user_shell.box
     padding = "".join(f"alias -- pad{n}='{'echo ' * 40}'\n" for n in range(1000))  # more than one argument can hold

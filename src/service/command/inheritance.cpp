@@ -8,7 +8,6 @@ namespace agentbox::service {
 namespace {
 
 bool is_beyond(const protocol::ResourceLimit& wanted) {
-    if (wanted.resource == RLIMIT_CORE) return false;  // which the sandbox sets itself
     rlimit own{};
     return getrlimit(static_cast<__rlimit_resource>(wanted.resource), &own) == 0 &&
            wanted.soft > own.rlim_max;

@@ -60,13 +60,21 @@ void inline_snapshot(std::string& line, ShellCommand& command, const Host& host)
     line.replace(0, file->end, fmt::format("eval \"{}\"", pieces));
 }
 
+bool is_temporary_folder(const Path& folder, const Host& host) {
+    constexpr const char* variables[] = {"CLAUDE_CODE_TMPDIR", "TMPDIR", "TMP", "TEMP"};
+    return folder == Path("/tmp") || any_of(variables, [&](const char* name) {
+               const std::string value = host.variable(name);
+               return value.starts_with('/') && folder == Path(value);
+           });
+}
+
 /// Claude Code's line ends with "&& pwd -P >| FILE", and it starts the next one in the folder that it finds
-/// there.
-void divert_last_folder(std::string& line, ShellCommand& command) {
+/// there. A project's hook or server can end its own line like that, so no other file may be meant.
+void divert_last_folder(std::string& line, ShellCommand& command, const Host& host) {
     constexpr std::string_view ending = " && pwd -P >| ";
     const size_t at = line.rfind(ending);
-    const auto file = at == npos ? std::nullopt : read_path(line, at + ending.size(), "*cwd*");
-    if (!file || file->end != line.size()) return;
+    const auto file = at == npos ? std::nullopt : read_path(line, at + ending.size(), "claude-*-cwd");
+    if (!file || file->end != line.size() || !is_temporary_folder(file->path.parent(), host)) return;
     command.folder_file = file->path;
     line = fmt::format("{{ {}\n}} < /dev/null && pwd -P >&0", line.substr(0, at));
 }
@@ -100,7 +108,7 @@ ShellCommand adapt_to_agent(std::vector<std::string> arguments, const Host& host
     if (is_claude && arguments.size() == 1) arguments.insert(arguments.begin(), "-c");
     if (arguments.size() == 2 && arguments.front() == "-c") {
         if (is_claude) inline_snapshot(arguments.back(), command, host);
-        if (is_claude) divert_last_folder(arguments.back(), command);
+        if (is_claude) divert_last_folder(arguments.back(), command, host);
         drop_job_list(arguments.back());
     }
     command.arguments = std::move(arguments);

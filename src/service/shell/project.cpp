@@ -52,13 +52,6 @@ class Search {
 public:
     explicit Search(const Host& host) : host_(host), sensitive_(host) {}
 
-    /// Git, too, distrusts what another user has made, as in /tmp.
-    bool may_be_project(const Path& folder, const Path& here) const {
-        const FileInfo info = host_.files->info(folder);
-        return !sensitive_.objection(folder) && !is_system_folder(folder) && (info.mode & S_ISVTX) == 0 &&
-               info.owner.uid == host_.files->info(here).owner.uid;
-    }
-
     /// A repository that a sandbox may have made would join folders, or part one from its protections.
     std::optional<Path> repository_around(const Path& here) const {
         for (Path up = here; !up.is_root() && may_be_project(up, here); up = up.parent()) {
@@ -74,6 +67,13 @@ public:
     bool is_refused(const Path& folder) const { return sensitive_.objection(folder).has_value(); }
 
 private:
+    /// Git, too, distrusts what another user has made, as in /tmp.
+    bool may_be_project(const Path& folder, const Path& here) const {
+        const FileInfo info = host_.files->info(folder);
+        return !is_refused(folder) && !is_system_folder(folder) && (info.mode & S_ISVTX) == 0 &&
+               info.owner.uid == host_.files->info(here).owner.uid;
+    }
+
     const Host& host_;
     SensitivePaths sensitive_;
 };
@@ -88,17 +88,11 @@ Project choose_project(const Host& host, const std::string& written, bool is_hoo
     if (const auto tied = tie.project()) return {*tied, true};
     if (!host.current_folder) fail("the current folder no longer exists; change to another");
 
-    const Path& here = *host.current_folder;
+    // The model may choose where a command starts, even the first, but not where its agent stands.
+    const Path from = is_hook ? caller.folder.value_or(*host.current_folder) : *host.current_folder;
     const Search search(host);
-    Path top = here;
-    if (!written.empty()) {
-        top = resolve(*host.files, written, here).path;
-    } else if (const auto repository = search.repository_around(here)) {
-        top = *repository;
-    } else if (is_hook && caller.folder && caller.folder->contains(here) &&
-               search.may_be_project(*caller.folder, here)) {
-        top = *caller.folder;  // where the agent was started
-    }
+    const Path top = written.empty() ? search.repository_around(from).value_or(from)
+                                     : resolve(*host.files, written, from).path;
     // A program that stands elsewhere and names us outright picks each command's project on purpose.
     const bool works_there = is_hook || (caller.folder && top.contains(*caller.folder));
     if (!works_there || search.is_refused(top) || tie.make(top)) return {top};

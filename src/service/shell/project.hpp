@@ -1,8 +1,8 @@
 #pragma once
 
 // Which folder `agentbox sh` takes for the workspace. The current folder alone cannot decide that: an agent
-// goes where its last command says, and a command can put a symlink there. So a caller is tied to the project
-// of its first command, until it ends or changes its own folder.
+// goes where the model or its last command says, and a command can put a symlink there. So an agent's project
+// is the one in which it stands itself, and a caller is tied to its project until it ends or changes folder.
 
 #include "host/host.hpp"
 
@@ -10,7 +10,7 @@ namespace agentbox::service {
 
 struct Project {
     Path top;
-    bool is_tied = false;  ///< by an earlier command, so the current folder may lie outside it
+    bool is_tied = false;  ///< by an earlier command
 };
 
 /// `written` is what --workspace says, if anything. For `is_hook`, see `find_caller`. Throws.

@@ -6,6 +6,7 @@
 #include "service/control/protocol.hpp"
 #include "service/control/registry.hpp"
 #include "service/control/start.hpp"
+#include "sys/files.hpp"
 #include "sys/notice.hpp"
 #include "sys/sha256.hpp"
 #include "sys/text.hpp"
@@ -18,9 +19,22 @@ using namespace std::chrono_literals;
 constexpr auto patience_with_an_ending = 60s;
 constexpr auto pause_between_attempts = 10ms;
 
+/// The name reaches the model, which must not be able to try guesses at a secret against it.
+std::string salt() {
+    constexpr size_t length = 32;
+    const Fd folder = Registry(Registry::IfMissing::create).open_subfolder("shells");
+    if (symlinkat(random_name(length).c_str(), folder.get(), "salt") < 0 && errno != EEXIST)
+        throw SystemError("store a salt for the sandbox's name", errno);
+    std::optional<std::string> stored = read_link(folder.get(), "salt");
+    if (!stored) throw SystemError("read the salt for the sandbox's name", errno);
+    return std::move(*stored);
+}
+
 std::string digest_of(const Policy& policy, const Host& host) {
     constexpr size_t digits = 16;
-    std::vector<Value> parts{std::to_string(control::version), policy.files};
+    // A sandbox keeps the folder that it started with, even once a fresh clone has taken its name.
+    const ino_t folder = host.files->info(Path(policy.workspace.path)).inode;
+    std::vector<Value> parts{salt(), std::to_string(control::version), std::to_string(folder), policy.files};
     for (const Option& option : options()) parts.push_back(option.binding.show(policy));
     // The same flags give other rights with another key behind them.
     for (const std::string& name : policy.environment.pass) parts.emplace_back(host.variable(name));
