@@ -214,6 +214,10 @@ void run_shell(const ParsedArguments& parsed, bool is_link, ResultOutput& output
 }
 
 int run_and_report(const ParsedArguments& parsed, bool is_link) {
+    if (service::asks_for_hosts_path(parsed.operands)) {
+        print(probe_host().variable("PATH") + '\n');
+        return 0;
+    }
     ResultOutput output(parsed);
     try {
         run_shell(parsed, is_link, output);
@@ -236,10 +240,7 @@ bool is_shell_link(std::string_view program) {
 }
 
 int shell_link_main(Arguments words) {
-    const ParsedArguments parsed{.operands = {words.begin() + 1, words.end()}};
-    if (!service::asks_for_hosts_path(parsed.operands)) return run_and_report(parsed, true);
-    print(probe_host().variable("PATH") + '\n');
-    return 0;
+    return run_and_report({.operands = {words.begin() + 1, words.end()}}, true);
 }
 
 }  // namespace agentbox

@@ -113,7 +113,8 @@ def test_opencode_runs_its_line_with_the_shell_that_it_is_given(user_shell):
 def test_a_command_cannot_choose_the_path_on_which_goose_looks_for_its_shell(user_shell):
     assert user_shell.hook("-c", "echo PATH=$PWD/evil > ~/.bash_profile").returncode == 0
     assert user_shell.hook("-l", "-c", "echo $PATH").stdout.endswith("/evil\n")
-    assert user_shell.hook("-l", "-i", "-c", "echo $PATH").stdout == user_shell.box.env["PATH"] + "\n"
+    for way in (user_shell.hook, user_shell.run):  # the second is a wrapper script's
+        assert way("-l", "-i", "-c", "echo $PATH").stdout == user_shell.box.env["PATH"] + "\n"
 
 
 def test_gemini_finds_us_as_bash_and_gets_no_process_ids_of_the_sandbox(user_shell):
