@@ -1,3 +1,6 @@
+// As in gate/confined/http/message.cpp. The linker keeps one copy of Beast's parser for both.
+#define BOOST_DISABLE_ASSERTS
+
 #include "mcp/http/syntax.hpp"
 
 #include <openssl/crypto.h>
