@@ -203,3 +203,48 @@ def test_a_project_chooses_neither_the_key_nor_a_program(user_world):
     box.host(f"git config --unset user.signingKey; git config --global includeIf.gitdir:{box.project}/.path {included}")
     offered = box.out("ssh-add -L", "--sign", "--net", "none", env={"SSH_AUTH_SOCK": user_world.agent(key, other)})
     assert offered.split()[:2] == other.with_suffix(".pub").read_text().split()[:2]
+
+
+@pytest.mark.parametrize("spoil", ["echo '[' >> .git/config", "git config core.sshCommand $(printf %070000d 0)"])
+def test_a_project_cannot_shake_off_the_setting_that_narrows_the_keys(user_world, spoil):
+    box, deploy, private = user_world.box, user_world.key("deploy"), user_world.key("private")
+    server = user_world.server(private)
+    box.env["SSH_AUTH_SOCK"] = user_world.agent(deploy, private)
+    assert logs_in(box, server, "--ssh", server.grant)
+    box.host(f"git config --global core.sshCommand 'ssh -i {deploy} -o IdentitiesOnly=yes'; git init -q; {spoil}")
+    done = box.sh(f"{server.login} echo in", "--ssh", server.grant)
+    assert (done.returncode, done.stdout) == (125, "") and "cannot read the git settings" in done.stderr
+
+
+@pytest.mark.parametrize("setting", [
+    "git config --global core.sshCommand \"ssh -F $place/config\"",
+    "git config --global include.path $place/gitconfig",
+    "ln -s $place/config ~/.ssh/config",
+    "echo UserKnownHostsFile $place/known_hosts > ~/.ssh/config",
+    "echo IdentityFile $place/key > ~/.ssh/config",
+    "git config --global user.signingKey $place/key",
+    "git config --global user.signingKey ''; git config --global gpg.ssh.defaultKeyCommand \"cat $place/key.pub\"",
+])
+def test_the_callers_settings_may_not_leave_the_choice_to_a_file_of_the_projects(user_world, setting):
+    box, key = user_world.box, user_world.key()
+    user_world.know(f"forge.test {key.with_suffix('.pub').read_text()}")
+    user_world.sign_with(key)
+    box.env["SSH_AUTH_SOCK"] = user_world.agent(key)
+    place = box.folder(box.outside / "settings")
+    box.host(f"""place={place}; umask 077; cp ~/.ssh/known_hosts $place; ln -s {key}.pub $place/key.pub; touch $place/config
+        git config -f $place/gitconfig core.sshCommand ssh; {setting}""")
+    flags = ["--ssh", "forge.test", "--sign"]
+    assert box.out("echo ran", *flags) == box.out("echo ran", *flags, cwd=box.home) == "ran\n"
+    for exposure in ("--workspace", "--rw"):
+        done = box.sh("echo ran", *flags, exposure, place)
+        assert (done.returncode, done.stdout) == (125, "") and f"could change {place}/" in done.stderr
+
+
+def test_a_link_in_the_project_brings_no_private_file_in(user_world):
+    box, key = user_world.box, user_world.key()
+    user_world.sign_with(key)
+    box.host("echo listed > signers; ln -s $PWD/signers ~/signers; git config --global gpg.ssh.allowedSignersFile ~/signers")
+    look = 'cat "$(git config gpg.ssh.allowedSignersFile)"'
+    assert box.out(look, "--sign") == "listed\n"
+    box.host(f"ln -sf {key} signers")
+    assert box.sh(f"{look}; echo ran", "--sign").stdout == "ran\n"

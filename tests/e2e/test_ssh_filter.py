@@ -111,6 +111,14 @@ def test_the_agent_signs_only_a_login_of_the_proven_session_or_a_git_object(user
     assert answers(box, granted, "--sign")["a login"] == FAILURE
 
 
+def test_an_rsa_key_never_signs_with_sha1(user_world):
+    key = user_world.key(options="-t rsa -b 2048")
+    user_world.sign_with(key)
+    client = CLIENT.replace("answer[4] if answer else None", "answer[13:25].decode('latin-1')")
+    done = user_world.box.python(client, "--sign", input=json.dumps({"no flags": [sign(key, sshsig()).hex()]}))
+    assert json.loads(done.stdout) == {"no flags": "rsa-sha2-512"}
+
+
 def test_an_agent_that_declines_is_named_and_leaves_no_record(user_world):
     box, key = user_world.box, user_world.key()
     box.env["SSH_AUTH_SOCK"] = user_world.agent(key)

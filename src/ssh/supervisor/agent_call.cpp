@@ -28,7 +28,12 @@ Fd connect_to(const Path& agent) {
 AgentCall::AgentCall(const Identity& identity, const std::string& data, uint32_t flags,
                      const SessionProof* proof)
     : socket_(connect_to(identity.agent)), awaits_binding_(proof != nullptr) {
-    constexpr uint32_t rsa_sha2_flags = 2U | 4U;
+    constexpr uint32_t rsa_sha2_256 = 2;
+    constexpr uint32_t rsa_sha2_512 = 4;
+    constexpr uint32_t rsa_sha2_flags = rsa_sha2_256 | rsa_sha2_512;
+    // Without a flag, RSA signs a SHA-1, whose collisions could make a signature good for other data.
+    if ((flags & rsa_sha2_flags) == 0 && Reader(identity.signer).string().starts_with("ssh-rsa"))
+        flags = rsa_sha2_512;
     std::string messages;
     if (proof != nullptr) {
         messages =

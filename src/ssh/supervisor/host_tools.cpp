@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "gate/shared/base64.hpp"
+#include "plan/resolve.hpp"
 #include "ssh/shared/encoding.hpp"
 #include "sys/text.hpp"
 
@@ -10,10 +11,20 @@ namespace {
 
 std::vector<Path> untrusted_folders(const Policy& policy, const Host& host, const Path& workspace) {
     std::vector<Path> folders;
-    if (policy.workspace.mode != WorkspaceMode::empty) folders.push_back(workspace);
+    // Started from the home folder, there is no project, and the files are the caller's own.
+    const WorkspaceMode mode = policy.workspace.mode;
+    const bool holds_home =
+        real_path(workspace).value_or(workspace).contains(real_path(host.home).value_or(host.home));
+    if (mode == WorkspaceMode::read_write || (mode != WorkspaceMode::empty && !holds_home))
+        folders.push_back(workspace);
     for (const Grant& grant : policy.filesystem.write) folders.push_back(host.expand(grant.path, workspace));
     for (const Path& folder : std::vector(folders)) folders.push_back(real_path(folder).value_or(folder));
     return folders;
+}
+
+[[noreturn]] void refuse_file(const Path& file) {
+    fail("the project or the sandbox could change {}, which decides how your ssh keys are used; move it",
+         file);
 }
 
 }  // namespace
@@ -28,6 +39,18 @@ bool HostTools::is_untrusted(const Path& path) const {
     return any_of(untrusted_, [&](const Path& folder) { return folder.contains(path); });
 }
 
+void HostTools::require_own_file(const Path& file) const {
+    const Resolved found = resolve(*host_.files, file.str());
+    if (is_untrusted(found.path)) refuse_file(found.path);
+    for (const Path& link : found.links) {
+        if (is_untrusted(link)) refuse_file(link);
+    }
+}
+
+void HostTools::require_own_command(const std::string& line) const {
+    if (const auto file = first_word_within(line, untrusted_, host_)) refuse_file(*file);
+}
+
 std::optional<std::string> HostTools::run(const std::string& line) const try {
     return shell_.run("export SSH_ASKPASS_REQUIRE=never\n" + line, "");
 } catch (const SystemError&) {
@@ -39,10 +62,14 @@ std::optional<std::string> HostTools::run(const std::string& line) const try {
 std::vector<HostTools::GitValue> HostTools::git_values(const std::string& key,
                                                        const std::string& type) const {
     // In the workspace, so that includeIf decides as it would for the caller. `git config` runs nothing.
-    const std::string output = run(fmt::format("git -C {} config -z --show-scope {} --get-all {}",
-                                               shell_word(workspace_.str()), type, key))
-                                   .value_or("");
-    std::string_view rest = output;
+    const std::string line = fmt::format("git -C {} config --show-scope --show-origin {} --get-all",
+                                         shell_word(workspace_.str()), type);
+    // Status 1 says that the key is not set.
+    const auto output =
+        run(fmt::format("command -v git >/dev/null || exit 0\n{} -z {} || [ $? = 1 ]", line, key));
+    if (!output)
+        fail("cannot read the git settings that choose your ssh keys; see what `{} {}` says", line, key);
+    std::string_view rest = *output;
     const auto next = [&] {
         const std::string_view field = rest.substr(0, rest.find('\0'));
         rest.remove_prefix(std::min(rest.size(), field.size() + 1));
@@ -51,7 +78,11 @@ std::vector<HostTools::GitValue> HostTools::git_values(const std::string& key,
     std::vector<GitValue> values;
     while (!rest.empty()) {
         const std::string_view scope = next();
-        values.push_back({std::string(next()), scope != "system" && scope != "global" && scope != "command"});
+        const std::string_view origin = next();
+        const bool is_own = scope == "system" || scope == "global" || scope == "command";
+        constexpr std::string_view prefix = "file:";
+        if (is_own && origin.starts_with(prefix)) require_own_file(workspace_ / origin.substr(prefix.size()));
+        values.push_back({std::string(next()), !is_own});
     }
     return values;
 }

@@ -20,12 +20,17 @@ public:
         bool is_the_projects = false;  ///< and so not to be trusted
     };
     /// The values of a key in the workspace, the one that counts last. `type` is a flag such as --type=path.
+    /// Throws if git cannot tell, since a setting that went unread may be one that narrows the keys.
     std::vector<GitValue> git_values(const std::string& key, const std::string& type = "--no-type") const;
     /// The last that is the caller's own; empty if there is none.
     std::string own_git_value(const std::string& key, const std::string& type = "--no-type") const;
 
     /// Whether the project holds it, or the sandbox may write it.
     bool is_untrusted(const Path& path) const;
+    /// Throws if that is so of a file, or of a symlink on the way to it.
+    void require_own_file(const Path& file) const;
+    /// The same for the files that a shell line names.
+    void require_own_command(const std::string& line) const;
     const Host& host() const { return host_; }
 
 private:

@@ -37,8 +37,7 @@ public:
         if (!read_known_hosts(listed_name()) && !read_known_hosts(host_.known.name)) {
             fail(
                 "--ssh {}: your known_hosts has no key for {}; connect once from outside with `ssh {}{}`, "
-                "and "
-                "check the fingerprint",
+                "and check the fingerprint",
                 grant_.text, listed_name(), grant_.port ? fmt::format("-p {} ", *grant_.port) : "",
                 grant_.host);
         }
@@ -62,9 +61,11 @@ private:
         const std::string files =
             replaced(fmt::format(" {} {}", setting("userknownhostsfile"), setting("globalknownhostsfile")),
                      " /", "\n/");
-        for (const std::string_view file : split(files, '\n'))
+        for (const std::string_view file : split(files, '\n')) {
+            tools_.require_own_file(Path(file));
             script +=
                 fmt::format("ssh-keygen -F {} -f {}\n", shell_word(name), shell_word(std::string(file)));
+        }
         const std::string output = replaced(tools_.run(script + "true").value_or(""), "\t", " ");
         KnownHost& known = host_.known;
         for (const std::string_view line : split(output, '\n')) {

@@ -37,8 +37,10 @@ const std::vector<Identity>& Keyring::held_by(const std::string& agent) {
 }
 
 std::optional<std::string> Keyring::public_key_in(const Path& file) const {
-    if (const auto published =
-            real_path(Path(file.str().ends_with(".pub") ? file.str() : file.str() + ".pub"))) {
+    const Path public_file(file.str().ends_with(".pub") ? file.str() : file.str() + ".pub");
+    tools_.require_own_file(file);
+    tools_.require_own_file(public_file);
+    if (const auto published = real_path(public_file)) {
         const std::string text = tools_.host().files->read(*published).value_or("");
         if (auto key = key_in_line(text.substr(0, text.find('\n')))) return key;
     }

@@ -20,7 +20,7 @@ public:
 
     /// None if no agent answers there.
     const std::vector<Identity>& held_by(const std::string& agent);
-    /// Of a private key's file, or of a public one's.
+    /// Of a private key's file, or of a public one's. Throws if the project could have chosen it.
     std::optional<std::string> public_key_in(const Path& file) const;
     /// The key of that file, from `agent` if that holds it. Nothing if it needs a passphrase.
     std::optional<Identity> unlock(const Path& file, const std::string& agent);

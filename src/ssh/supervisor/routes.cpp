@@ -11,6 +11,7 @@ namespace {
 std::string ssh_command(const HostTools& tools) {
     std::string command = tools.host().variable("GIT_SSH_COMMAND");
     if (command.empty()) command = tools.own_git_value("core.sshCommand");
+    tools.require_own_command(command);
     return command.empty() ? "ssh" : command;
 }
 
@@ -69,14 +70,14 @@ void add_routes(Policy& policy, const Host& host) {
     if (policy.network.mode == NetworkMode::none)
         fail("--ssh has no effect with --net none; remove it, or use --net allowlist");
     const HostTools tools(policy, host);
+    tools.require_own_file(host.home / ".ssh/config");  // its `Match exec` lines are run
     const std::string command = ssh_command(tools);
     for (SshGrant& grant : grants) read_settings(grant, command, tools);
     for (const SshGrant& grant : grants) {
         if (grant.settings.contains("proxycommand")) {
             fail(
                 "--ssh {}: your ssh settings reach it by a ProxyCommand, which would have to run outside; "
-                "use "
-                "ProxyJump, or an alias that connects directly",
+                "use ProxyJump, or an alias that connects directly",
                 grant.text);
         }
         require_jump_hosts(grant, grants);

@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "git/config.hpp"
+#include "plan/resolve.hpp"
 #include "plan/ssh_places.hpp"
 #include "sys/text.hpp"
 
@@ -19,8 +20,7 @@ std::string trusted_value(const HostTools& tools, const std::string& key, const 
     if (values.back().is_the_projects && values.back().text != tools.own_git_value(key, type)) {
         fail(
             "--sign: the repository's own configuration sets {}, and a project may not choose your key; set "
-            "it "
-            "in ~/.gitconfig, under includeIf if it is for this project alone",
+            "it in ~/.gitconfig, under includeIf if it is for this project alone",
             key);
     }
     return values.back().text;
@@ -36,7 +36,9 @@ Identity find_signing_key(const HostTools& tools, Keyring& keyring) {
             format == "x509" ? "X.509" : "OpenPGP", advice_to_set_up);
     }
     if (format == "ssh" && chosen.empty()) {
-        const std::string output = tools.run(tools.own_git_value("gpg.ssh.defaultKeyCommand")).value_or("");
+        const std::string command = tools.own_git_value("gpg.ssh.defaultKeyCommand");
+        tools.require_own_command(command);
+        const std::string output = tools.run(command).value_or("");
         chosen = output.substr(0, output.find('\n'));
     }
     if (chosen.empty()) fail("--sign: your git has no ssh key to sign with; {}", advice_to_set_up);
@@ -75,10 +77,12 @@ Identity provide_signing(const HostTools& tools, Keyring& keyring, PlanAdditions
     // Public keys, with which git inside can verify as well.
     for (const std::string name : {"allowedsignersfile", "revocationfile"}) {
         const std::string file = tools.own_git_value("gpg.ssh." + name, "--type=path");
-        const auto real = file.starts_with('/') ? real_path(Path(file)) : std::nullopt;
-        const auto text = real ? tools.host().files->read(*real) : std::nullopt;
-        // Behind a symlink, a project's file could be any file of the caller's.
-        if (!text || (*real != Path(file) && tools.is_untrusted(Path(file)))) continue;
+        if (!file.starts_with('/')) continue;
+        const Resolved found = resolve(*tools.host().files, file);
+        // Behind a symlink of the project's could be any file of the caller's.
+        if (any_of(found.links, [&](const Path& link) { return tools.is_untrusted(link); })) continue;
+        const auto text = tools.host().files->read(found.path);
+        if (!text) continue;
         additions.files[folder / name] = *text;
         settings.push_back({{"gpg", "ssh", name}, (folder / name).str()});
     }
