@@ -7,6 +7,7 @@
 #include "service/control/client.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
+#include "workspace/store.hpp"
 
 namespace agentbox::mcp {
 namespace {
@@ -64,7 +65,7 @@ OnExit ServedSandbox::fate_of_changes() const {
                                                                                              : on_exit;
 }
 
-int ServedSandbox::stop(bool is_cut_short) {
+int ServedSandbox::ask_to_stop(bool is_cut_short) {
     const OnExit on_exit = policy_.changes.on_exit;
     if (is_cut_short && on_exit == OnExit::apply)
         notice("the session was cut short, so its changes are kept and not applied");
@@ -72,10 +73,22 @@ int ServedSandbox::stop(bool is_cut_short) {
     std::vector<PlacedSetting> settings;
     if (!is_as_chosen && started_.has_changes)
         settings.push_back({{"workspace.on_exit", std::string("keep")}, {"the end of the session"}});
+    Result result;  // with it, a sandbox that has ended already is an error
+    const int code = service::stop({service::Kind::sandbox, name_}, settings, &result);
+    if (code == 0 && started_.has_changes && result.changes.entries.empty()) unchanged_run_ = result.id;
+    return code;
+}
+
+void ServedSandbox::wait_for_end() {
+    started_.lifeline.reset();
+    pollfd ended{started_.supervisor.get(), POLLIN, 0};
+    retry_on_eintr([&] { return poll(&ended, 1, -1); });
+}
+
+int ServedSandbox::stop(bool is_cut_short) {
     int code = exit_code::killed;
     try {
-        Result unused;  // with it, a sandbox that has ended already is an error
-        code = service::stop({service::Kind::sandbox, name_}, settings, &unused);
+        code = ask_to_stop(is_cut_short);
     } catch (const Error& error) {
         // One that refuses to stop ends with the lifeline, and keeps what it can.
         const bool is_alive = service::find_sandbox(name_).has_value();
@@ -83,14 +96,32 @@ int ServedSandbox::stop(bool is_cut_short) {
         notice(fmt::format("{}; see `agentbox changes list`",
                            is_alive ? error.what() : "the sandbox had ended before the server"));
     }
-    started_.lifeline.reset();
-    pollfd ended{started_.supervisor.get(), POLLIN, 0};
-    retry_on_eintr([&] { return poll(&ended, 1, -1); });
+    wait_for_end();
     return code;
 }
 
+int ServedSandbox::close() {
+    const int code = ask_to_stop(false);
+    wait_for_end();
+    return code;
+}
+
+void ServedSandbox::forget_if_unchanged(const OwnFolders& own) const {
+    if (unchanged_run_.empty() || fate_of_changes() == OnExit::discard) return;
+    try {
+        ChangeStore store(own);
+        if (any_of(store.unfinished_runs(), [&](const RunSummary& run) { return run.id == unchanged_run_; }))
+            return;
+        store.discard(unchanged_run_);
+        store.withdraw(unchanged_run_);  // the mark that a discard leaves
+    } catch (const Error& error) {
+        notice(error.what());
+    }
+}
+
 Sandboxes::Sandboxes(const Policy& policy, const Host& host, bool has_main)
-    : own_program_(find_own_program(policy, host)),
+    : own_folders_(host.own),
+      own_program_(find_own_program(policy, host)),
       policies_(policies_from(policy, own_program_)),
       starter_(policies_, host) {
     // Even if it is not needed: the user should hear of a mistake now, and not the model later.
@@ -100,6 +131,7 @@ Sandboxes::Sandboxes(const Policy& policy, const Host& host, bool has_main)
         main_ = first;
     } else {
         first->stop(false);
+        first->forget_if_unchanged(own_folders_);
     }
 }
 
@@ -119,6 +151,7 @@ std::string Sandboxes::create() {
             fail("this server has {} sandboxes; end one with close_sandbox", most_created);
     }
     std::shared_ptr<ServedSandbox> sandbox = start(created_one);
+    has_created_ = true;
     const std::scoped_lock lock(mutex_);
     return created_.emplace(random_name(id_length), std::move(sandbox)).first->first;
 }
@@ -134,9 +167,10 @@ std::shared_ptr<ServedSandbox> Sandboxes::find(const std::string& id) {
 
 void Sandboxes::close(const std::string& id) {
     const std::shared_ptr<ServedSandbox> sandbox = find(id);
-    if (const std::scoped_lock lock(mutex_); created_.erase(id) == 0)
-        fail("only a sandbox from create_sandbox can be closed, and only once");
-    if (sandbox->stop(false) != 0)
+    if (sandbox == main_) fail("only a sandbox from create_sandbox can be closed");
+    const std::scoped_lock turn(creation_);
+    if (sandbox->has_ended()) fail("that sandbox has ended already");
+    if (sandbox->close() != 0)
         fail("the sandbox did not end in order; the user should run `agentbox changes list`");
 }
 
@@ -147,7 +181,11 @@ int Sandboxes::stop(bool is_cut_short) {
     for (const auto& [id, sandbox] : std::exchange(created_, {})) {
         if (!sandbox->has_ended()) code = std::max(code, sandbox->stop(is_cut_short));
     }
-    return main_ ? std::max(code, main_->stop(is_cut_short)) : code;
+    if (!main_) return code;
+    code = std::max(code, main_->stop(is_cut_short));
+    // It ends last, and would hide the conversations that did the work.
+    if (has_created_) main_->forget_if_unchanged(own_folders_);
+    return code;
 }
 
 }  // namespace agentbox::mcp

@@ -19,15 +19,23 @@ public:
     OnExit fate_of_changes() const;
     /// Once only. Returns the exit code when nothing is left. Work that was cut short is always kept.
     int stop(bool is_cut_short);
+    /// The same, but throws, and leaves it running, if its changes cannot be kept.
+    int close();
+    /// After a stop. If it changed nothing, `agentbox changes` no longer counts it as the last run.
+    void forget_if_unchanged(const OwnFolders& own) const;
 
     Background background;
     std::timed_mutex shell_turn;  ///< the shell's state goes from one line to the next
     std::timed_mutex write_turn;  ///< so that of two edits to a file neither is lost
 
 private:
+    int ask_to_stop(bool is_cut_short);
+    void wait_for_end();
+
     std::string name_;
     const Policy& policy_;
     Starter::Started started_;
+    std::string unchanged_run_;  ///< its id, once it has stopped with no changes
 };
 
 /// All of a server's sandboxes. Any thread may use it.
@@ -57,13 +65,15 @@ private:
     enum Kind : size_t { main_one, created_one };
     std::shared_ptr<ServedSandbox> start(Kind kind);
 
+    OwnFolders own_folders_;
     std::string own_program_;
     std::vector<Policy> policies_;  ///< by Kind
     Starter starter_;
     std::shared_ptr<ServedSandbox> main_;
     std::string instructions_;
-    std::mutex creation_;  ///< held while one is started or all are stopped
+    std::mutex creation_;  ///< held while one is started or stopped
     bool has_stopped_ = false;
+    bool has_created_ = false;
     std::mutex mutex_;
     std::map<std::string, std::shared_ptr<ServedSandbox>> created_;
 };

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, wait_until
+from harness import ORDINARY_ID, PATIENCE, Box, wait_until
 from mcp_support import STATELESS, drive, node_clients, use  # noqa: F401
 from processes import children, descendants, is_alive, processes_with, read, status_of
 from test_gate_process import inject, needs_root
@@ -141,6 +141,20 @@ def test_silent_strangers_keep_no_client_out(user_box, listen):
             strangers.enter_context(socket.create_connection(("127.0.0.1", server.port)))
         sandbox = server.call("create_sandbox")["sandbox"]
         assert server.call("write_file", path="f", content="x" * (1 << 20), sandbox=sandbox)["size_bytes"] == 1 << 20
+
+
+def test_starting_a_server_leaves_last_as_it_was(user_box, listen):
+    user_box.out("touch earlier", "--keep")
+    listen(user_box, "--keep")
+    assert "earlier" in user_box.host("$AGENTBOX changes list last")
+
+
+@needs_root
+def test_a_token_that_another_user_has_planted_is_refused(binary, tmp_path):
+    box = Box(binary, tmp_path, 0)
+    os.chown(box.write("door", "x" * 40, 0o600), ORDINARY_ID, ORDINARY_ID)
+    done = box.agentbox("mcp", "--listen", "0", "--token-file", "door")
+    assert done.returncode == 125 and "another user" in done.stderr
 
 
 def test_a_chosen_token_file_is_read_as_saved_and_hidden_from_the_sandbox(user_box, listen):

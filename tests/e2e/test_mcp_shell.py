@@ -132,6 +132,30 @@ def test_conversations_with_sandboxes_of_their_own_share_nothing(box, serve):
     assert not (box.project / "mine").exists() and "mine" in box.host("$AGENTBOX changes list last")
 
 
+@pytest.mark.parametrize("flags", [[], ["--keep"], ["--apply"]])
+def test_last_passes_over_the_main_sandbox_only_for_a_conversation_of_that_server(user_box, serve, flags):
+    def last_after(*touches):
+        server = serve(user_box, *flags)
+        for name, is_main in touches:
+            server.sh(f"touch {name}", sandbox=None if is_main else server.call("create_sandbox")["sandbox"])
+        assert server.close()[0] == 0
+        return user_box.host("$AGENTBOX changes list last")
+
+    assert "first" in last_after(("first", False))
+    assert "first" not in last_after()
+    assert "second" not in last_after(("second", False), ("third", True))
+
+
+def test_a_sandbox_whose_changes_cannot_be_kept_stays_open(user_box, serve):
+    server = serve(user_box, "--set", "changes.max_files=2")
+    sandbox = server.call("create_sandbox")["sandbox"]
+    server.sh("touch work a b c", sandbox=sandbox)
+    assert "still running" in server.call("close_sandbox", sandbox=sandbox)["error"]
+    assert not server.sh("rm a b c", sandbox=sandbox)["failed"]
+    assert not server.call("close_sandbox", sandbox=sandbox)["failed"]
+    assert "work" in user_box.host("$AGENTBOX changes list last")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_every_sandbox_ends_with_the_server_and_keeps_its_work(user_box, serve, ending):
     server = serve(user_box)

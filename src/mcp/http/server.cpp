@@ -41,8 +41,7 @@ Port listen_on_loopback(std::string_view written) {
     if (!address->is_loopback()) {
         fail(
             "--listen: {} is not on loopback, and the token would travel in clear text; listen on 127.0.0.1, "
-            "and "
-            "reach that through ssh -L or a TLS proxy",
+            "and reach that through ssh -L or a TLS proxy",
             address->str());
     }
     const gate::SocketAddress place(*address, *wanted);
@@ -166,8 +165,7 @@ int serve_http(Policy policy, const Host& host, const std::string& version, cons
     if (policy.changes.on_exit == OnExit::apply || !policy.changes.exports.empty()) {
         fail(
             "with --listen each conversation has its own changes, so --apply and --export have none to take; "
-            "drop "
-            "them, and use `agentbox changes apply`");
+            "drop them, and use `agentbox changes apply`");
     }
     const bool is_chosen = !choice.token_file.empty();
     if (!is_chosen) make_private_directories(host.own.state);

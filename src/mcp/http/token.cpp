@@ -30,6 +30,8 @@ std::string read_token(const Path& file) {
     const Fd opened = open_at(AT_FDCWD, file.str(), O_RDONLY | O_NONBLOCK);
     struct stat status {};
     check(opened ? fstat(opened.get(), &status) : -1, "read", file.str());
+    if (status.st_uid != geteuid() && status.st_uid != 0)
+        fail("{} belongs to another user, who knows the token; name a file of your own", file);
     if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
         fail("other users can reach the token in {0}; run `chmod 600 {0}`", file);
     const std::optional<std::string> content = read_all(opened.get(), largest_file);
