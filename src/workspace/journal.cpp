@@ -100,7 +100,9 @@ void Journal::remember(const JournalRecord& record) {
 
 void Journal::write_down(const JournalRecord& record) {
     if (folder_) {
-        if (!file_) file_ = open_at(*folder_, file_name, O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR);
+        if (!file_)
+            file_ =
+                open_at(*folder_, file_name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, S_IRUSR | S_IWUSR);
         if (!file_ || !try_write_all(file_.get(), encode_record(record)))
             throw SystemError("write the journal", errno);
     }
