@@ -20,12 +20,13 @@ constexpr std::string_view project_names[] = {
     ".dir-locals.el", ".gdbinit",
     // Agents: their hooks, tool servers and permissions
     ".claude", ".mcp.json", ".cursor", ".codex", ".gemini", ".aider.conf.yml", "opencode.json",
-    "opencode.jsonc", ".opencode", ".agents",
-    // Agents: the instructions that they load at each start
-    "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md"};
+    "opencode.jsonc", ".opencode", ".agents"};
 
 /// Each entry of one is a working tree, with project files of its own.
 constexpr std::string_view folders_with_worktrees[] = {".claude", ".gemini"};
+
+constexpr std::string_view made_by_opencode[] = {".gitignore", "node_modules", "package-lock.json",
+                                                 "bun.lock"};
 
 constexpr std::string_view git_names[] = {"hooks", "config", "config.worktree", "commondir", "gitdir"};
 
@@ -36,15 +37,19 @@ std::span<const std::string_view> host_executed_names() {
 }
 
 bool is_host_executed_name(std::string_view name) {
-    // The host's filesystem may fold case. But an agents.md is nearly always a page of a manual.
+    // The host's filesystem may fold case.
     return any_of(project_names, [&](std::string_view known) {
-        if (known.ends_with(".md")) return known == name;
         return known.size() == name.size() && strncasecmp(known.data(), name.data(), name.size()) == 0;
     });
 }
 
 bool holds_worktrees(std::string_view parent, std::string_view name) {
     return name == "worktrees" && contains(folders_with_worktrees, parent);
+}
+
+bool is_made_at_each_start(std::string_view folder, std::string_view relative_path) {
+    return folder == ".opencode" &&
+           contains(made_by_opencode, relative_path.substr(0, relative_path.find('/')));
 }
 
 std::span<const std::string_view> host_executed_git_names() {

@@ -104,8 +104,10 @@ private:
             needs_room_for_worktrees(path))
             return protect_entries(path);
         const bool is_hooks = contains(hook_folders_, found.path);
-        if (!may_relax ||
-            !(found.is_folder() ? is_hooks || tracks_any_in(found.path) : tracked_.contains(found.path))) {
+        const bool needs_writes =
+            found.is_folder() ? is_hooks || tracks_any_in(found.path) || lacks_agents_own_file(found.path)
+                              : tracked_.contains(found.path);
+        if (!may_relax || !needs_writes) {
             draft_.unwritable.push_back(path);
             return;
         }
@@ -119,6 +121,12 @@ private:
         } else {
             protect_entries(found.path);
         }
+    }
+
+    /// opencode does not start if it cannot write this.
+    bool lacks_agents_own_file(const Path& folder) const {
+        return is_made_at_each_start(folder.name(), ".gitignore") &&
+               draft_.files.info(folder / ".gitignore").kind == FileKind::missing;
     }
 
     bool needs_room_for_worktrees(const Path& folder) const {

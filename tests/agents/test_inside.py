@@ -60,6 +60,16 @@ def test_claude_works_in_a_worktree(box, services):
     assert box.host("git -C .claude/worktrees/apart log -1 --format=%s; git log -1 --format=%s") == "apart\nstart\n"
 
 
+@pytest.mark.parametrize("is_tracked", [True, False])
+def test_opencode_starts_quietly_in_a_project_with_settings_of_its_own(box, services, is_tracked):
+    make_task(box)
+    box.write(".opencode/commands/mine.md", "Say hello.\n")
+    if is_tracked:
+        box.host("git add .; git commit -qm commands")
+    services.model(AGENTS["opencode"], [])
+    assert notices(run(box, services, AGENTS["opencode"]).stderr) == []
+
+
 def test_claude_runs_the_users_hook_and_not_one_that_another_project_planted(box, services):
     def hook(line):
         return json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": line}]}]}})
