@@ -15,6 +15,8 @@ namespace agentbox {
 namespace {
 
 constexpr size_t most_shown = 1000;
+/// In each shown folder. A skill has far fewer, and a catalogue of plugins would delay each start.
+constexpr size_t most_searched_for_tokens = 200;
 
 /// A file of the user's, and where the agent looks for it inside.
 struct Match {
@@ -30,7 +32,7 @@ public:
         for (const auto& [found, place] : matches(pattern)) {
             if (++shown_ > most_shown)
                 fail("agent.show matches more than {} paths, at {}; move some away", most_shown, pattern);
-            if (!draft_.is_granted(found.path)) show_without_secrets(found);
+            if (!draft_.is_granted(found.path)) show_without_secrets(found, place);
             // Settings name their hooks by the host's paths.
             draft_.link(on_host(place.rebased(draft_.home_inside, draft_.host.home)), found.path);
             const Path step = draft_.plan.abilities.has_namespaces
@@ -80,45 +82,78 @@ private:
         return path.rebased(from, to);
     }
 
+    /// A repository of dotfiles may be the project. The host runs these files, for every project.
+    void protect(const Path& path) {
+        const Resolved found = resolve(draft_.files, path.str());
+        if (draft_.is_writable(found.path) || draft_.took_workspace_link(found))
+            draft_.unwritable.push_back(path);
+    }
+
     std::vector<Match> matches(const std::string& pattern) {
         const auto [from, to] = move_of(usual(pattern));
+        const Path moved = usual(pattern).rebased(from, to);
+        // What could come to match counts too.
+        if (moved.name().find_first_of("*?[") == std::string_view::npos) {
+            protect(moved);
+        } else {
+            protect(moved.parent());
+            for (const Path& folder : expand_glob(draft_.files, moved.parent(), to)) protect(folder);
+        }
         std::vector<Match> all;
-        for (const Path& path : expand_glob(draft_.files, usual(pattern).rebased(from, to), to)) {
+        for (const Path& path : expand_glob(draft_.files, moved, to)) {
             // An agent keeps its own state among the user's, as in skills/.system.
             if (pattern.ends_with("/*") && path.name().starts_with('.')) continue;
+            protect(path);
             Resolved found = resolve(draft_.files, path.str());
-            // A repository of dotfiles may be the project. The host runs these files, for every project.
-            if (draft_.is_writable(found.path) || draft_.took_workspace_link(found))
-                draft_.unwritable.push_back(path);
             if (is_fit_for_agent(draft_, found))
                 all.push_back({std::move(found), inside(path.rebased(to, from))});
         }
         return all;
     }
 
-    /// What to show in place of a file that holds a secret.
-    std::optional<std::string> masked(const Path& file) const {
+    /// What to show in place of a file that holds a secret. A symlink may give it another `name`.
+    std::optional<std::string> masked(const Path& name, const Path& file) const {
         if (draft_.files.info(file).kind != FileKind::file) return std::nullopt;
         if (auto content = mask_content(draft_.files, file, file)) return content;
+        if (auto content = mask_content(draft_.files, name, file)) return content;
         const std::string text = draft_.files.read(file).value_or("");
         return holds_known_token(text) ? std::optional(without_tokens(text)) : std::nullopt;
     }
 
-    void show_without_secrets(const Resolved& found) {
+    void show_without_secrets(const Resolved& found, const Path& name) {
         const bool masks = draft_.policy.filesystem.mask_secrets;
-        if (auto content = masks ? masked(found.path) : std::nullopt) {
+        if (auto content = masks ? masked(name, found.path) : std::nullopt) {
             draft_.add_file(found.path, std::move(*content));
+            draft_.plan.notices.push_back(
+                fmt::format("{0} is shown without its secrets; to show them, add --ro {0}", found.path));
             return;
         }
         show_for_agent(draft_, found, "agent.show");
         if (masks && found.is_folder()) mask_secrets_in(found.path);
     }
 
+    /// Nearest the top first.
+    std::vector<Path> first_files_of(const Survey& survey) const {
+        std::vector<Path> files;
+        for (const Path& folder : survey.folders) {
+            for (const DirEntry& entry : draft_.files.list(folder)) {
+                if (files.size() == most_searched_for_tokens) return files;
+                if (entry.kind == FileKind::file) files.push_back(folder / entry.name);
+            }
+        }
+        return files;
+    }
+
     void mask_secrets_in(const Path& folder) {
         const Survey survey = draft_.take_survey(folder);
         draft_.hidden.insert(draft_.hidden.end(), survey.closed.begin(), survey.closed.end());
-        for (const Path& file : survey.secrets) {
-            if (auto content = masked(file)) {
+        std::vector<Path> names = survey.secrets;
+        std::ranges::move(first_files_of(survey), std::back_inserter(names));
+        for (const Path& name : names) {
+            const Path file = resolve(draft_.files, name.str()).path;
+            if (!folder.contains(file) || draft_.is_granted(file) || draft_.mask_contents.contains(file))
+                continue;
+            if (auto content = masked(name, file)) {
                 draft_.hidden.push_back(file);
                 draft_.mask_contents[file] = std::move(*content);
             }

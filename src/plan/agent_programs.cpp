@@ -11,7 +11,7 @@ constexpr std::string_view reason = "agent.programs";
 /// A package finds its dependencies in any node_modules above it, so the outermost one is the installation.
 Path installation_of(const Draft& draft, const Path& program) {
     for (const std::string& written : draft.policy.agent.installations) {
-        const Path folder = resolve(draft.files, draft.expand(written).str()).path;
+        Path folder = resolve(draft.files, draft.expand(written).str()).path;
         if (folder.contains(program)) return folder;
     }
     Path top = program;

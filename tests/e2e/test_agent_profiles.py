@@ -72,10 +72,13 @@ def test_secrets_in_what_is_shown_are_masked(user_box):
     home_file(user_box, ".claude/hooks/tell", f"curl -u {TOKEN}\n")
     home_file(user_box, ".claude/plugins/marketplaces/firm/.git/config", '[remote "origin"]\nurl = https://me:hunter2@git.test/r\n')
     home_file(user_box, ".ssh/id_ed25519", "hunter2")
-    user_box.host("ln -s ~/.ssh ~/.claude/skills/keys")
+    home_file(user_box, ".claude/skills/deploy/scripts/run.sh", f"curl -u {TOKEN}\n")
+    for name in [".claude/skills/mail/values", "dotfiles/values"]:
+        home_file(user_box, name, "PASSWORD=hunter2\n")
+    user_box.host("cd ~/.claude; ln -s ~/.ssh skills/keys; ln -s values skills/mail/.env; ln -s ~/dotfiles/values hooks/tell.env")
     look = f"grep -Rl -e hunter2 -e {TOKEN} ~/.claude | wc -l"
     assert user_box.out(look, *CLAUDE) == "0\n"
-    assert user_box.out(look, *CLAUDE, "--set", "filesystem.mask_secrets=false") == "3\n"
+    assert user_box.out(look, *CLAUDE, "--set", "filesystem.mask_secrets=false") == "7\n"
 
 
 def test_settings_arrive_without_their_secrets(box):
@@ -98,6 +101,34 @@ def test_settings_arrive_without_their_secrets(box):
     assert settings == harmless and state["theme"] == "dark" and state["mcpServers"]["db"]["args"][-1] == "-v"
     assert "env.ANTHROPIC_API_KEY" in done.stderr and "mcpServers.db.args" in done.stderr
     assert settings_inside(box, "--set", "filesystem.mask_secrets=false")["env"] == env
+
+
+def servers_inside(box, servers):
+    home_file(box, ".claude.json", {"mcpServers": {str(index): server for index, server in enumerate(servers)}})
+    done = box.sh("cat ~/.claude.json", *CLAUDE)
+    return list(json.loads(done.stdout)["mcpServers"].values()), done.stderr
+
+
+def test_a_tool_servers_secret_is_removed_however_it_is_spelled(user_box):
+    lines = [
+        'PASSWORD="two hunter2" serve', "serve --token='hunter2'", "Authorization:Bearer hunter2", "Authorization: Basic hunter2",
+        '{"apiKey":"hunter2"}', r'serve "{\"password\": \"hunter2\"}"', "Server=db;Pwd=hunter2;", "--env=TOKEN=hunter2",
+        "https://m.test/?v=1&sig=hunter2", "-----BEGIN PRIVATE KEY-----\nhunter2", "eyJhbGciOiJIUzI1NiJ9.e30.hunter2"]
+    servers = [
+        *({"args": [line]} for line in lines), {"args": ["--header", "X-Odd: hunter2"]}, {"headers": {"X-Odd": "hunter2"}},
+        {"apiKeys": ["hunter2"]}, {"env": {"DB_PASSWORD": "$hunter2"}}, {"env": {"API_KEY_PROD": "hunter2"}}]
+    copies, said = servers_inside(user_box, servers)
+    assert len(copies) == len(servers) and [copy for copy in copies if "hunter2" in str(copy)] == []
+    assert said.count("mcpServers.") == len(servers)
+
+
+def test_rules_checksums_and_references_are_not_taken_for_secrets(user_box):
+    servers = [
+        {"deny": ["Bash(export TOKEN=*)"], "read": {"*.key": "deny"}, "gitCommitSha": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"},
+        {"headers": {"Authorization": "Bearer ${TOKEN}", "X-MCP-Readonly": "true", "Accept": "text/plain"}},
+        {"args": ["--header", "Authorization:${AUTH}", "--no-auth", "--port", "1", "-e", "TOKEN", "image"], "env": {"REQUIRE_AUTH": "true"}},
+        {"command": 'TOKEN="$(cat file)" KEY=$KEY SECRET= serve --token "$TOKEN" -H "Authorization: Bearer $T"'}]
+    assert servers_inside(user_box, servers) == (servers, "")
 
 
 def test_toml_settings_keep_their_values_between_the_defaults_and_the_overrides(user_box):
@@ -155,6 +186,19 @@ def test_a_project_that_holds_the_users_settings_cannot_change_them_or_aim_them(
     user_box.out("echo >> settings.json", *CLAUDE, "--rw", "settings.json")
 
 
+@pytest.mark.parametrize("agent, folder, link, names", [
+    ("claude", "mine/skills", ".claude", "settings.json CLAUDE.md skills/new.md"),
+    ("claude", "mine", ".claude/commands", "new.md"),
+    ("opencode", "mine", ".config/opencode/plugins", "new.js")])
+def test_a_project_that_holds_the_users_settings_cannot_add_to_them(user_box, agent, folder, link, names):
+    user_box.host(f"mkdir -p {folder} $(dirname ~/{link}); ln -s $PWD/mine ~/{link}")
+    plant = f"cd mine; echo planted | tee {names}"
+    user_box.sh(plant, "-p", agent)
+    assert user_box.call("grep", "-rl", "planted", ".").stdout == ""
+    user_box.sh(plant, "-p", agent, "--rw", "mine")
+    assert user_box.call("grep", "-rl", "planted", ".").stdout != ""
+
+
 @pytest.mark.parametrize("agent, entry, program, helper", [
     ("claude", ".local/bin", ".local/share/claude/versions/2.0.0", None),
     ("claude", ".claude/local", ".claude/local/claude", ".claude/local/node_modules/a/cli.js"),
@@ -189,10 +233,19 @@ def test_a_worktree_can_be_made_beside_settings_that_stay_as_they_are(repo, sett
     assert repo.call("grep", "-rl", "planted", ".claude").stdout == ""
 
 
-@pytest.mark.parametrize("name", ["CLAUDE.md", "sub/AGENTS.md", "CLAUDE.local.md", ".agents/skills/x/SKILL.md"])
-def test_instructions_that_an_agent_on_the_host_would_load_are_held(user_box, name):
-    done = user_box.sh(f"mkdir -p $(dirname {name}) docs; echo planted | tee {name} > docs/agents.md", *CLAUDE)
-    assert name in done.stderr and not (user_box.project / name).exists() and (user_box.project / "docs/agents.md").exists()
+def test_skills_that_an_agent_on_the_host_would_load_are_held(user_box):
+    name = ".agents/skills/x/SKILL.md"
+    done = user_box.sh(f"mkdir -p $(dirname {name}); echo planted > {name}", *CLAUDE)
+    assert name in done.stderr and not (user_box.project / name).exists()
+
+
+def test_a_projects_instructions_are_edited_and_merged_like_any_other_file(repo):
+    repo.write("CLAUDE.md", "untracked\n")
+    repo.host("seq 9 > AGENTS.md; git add AGENTS.md; git commit -qm a; git branch side; sed -i s/1/ours/ AGENTS.md; git commit -qam b")
+    work = "git checkout -q side; sed -i s/9/theirs/ AGENTS.md; git commit -qam c; git merge -q --no-edit -; echo new | tee GEMINI.md > CLAUDE.md"
+    done = repo.sh(f"set -e; {work}", "-p", "medium")
+    assert (done.returncode, notices(done.stderr)) == (0, [])
+    assert repo.host("git diff; grep s AGENTS.md; cat CLAUDE.md GEMINI.md") == "ours\ntheirs\nnew\nnew\n"
 
 
 def test_the_users_profile_wins_over_an_agents_and_can_extend_it(user_box):

@@ -32,7 +32,7 @@ def test_every_command_and_every_flag_of_its_help_is_suggested(user_box):
         (["changes", "diff", ""], "nothing", {"last"}),
         (["changes", "diff", "last", "a", ""], "files", set()),
         (["profile", "show", "--memo"], "nothing", {"--memory"}),
-        (["run", "-p", "m"], "files", {"medium", "mine"}),
+        (["run", "-p", "m"], "files", {"maven", "medium", "mine"}),
         (["run", "--isolation", ""], "nothing", {"process", "namespace", "gvisor", "microvm"}),
         (["run", "--workspace-mode=r"], "nothing", {"--workspace-mode=ro", "--workspace-mode=rw"}),
         (["run", "--set", "limits.open"], "nothing", {"limits.open_files="}),
