@@ -8,7 +8,7 @@ namespace agentbox {
 using protocol::Audience;
 using namespace std::chrono_literals;
 
-CommandIo::CommandIo(Control& control, const SignalInbox* signals, StreamChoice choice, Result& result)
+CommandIo::CommandIo(Control& control, const SignalInbox* signals, const StreamChoice& choice, Result& result)
     : control_(control), signals_(signals), streams_(choice, result) {}
 
 void CommandIo::start_clock(Limit<Duration> timeout) {

@@ -21,7 +21,7 @@ public:
     };
 
     /// `signals` may be null. Captured output goes into `result`.
-    CommandIo(Control& control, const SignalInbox* signals, StreamChoice choice, Result& result);
+    CommandIo(Control& control, const SignalInbox* signals, const StreamChoice& choice, Result& result);
 
     Streams& streams() { return streams_; }
     void start_clock(Limit<Duration> timeout);

@@ -28,7 +28,7 @@ bool is_same_file(int one, int other) {
 
 }  // namespace
 
-Streams::Streams(StreamChoice choice, Result& result) {
+Streams::Streams(const StreamChoice& choice, Result& result) {
     budget_.most_captured = choice.most_captured;
 
     if (!choice.pass_stdin || is_null_device(choice.input)) {
@@ -49,7 +49,7 @@ Streams::Streams(StreamChoice choice, Result& result) {
     terminal_.emplace(screen_, has_keyboard, has_keyboard && kinds_[STDOUT_FILENO] == Stream::terminal);
 }
 
-void Streams::add_output(int stream, StreamChoice choice, Result& result) {
+void Streams::add_output(int stream, const StreamChoice& choice, Result& result) {
     if (!choice.capture && isatty(stream) != 0) {
         kinds_[stream] = Stream::terminal;
         if (screen_ <= STDIN_FILENO) screen_ = stream;

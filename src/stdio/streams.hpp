@@ -21,7 +21,7 @@ struct StreamChoice {
 /// The command's stdin, stdout, stderr and terminal, each of the same kind as the caller's where it can be.
 class Streams {
 public:
-    Streams(StreamChoice choice, Result& result);
+    Streams(const StreamChoice& choice, Result& result);
 
     /// Fills in the streams of `spawn`, and returns the descriptors to send with it.
     std::vector<int> describe(protocol::Spawn& spawn) const;
@@ -44,7 +44,7 @@ public:
     bool mentions_read_only() const;
 
 private:
-    void add_output(int stream, StreamChoice choice, Result& result);
+    void add_output(int stream, const StreamChoice& choice, Result& result);
 
     OutputBudget budget_;
     std::array<protocol::Stream, 3> kinds_{};
