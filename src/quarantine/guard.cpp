@@ -45,10 +45,14 @@ bool Guard::is_out_of_reach(const Path& path) const {
 bool Guard::for_each_file_in(const Path& root, const std::function<void(const Path&)>& visit) const {
     if (is_out_of_reach(root)) return true;
     // A git folder has roots of its own, and an agent's working trees are searched like the rest of the
-    // project.
-    const auto enters = [&](const std::string& folder) {
-        return !is_out_of_reach(Path(folder)) && !folder.ends_with("/.git") &&
-               !holds_worktrees(Path(folder).parent().name(), Path(folder).name());
+    // project. Those names mean nothing elsewhere: an agent loads subagents and commands from any depth.
+    const auto enters = [&](const std::string& name) {
+        const Path folder(name);
+        const bool is_git_folder =
+            folder.name() == ".git" && (folder == root || start_.git_folders.contains(folder));
+        const bool has_worktrees =
+            folder.parent().contains(root) && holds_worktrees(folder.parent().name(), folder.name());
+        return !is_out_of_reach(folder) && !is_git_folder && !has_worktrees;
     };
     return for_each_file(host_tree(), in_host_tree(root), enters, [&](const std::string& file) {
         if (!is_out_of_reach(Path(file))) visit(Path(file));

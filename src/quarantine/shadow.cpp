@@ -1,5 +1,6 @@
 #include "quarantine/shadow.hpp"
 
+#include "plan/host_executed.hpp"
 #include "plan/secret_files.hpp"
 #include "sys/text.hpp"
 #include "sys/tokens.hpp"
@@ -95,7 +96,7 @@ void Shadow::exchange(const Tree& scratch, FileTime settled, History& history, H
         } else if (!host_wrote && is_gits_work(name, ours, theirs, history)) {
             take_to_host(name, ours);
             on_host_[name] = ours;
-        } else {
+        } else if (theirs.exists() || !is_made_at_each_start(folder_.name(), name)) {
             HeldWrites::Write write{ours};
             if (ours.entry.is_file() && !ours.bytes)
                 write.large_file = scratch.open_file(relative::join(copy_, name));

@@ -313,3 +313,18 @@ def test_what_a_link_among_build_products_makes_the_host_execute_is_held(user_bo
     user_box.host(f"mkdir -p $(dirname {link}); ln -s {target} {link}")
     assert "tools/env.sh" in user_box.sh("printf new | tee tools/*.sh", *flags).stderr
     assert (target.read_text(), other.read_text()) == ("old", "new")
+
+
+@pytest.mark.parametrize("folder", [".claude/agents/.git", ".claude/agents/.claude/worktrees"])
+def test_no_folder_name_hides_a_new_subagent_from_the_review(user_box, folder):
+    done = user_box.sh(f"mkdir -p {folder}; echo planted > {folder}/new.md", "-p", "medium")
+    assert f"held back {folder}/new.md" in done.stderr and not (user_box.project / folder / "new.md").exists()
+
+
+@pytest.mark.parametrize("setup", ["git add .opencode; git commit -qm agents", "true"])
+def test_what_opencode_makes_at_each_start_is_neither_held_nor_let_through(repo, setup):
+    repo.write(".opencode/agents/a.md", "a")
+    repo.host(setup)
+    done = repo.sh("cd .opencode; mkdir node_modules; echo x | tee .gitignore node_modules/a.js plugin.js", "-p", "medium")
+    assert done.stderr.count("held back") == 1 and "held back .opencode/plugin.js" in done.stderr
+    assert repo.host("ls -A .opencode") == "agents\n"
