@@ -16,7 +16,11 @@ class Run final : public Workload, private CommandIo::Control {
 public:
     Run(const Policy& policy, const std::vector<std::string>& command, StreamChoice streams,
         const SignalInbox& signals, Result& result)
-        : policy_(policy), command_(command), streams_(streams), signals_(signals), result_(result) {}
+        : policy_(policy),
+          command_(command),
+          streams_(std::move(streams)),
+          signals_(signals),
+          result_(result) {}
 
     void run(Supervisor& supervisor) override {
         supervisor_ = &supervisor;
@@ -119,8 +123,8 @@ Result new_result() {
     return result;
 }
 
-void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command, StreamChoice streams,
-                   Result& result, HeadStart head_start) {
+void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command,
+                   const StreamChoice& streams, Result& result, HeadStart head_start) {
     const auto signals = head_start.signals ? std::move(head_start.signals) : std::make_unique<SignalInbox>();
     AuditTrail audit(policy, host);
     try {

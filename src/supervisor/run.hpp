@@ -10,7 +10,7 @@ namespace agentbox {
 Result new_result();
 
 /// Runs one command in a fresh sandbox, and fills `result`. Throws if the command never ran.
-void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command, StreamChoice streams,
-                   Result& result, HeadStart head_start = {});
+void run_sandboxed(Policy policy, Host host, const std::vector<std::string>& command,
+                   const StreamChoice& streams, Result& result, HeadStart head_start = {});
 
 }  // namespace agentbox
