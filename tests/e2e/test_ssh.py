@@ -248,3 +248,10 @@ def test_a_link_in_the_project_brings_no_private_file_in(user_world):
     assert box.out(look, "--sign") == "listed\n"
     box.host(f"ln -sf {key} signers")
     assert box.sh(f"{look}; echo ran", "--sign").stdout == "ran\n"
+
+
+def test_why_knows_the_port_that_an_alias_opens(user_world):
+    box = user_world.box
+    user_world.configure("Host forge\n HostName forge.test\n Port 443\n")
+    assert box.agentbox("why", "--url", "https://forge.test").returncode == 1
+    assert "--ssh" in box.host("$AGENTBOX why --ssh forge --url https://forge.test")
