@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import threading
 import urllib.parse
 import urllib.request
 
@@ -177,6 +178,35 @@ def test_runs_that_refresh_at_once_never_send_an_old_refresh_token(service):
     assert service.oauth.grants.count("refresh_token") == 18 and service.oauth.reuses == 0
 
 
+def test_a_refresh_that_is_under_way_when_the_command_ends_is_saved(service):
+    service.log_in(*HOME)
+    oauth, asked, may_answer = service.oauth, threading.Event(), threading.Event()
+    service.oauth = lambda request: asked.set() or may_answer.wait(PATIENCE) and oauth(request)
+    run = service.lab.keep(service.box.start(*service.flags, *HOME, "--", "sh", "-c", CLIENT + "refresh & read go", stdin=subprocess.PIPE))
+    assert asked.wait(PATIENCE)
+    print(file=run.stdin, flush=True)
+    with pytest.raises(subprocess.TimeoutExpired):  # longer than other connections are given
+        run.wait(1)
+    may_answer.set()
+    assert run.wait(PATIENCE) == 0
+    service.oauth = oauth
+    assert service.out("refresh; call $API/v1/me", *HOME) == "known\n" and oauth.reuses == 0
+
+
+def test_what_a_kill_leaves_of_a_write_is_ignored_and_then_removed(service):
+    service.log_in(*HOME)
+    (file,) = service.stored()
+    service.box.write(file.with_suffix(".draft"), '{"access_to', 0o600)
+    assert service.out("refresh; call $API/v1/me", *HOME) == "known\n" and service.stored() == [file]
+
+
+def test_a_refresh_cannot_put_another_accounts_tokens_behind_a_placeholder(service):
+    """The mock takes a code whatever the grant type."""
+    code = service.oauth.new_code()
+    service.log_in(then=f'keep -d grant_type=refresh_token -d "refresh_token=$(member refresh_token)" -d code={code}')
+    assert service.oauth.codes == {code} and service.oauth.grants == ["authorization_code", "refresh_token"]
+
+
 def test_revoking_ends_the_login_at_the_server_and_here(service):
     service.log_in(*HOME, then='curl -sSf -d "token=$(member refresh_token)" $AUTH/oauth/revoke')
     assert not service.oauth.refresh and service.stored() == []
@@ -252,7 +282,7 @@ class Callback(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         query = dict(urllib.parse.parse_qsl(self.path.split("?")[1]))
         print(query["code"], query["state"], self.headers["Cookie"])
-        self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\nwelcome")
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\nSet-Cookie: a=b\\r\\nRefresh: 0\\r\\nContent-Security-Policy: script-src *\\r\\n\\r\\nwelcome")
     def log_message(self, *_): pass
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Callback).handle_request()
 """
@@ -260,7 +290,12 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Callback).handle_request
 
 def browse(url):
     request = urllib.request.Request(url, headers={"Cookie": "of=another-local-server"})
-    return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE).read()
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE) as page:
+        # The page can run nothing, and its own address holds no code.
+        assert page.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none'")
+        assert set(page.headers) == {"Content-Security-Policy", "Cache-Control", "Connection"}
+        assert "code=agentbox_code_" in page.url
+        return page.read()
 
 
 def start_browser_login(service, port):

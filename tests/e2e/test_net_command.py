@@ -1,6 +1,7 @@
 """`agentbox net`: the rules of a running sandbox, changed from outside."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -208,6 +209,42 @@ def test_a_killed_run_is_not_listed(user_box, lab):
     run.process.wait()
     wait_until(lambda: listed(user_box) == [])
     assert "no running sandbox" in run.refusal("allow", "api.test")
+
+
+def test_the_next_run_removes_the_socket_of_a_killed_one_and_of_no_other(user_box, lab):
+    killed, alive = Running(user_box, lab), Running(user_box, lab)
+    killed.process.send_signal(signal.SIGKILL)
+    killed.process.wait()
+    wait_until(lambda: len(listed(user_box)) == 1)
+    folder = user_box.home / ".local/state/agentbox/net"
+    for run in (killed, alive):
+        os.utime(folder / run.id, (0, 0))
+    lab.keep(user_box.start("--", "cat", stdin=subprocess.PIPE))
+    wait_until(lambda: not (folder / killed.id).exists())
+    assert alive.rules() == []
+
+
+def test_a_run_that_cannot_be_reached_says_so(user_box, lab):
+    user_box.run("true")
+    folder = user_box.folder(user_box.home / ".local/state/agentbox/net")
+    folder.chmod(0o755)
+    run = lab.keep(user_box.start("--", "cat", stdin=subprocess.PIPE))
+    assert f"cannot reach this sandbox: {folder} is not yours alone" in run.stderr.readline()
+
+
+def test_a_list_of_rules_that_outgrows_the_sockets_buffer_arrives_whole(user_box, lab):
+    rules = [f"{number}.{'.'.join(['a' * 60] * 3)}.test" for number in range(1500)]
+    profile = user_box.write(user_box.outside / "many.toml", f"[network]\ndeny = {json.dumps(rules)}")
+    assert Running(user_box, lab, "-p", profile, "--no-audit").rules() == [("deny", rule) for rule in rules]
+
+
+def test_an_allow_rule_that_would_not_work_is_refused_or_reported(user_box, lab):
+    narrow = Running(user_box, lab, "--deny-net", "https://api.test/admin")
+    assert "open TLS" in narrow.refusal("allow", "api.test")
+    login = '[[logins]]\nname = "mock"\ntoken_url = "https://api.test/token"\napi = "https://api.test/v1"'
+    run = Running(user_box, lab, "-p", user_box.write(user_box.outside / "login.toml", login))
+    assert "the login mock still take only" in run.net("allow", "https://api.test/v2").stderr
+    run.change("allow", "other.test")
 
 
 @pytest.mark.parametrize("words, cause", [((), "needs one of"), (("alow",), "'allow'"), (("deny", "x"), "ID RULE"), (("list", "a", "b"), "[ID]")])

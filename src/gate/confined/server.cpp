@@ -6,6 +6,7 @@
 #include "gate/confined/login/callback.hpp"
 #include "gate/confined/proxy.hpp"
 #include "gate/confined/tunnel.hpp"
+#include "gate/shared/login_timing.hpp"
 #include "policy/net_changes.hpp"
 #include "sys/text.hpp"
 
@@ -42,6 +43,8 @@ void Server::run() {
     gate_.approvals.close();
     // What the command wrote just before it ended may still be on its way.
     loop_.settle_while([this] { return !sessions_.empty(); }, closing_time);
+    const auto is_refreshing = [this] { return gate_.secrets.logins().turns_held > 0; };
+    if (is_refreshing()) loop_.settle_while(is_refreshing, patience_with_last_refresh);
     gate_.supervisor.end_command();
     _exit(EXIT_SUCCESS);
 }

@@ -39,11 +39,17 @@ std::string text_of(const json::object& record, std::string_view name) {
     return value != nullptr && value->is_string() ? std::string(value->get_string()) : "";
 }
 
+/// One for each id, which has one writer at a time, so the next write takes away what a killed run has left.
+Path draft_in(const Path& folder, const std::string& id) {
+    return folder / (id + ".draft");
+}
+
 /// In one move, and flushed: the server has already retired the token that this replaces.
-void write_record(const Path& file, json::object record) {
+void write_record(const Path& file, const std::string& id, json::object record) {
     record["version"] = format_version;
     make_private_directories(file.parent());
-    const std::string draft = fmt::format("{}.{}", file, random_name(LoginTokens::id_length));
+    const std::string draft = draft_in(file.parent(), id).str();
+    unlink(draft.c_str());
     const Fd output = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
     if (output && try_write_all(output.get(), json::serialize(record) + '\n') && fsync(output.get()) == 0 &&
         rename(draft.c_str(), file.c_str()) == 0)
@@ -86,16 +92,18 @@ void LoginStore::save(const LoginTokens& tokens) {
     // The oldest is not dropped instead, since one project could then end the logins of all others.
     if (const auto stored = ids(); stored.size() >= most_stored && !contains(stored, tokens.id))
         fail("{} holds {} logins; remove the old ones", *folder_, most_stored);
-    write_record(file_in(*folder_, tokens.id), {{"token_url", login_.token_url.text},
-                                                {"access_token", tokens.access_token},
-                                                {"refresh_token", tokens.refresh_token},
-                                                {"id_token", tokens.id_token}});
+    write_record(file_in(*folder_, tokens.id), tokens.id,
+                 {{"token_url", login_.token_url.text},
+                  {"access_token", tokens.access_token},
+                  {"refresh_token", tokens.refresh_token},
+                  {"id_token", tokens.id_token}});
     unsaved_.erase(tokens.id);
 }
 
 void LoginStore::forget(const std::string& id) {
     unsaved_.erase(id);
     if (!folder_) return;
+    unlink(draft_in(*folder_, id).c_str());
     const Path file = file_in(*folder_, id);
     if (unlink(file.c_str()) < 0 && errno != ENOENT) throw SystemError("remove", errno, file.str());
 }
@@ -120,7 +128,7 @@ void LoginStore::unlock() {
 }
 
 void LoginStore::share(const std::string& id, const std::string& contents) const {
-    write_record(file_in(folder_.value(), shared_name), {{"id", id}, {"contents", contents}});
+    write_record(file_in(folder_.value(), shared_name), id, {{"id", id}, {"contents", contents}});
 }
 
 std::optional<std::string> LoginStore::shared_contents() const {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "core/base/error.hpp"
+#include "gate/shared/login_timing.hpp"
 #include "gate/supervisor/trust.hpp"
 #include "sys/text.hpp"
 
@@ -231,7 +232,8 @@ void Network::flush_gate() {
     if (!gate_) return;
     tell(Flush{is_finishing_});
     ++flushes_awaited_;
-    const auto deadline = Clock::now() + patience_with_gate + (is_finishing_ ? closing_time : 0ms);
+    auto deadline = Clock::now() + patience_with_gate + (is_finishing_ ? closing_time : 0ms);
+    if (is_finishing_ && !policy_.network.logins.empty()) deadline += patience_with_last_refresh;
     for (Poller poller; gate_ && flushes_awaited_ > 0; poller.wait()) {
         if (Clock::now() >= deadline)
             return log_.warn("the gate did not report in time, so its lists may be incomplete");

@@ -26,6 +26,30 @@ bool has_listener(const std::vector<ListenerRole>& roles, const Endpoint& target
     });
 }
 
+bool is_ours_to_write(const Path& folder) {
+    struct stat status {};
+    return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+           access(folder.c_str(), W_OK) == 0;
+}
+
+/// Empty unless the rule is for a host of a login, where an allow rule adds no request.
+std::string login_warning(const std::vector<Login>& logins, const NetworkRule& rule) {
+    const auto overlaps = [&](const NetworkRule& listed) {
+        return rule.hosts.matches(listed.hosts.host) && any_of(listed.allowed_ports(), [&](uint16_t port) {
+                   return contains(rule.allowed_ports(), port);
+               });
+    };
+    for (const Login& login : logins) {
+        if (any_of(login.rules(), overlaps)) {
+            return fmt::format(
+                "the hosts of the login {} still take only the requests that it lists; see "
+                "agentbox-credentials(7)",
+                login.name);
+        }
+    }
+    return "";
+}
+
 }  // namespace
 
 void Network::watch_for_changes(Poller& poller) {
@@ -35,8 +59,10 @@ void Network::watch_for_changes(Poller& poller) {
         listens_from_.reset();
         try {
             control_.emplace(host_, description_.id, std::bind_front(&Network::change, this));
-        } catch (
-            const Error&) {  // NOLINT(bugprone-empty-catch): no wall depends on it, and `net` will say so
+        } catch (const Error& error) {
+            // Where there is no state folder to write in, the audit log has said so already.
+            if (is_ours_to_write(host_.own.state))
+                log_.tell(fmt::format("`agentbox net` cannot reach this sandbox: {}", error.what()));
         }
     });
 }
@@ -61,7 +87,11 @@ live::State Network::change(const live::Question& question, pid_t client) {
     if (question.action == Verb::publish) {
         publish(parse_published_port(question.rule), record);
     } else if (question.action != Verb::list) {
-        change_rules(question.action, NetworkRule::parse(question.rule, live_origin), record);
+        const NetworkRule rule = NetworkRule::parse(question.rule, live_origin);
+        change_rules(question.action, rule, record);
+        const std::string more =
+            question.action == Verb::allow ? login_warning(policy_.network.logins, rule) : "";
+        warning += (warning.empty() || more.empty() ? "" : "; ") + more;
     }
     live::State state = describe_rules();
     state.warning = warning;
@@ -97,9 +127,12 @@ void Network::change_rules(Verb action, const NetworkRule& rule, const std::func
     if (action == Verb::deny) {
         deny_from_now(changed, rule);
     } else {
-        if (changed.limits.counts_requests() && !setup.authority)
-            fail("a limit on requests needs the gate to open TLS; start the sandbox with an --allow-net");
         allow_from_now(changed, rule);
+        if (NetworkJudge(changed).may_open_tls() && !setup.authority) {
+            fail(
+                "a secret, a limit on requests or a rule on paths needs the gate to open TLS, which this "
+                "sandbox was not started for; start it with an --allow-net");
+        }
         setup.proxies = UpstreamProxies(host_);
         listeners = listeners_for(rule);
     }

@@ -7,13 +7,43 @@
 namespace agentbox::gate {
 namespace {
 
-void hide_code(Logins& logins, std::string& target) {
+constexpr unsigned see_other = 303;
+
+/// The query with a placeholder for its code. Nothing if it has no real code.
+std::optional<std::string> hide_code(Logins& logins, std::string_view target) {
     const size_t mark = target.find('?');
-    if (mark == std::string::npos) return;
-    auto query = TokenMessage::parse(form_type, std::string_view(target).substr(mark + 1));
+    if (mark == std::string_view::npos) return std::nullopt;
+    auto query = TokenMessage::parse(form_type, target.substr(mark + 1));
     if (!query) throw Failure(Status::bad_request, "a callback's query is malformed");
-    if (query->members.contains("code")) query->members["code"] = logins.keep_code(query->text("code"));
-    target = target.substr(0, mark + 1) + query->body();
+    const std::string code = query->text("code");
+    if (code.empty() || logins.code_behind(code) != code) return std::nullopt;
+    query->members["code"] = logins.keep_code(code);
+    return '?' + query->body();
+}
+
+/// The command writes this page, and the user's browser shows it outside the sandbox. A script there could
+/// reach any host, read the cookies of localhost, or stay as a service worker and see the next login's code.
+std::string inert_head(const Head& given) {
+    Head head;
+    head.status = given.status;
+    head.reason = given.reason;
+    for (const char* name : {"Content-Type", "Content-Length", "Content-Encoding", "Location"}) {
+        if (given.count(name) > 0) head.set(name, given.get(name));
+    }
+    head.set("Content-Security-Policy",
+             "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+    head.set("Cache-Control", "no-store");
+    head.set("Connection", "close");  // the server may keep its end open, but we carry one request
+    return serialize(head);
+}
+
+std::string redirect_to(const std::string& query) {
+    Head head;
+    head.status = see_other;
+    head.reason = "See Other";
+    head.set("Location", query);
+    head.set("Content-Length", "0");
+    return inert_head(head);
 }
 
 }  // namespace
@@ -25,9 +55,14 @@ Task<> serve_callback(Context& gate, Session& session, Socket& browser, uint16_t
     if (!arrived || request.head().method != "GET" || !request.is_done()) co_return;
     browser.count();
     Head& head = request.head();
-    hide_code(gate.secrets.logins(), head.target);
-    // A browser sends the cookies of every server on localhost, whatever its port. A Referer may hold the
-    // code.
+    // By a redirect, because a page can learn its own address, and pass it on.
+    const std::optional<std::string> query = hide_code(gate.secrets.logins(), head.target);
+    if (query) {
+        const std::string redirect = redirect_to(*query);
+        co_await browser.write(redirect);
+        co_return co_await browser.linger();
+    }
+    // A browser sends the cookies of every server on localhost, whatever its port.
     for (const char* name : {"Cookie", "Authorization", "Referer", "Upgrade"}) head.erase(name);
     head.set("Connection", "close");
     const SocketPtr server = co_await connect_inside(gate, session, port);
@@ -35,13 +70,11 @@ Task<> serve_callback(Context& gate, Session& session, Socket& browser, uint16_t
     const std::string bytes = serialize(head);
     co_await server->write(bytes);
 
-    // A server may keep the connection open all the same, and the browser must not use it again.
     MessageReader response(*server, MessageReader::Kind::response);
     const bool answered = co_await response.read_head();
-    if (!answered) co_return;
-    for (const char* name : {"Transfer-Encoding", "Keep-Alive", "Set-Cookie"}) response.head().erase(name);
-    response.head().set("Connection", "close");
-    for (std::string piece = serialize(response.head()); !piece.empty();) {
+    // After an interim head, the browser would take what follows for a head that we have not written.
+    if (!answered || response.head().status / 100 <= 1) co_return;
+    for (std::string piece = inert_head(response.head()); !piece.empty();) {
         co_await browser.write(piece);
         piece = co_await response.read_body();
     }

@@ -51,7 +51,9 @@ public:
           question_(std::move(question)) {}
     EndpointCall(const EndpointCall&) = delete;
     ~EndpointCall() {
-        if (holds_lock_) gate_.supervisor.send(LoginUnlocked{login_.name});
+        if (!holds_lock_) return;
+        --logins_.turns_held;
+        gate_.supervisor.send(LoginUnlocked{login_.name});
     }
 
     Task<WholeResponse> get_tokens() {
@@ -64,6 +66,9 @@ public:
             if (!stored || stored->refresh_token.empty()) co_return unknown_login();
             tokens = *stored;
             question_.members["refresh_token"] = tokens.refresh_token;
+            // A lax server might answer for one of these, and another account would take this login's place.
+            for (const char* proof : {"code", "device_code", "subject_token", "assertion", "password"})
+                question_.members.erase(proof);
         } else if (grant == "authorization_code") {
             question_.members["code"] = logins_.code_behind(question_.text("code"));
         }
@@ -115,6 +120,7 @@ private:
             co_await session_.loop.sleep(pause_between_tries);
         }
         holds_lock_ = true;
+        ++logins_.turns_held;
         gate_.supervisor.queue(SecretUse{login_.name, request_.target.str()});
         co_return co_await logins_.read(login_, id);
     }

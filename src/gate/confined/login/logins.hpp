@@ -48,6 +48,8 @@ public:
     /// What is no placeholder is given back: a user may paste the real code.
     std::string code_behind(const std::string& placeholder) const;
 
+    size_t turns_held = 0;  ///< by calls that may change stored tokens; the gate's end waits for them
+
 private:
     const std::vector<Login>& logins_;
     SupervisorLink& supervisor_;

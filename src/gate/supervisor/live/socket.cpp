@@ -14,7 +14,7 @@ constexpr const char* folder_name = "net";
 constexpr size_t most_clients = 16;
 constexpr auto patience_with_supervisor = 10s;
 constexpr auto pause_after_failure = 50ms;
-/// A younger socket that refuses may be one whose supervisor is about to listen.
+/// A younger socket that refuses may be one that its supervisor is still making.
 constexpr time_t seconds_until_stale = 60;
 
 /// Empty if it does not exist.
@@ -61,17 +61,36 @@ pid_t require_owner(int connection) {
     return peer.pid;
 }
 
-void remove_if_stale(const Fd& folder, const std::string& id) {
-    struct stat status {};
-    if (fstatat(folder.get(), id.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        status.st_mtime + seconds_until_stale < time(nullptr))
-        unlinkat(folder.get(), id.c_str(), 0);
+/// A socket of the wrong type learns whether anyone has the name, without waking them or filling their queue.
+bool is_abandoned(const Fd& folder, const std::string& id) {
+    const sockaddr_un place = address_of(folder, id);
+    const Fd probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return connect(probe.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) < 0 &&
+           errno == ECONNREFUSED;
+}
+
+/// Removes the sockets of killed runs, and gives the sorted ids of the others.
+std::vector<std::string> sweep(const Fd& folder) {
+    std::vector<std::string> ids;
+    for (const DirEntry& entry : list_directory(folder.get())) {
+        struct stat status {};
+        if (entry.kind != FileKind::socket) continue;
+        if (!is_abandoned(folder, entry.name)) {
+            ids.push_back(entry.name);
+        } else if (fstatat(folder.get(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                   status.st_mtime + seconds_until_stale < time(nullptr)) {
+            unlinkat(folder.get(), entry.name.c_str(), 0);
+        }
+    }
+    std::sort(ids.begin(), ids.end());
+    return ids;
 }
 
 }  // namespace
 
 Server::Server(const Host& host, std::string id, Handler handler)
     : id_(std::move(id)), handler_(std::move(handler)), folder_(make_folder(host)), listener_(new_socket()) {
+    sweep(folder_);
     const sockaddr_un place = address_of(folder_, id_);
     check(bind(listener_.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place), "make a socket");
     check(listen(listener_.get(), most_clients), "listen at a socket");
@@ -83,6 +102,7 @@ Server::~Server() {
 
 void Server::watch(Poller& poller) {
     for (auto client = clients_.begin(); client != clients_.end(); ++client) {
+        client->watch_backlog(poller);
         poller.on_readable(client->descriptor(), [this, client] {
             if (serve(*client)) clients_.erase(client);
         });
@@ -108,6 +128,7 @@ bool Server::serve(Link& client) const {
         const auto received = client.receive();
         if (!received) return client.has_ended();
         client.post(handler_(std::get<Question>(received->message), pid));
+        return client.backlog() == 0;  // otherwise the client hangs up once it has read all
     } catch (const std::exception& error) {
         client.send_if_room(Refused{error.what()});
     }
@@ -116,12 +137,7 @@ bool Server::serve(Link& client) const {
 
 std::vector<std::string> list_ids(const Host& host) {
     const Fd folder = open_folder(host);
-    std::vector<std::string> ids;
-    for (const DirEntry& entry : folder ? list_directory(folder.get()) : std::vector<DirEntry>()) {
-        if (entry.kind == FileKind::socket) ids.push_back(entry.name);
-    }
-    std::sort(ids.begin(), ids.end());
-    return ids;
+    return folder ? sweep(folder) : std::vector<std::string>();
 }
 
 std::optional<State> ask(const Host& host, const std::string& id, const Question& question) {
@@ -130,7 +146,6 @@ std::optional<State> ask(const Host& host, const std::string& id, const Question
     Link link(new_socket(), largest_message);
     if (connect(link.descriptor(), reinterpret_cast<const sockaddr*>(&place), sizeof place) < 0) {
         if (errno != ENOENT && errno != ECONNREFUSED) throw SystemError("reach the sandbox", errno, id);
-        remove_if_stale(folder, id);
         return std::nullopt;
     }
     if (peer_of(link.descriptor()).uid != geteuid() ||
