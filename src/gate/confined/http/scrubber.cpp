@@ -99,10 +99,17 @@ Substitutions forms_of(const std::string& secret, const std::string& placeholder
 
 std::string Scrubber::feed(std::string_view bytes) {
     pending_ += bytes;
-    size_t held = 0;
-    for (const Substitution& each : substitutions_)
-        held = std::max(held, doubtful_tail(pending_, each.hidden));
-    return release(pending_.size() - held);
+    // A doubtful tail may begin inside a secret that is then replaced, so what is left is judged anew.
+    // Otherwise the wait would tell which pairs of characters the secret holds, and where, and the command
+    // can ask about any pair by making up a Basic form that starts with it.
+    std::string released;
+    for (;;) {
+        size_t held = 0;
+        for (const Substitution& each : substitutions_)
+            held = std::max(held, doubtful_tail(pending_, each.hidden));
+        if (held == pending_.size()) return released;
+        released += release(pending_.size() - held);
+    }
 }
 
 std::string Scrubber::finish(std::string_view last_bytes) {
