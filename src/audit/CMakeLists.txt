@@ -1,1 +1,1 @@
-agentbox_module(audit lifecycle libcrypto.a)
+agentbox_module(audit lifecycle)

@@ -13,9 +13,11 @@
 #include <string>
 #include <string_view>
 
-#include "audit/sha256.hpp"
+#include "sys/sha256.hpp"
 
 namespace agentbox::audit {
+
+constexpr size_t hash_length = 64;
 
 constexpr int format_version = 1;
 constexpr size_t longest_line = size_t{2} << 20;

@@ -54,10 +54,10 @@ json::value caller_of(const StartFacts& facts, const audit::Redactor& redactor) 
 
 /// Without the values of variables: a hash would let a reader of the log test guesses at them.
 std::string hash_of(const Policy& policy) {
-    if (policy.environment.set.empty()) return audit::sha256(to_toml(policy));
+    if (policy.environment.set.empty()) return sha256(to_toml(policy));
     Policy blanked = policy;
     for (auto& [name, value] : blanked.environment.set) value.clear();
-    return audit::sha256(to_toml(blanked));
+    return sha256(to_toml(blanked));
 }
 
 json::value code_of(const StartFacts& facts, const audit::Redactor& redactor) {
@@ -65,7 +65,7 @@ json::value code_of(const StartFacts& facts, const audit::Redactor& redactor) {
     if (!code) return nullptr;
     if (code->kind == audit::Code::Kind::inline_text)
         return json::object{{"kind", "inline"},
-                            {"sha256", audit::sha256(redactor.redact_arguments({code->text}).front())}};
+                            {"sha256", sha256(redactor.redact_arguments({code->text}).front())}};
     const auto hash = facts.plan != nullptr ? audit::hash_script(*code, facts.folder, *facts.plan,
                                                                  *facts.host.files, facts.live)
                                             : std::nullopt;

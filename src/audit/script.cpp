@@ -3,8 +3,8 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-#include "audit/sha256.hpp"
 #include "plan/inside_files.hpp"
+#include "sys/sha256.hpp"
 
 namespace agentbox::audit {
 namespace {

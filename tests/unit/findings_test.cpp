@@ -2,9 +2,9 @@
 
 #include <catch2/catch.hpp>
 
-#include "audit/sha256.hpp"
 #include "findings/detectors.hpp"
 #include "policy/net_decision.hpp"
+#include "sys/sha256.hpp"
 
 using namespace agentbox;
 using namespace agentbox::audit;
