@@ -19,6 +19,15 @@ std::optional<std::string> basic_pair(const Field& field) {
     return from_base64(trim(std::string_view(field.value).substr(basic.size())));
 }
 
+/// Of a Basic login, unless it is so short that a download may hold it by chance.
+std::optional<std::string> password_in(const std::string& login) {
+    constexpr size_t shortest = 12;
+    std::string pair = from_base64(login).value_or("");
+    if (pair.ends_with(':')) pair.pop_back();  // a token in place of the user's name
+    const std::string password = pair.substr(pair.find(':') + 1);
+    return password.size() < shortest ? std::nullopt : std::optional(password);
+}
+
 bool mentions(const Field& field, const std::string& placeholder) {
     return basic_pair(field).value_or(field.value).find(placeholder) != std::string::npos ||
            field.value.find(placeholder) != std::string::npos;
@@ -80,10 +89,19 @@ void Secrets::conceal_basic(const Substitution& form) {
 void Secrets::list_substitutions() {
     substitutions_ = lasting_;
     substitutions_.insert(substitutions_.end(), basic_forms_.begin(), basic_forms_.end());
-    for (const auto& [name, secret] : secrets_) {
-        for (const std::string& value : secret.values) {
+    for (const auto& entry : secrets_) {
+        const Secret& secret = entry.second;
+        const auto hide = [&](const std::string& value) {
             const Substitutions forms = forms_of(value, secret.placeholder);
             substitutions_.insert(substitutions_.end(), forms.begin(), forms.end());
+        };
+        // Some registries have a page that writes the caller's settings, with the password on its own.
+        const bool is_basic = any_of(credentials_, [&](const Credential& each) {
+            return each.name == secret.name && each.sent_after == "Basic ";
+        });
+        for (const std::string& value : secret.values) {
+            hide(value);
+            if (const auto password = is_basic ? password_in(value) : std::nullopt) hide(*password);
         }
     }
 }
