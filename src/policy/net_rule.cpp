@@ -53,10 +53,10 @@ void read_url(NetworkRule& rule, std::string_view text) {
     }
 }
 
-/// Some server would take any other for no segment, or for several.
+/// Some server would take any other for no segment, for several, or for the end of the path.
 bool is_one_segment(const std::string& segment) {
     const auto read = UrlPath::parse('/' + percent_encoded(segment));
-    return read && read->loose.size() == 1;
+    return read && read->loose == std::vector{lower_case(segment)};
 }
 
 bool starts_with(const std::vector<std::string>& path, const std::vector<std::string>& prefix) {
@@ -64,6 +64,19 @@ bool starts_with(const std::vector<std::string>& path, const std::vector<std::st
         return wanted.empty() ? is_one_segment(segment) : wanted == segment;
     };
     return path.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), path.begin(), fits);
+}
+
+/// As starts_with, but each "*" stands for any number of segments.
+bool may_start_with(const std::vector<std::string>& path, const std::vector<std::string>& prefix) {
+    auto next = path.begin();
+    bool is_after_star = false;
+    for (const std::string& wanted : prefix) {
+        is_after_star |= wanted.empty();
+        if (wanted.empty()) continue;
+        if (is_after_star) next = std::find(next, path.end(), wanted);
+        if (next == path.end() || *next++ != wanted) return false;
+    }
+    return true;
 }
 
 bool has_user_info(std::string_view text) {
@@ -121,7 +134,9 @@ bool NetworkRule::allows_path(const UrlPath& path) const {
 }
 
 bool NetworkRule::denies_path(const UrlPath& path) const {
-    return starts_with(path.loose, prefix.loose);
+    // Servers differ on how many segments "a%2Fb" is.
+    const bool can_be_counted = std::ranges::all_of(path.strict, is_one_segment);
+    return can_be_counted ? starts_with(path.loose, prefix.loose) : may_start_with(path.loose, prefix.loose);
 }
 
 bool NetworkRule::allows(const Endpoint& target, Scheme used, std::string_view verb,

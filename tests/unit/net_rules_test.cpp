@@ -248,10 +248,36 @@ TEST_CASE("a star in a path stands for one segment, however a server reads it") 
     Rules rules({"POST https://api.test/*/*/fetch"});
     CHECK_FALSE(rules.ask("POST", "https://api.test/a/b.git/fetch"));
     for (const char* path : {"a/fetch", "a/b/c/fetch", "a//fetch", "a%2Fb/push/fetch", "a%252Fb/push/fetch",
-                             "a%5Cb/push/fetch", "a/;b/fetch", "a/../fetch"}) {
+                             "a%5Cb/push/fetch", "a/;b/fetch", "a/../fetch", "a/push%3F/fetch"}) {
         CAPTURE(path);
         CHECK(rules.ask("POST", std::string("https://api.test/") + path));
     }
+}
+
+TEST_CASE("no spelling of the segment at a star gets round a deny rule") {
+    const Rules rules({"api.test"}, {"https://api.test/projects/*/keys"});
+    for (const char* segment : {"a", "a%2Fb", "a%252Fb", "a%5Cb", "%2F", ";a", "", "./a", "a%2Fb/"}) {
+        CAPTURE(segment);
+        CHECK_FALSE(rules.gets(std::string("/projects/") + segment + "/keys"));
+    }
+    for (const char* path :
+         {"/projects/a/b/keys", "/projects/keys", "/projects/a%2Fb/files", "/a%2Fb/c/keys"})
+        CHECK(rules.gets(path));
+}
+
+TEST_CASE("the user's own registry may have a private address, but none that is link-local or for metadata") {
+    Rules rules({"GET https://api.test/team", "other.test", "api.test:8443"}, {"10.9.0.0/16"});
+    CHECK_FALSE(rules.dials("api.test", "10.1.2.3"));
+    rules.policy.allow.front().may_be_private = true;
+    for (const char* address : {"10.1.2.3", "127.0.0.1", "fd00::1"}) CHECK(rules.dials("api.test", address));
+    for (const char* address :
+         {"169.254.1.1", "169.254.169.254", "100.100.100.200", "168.63.129.16", "fe80::1", "fd00:ec2::254",
+          "::ffff:a9fe:a9fe", "64:ff9b::a9fe:a9fe", "10.9.0.1"}) {
+        CAPTURE(address);
+        CHECK_FALSE(rules.dials("api.test", address));
+    }
+    CHECK_FALSE(rules.dials("other.test", "10.1.2.3"));
+    CHECK(rules.judge().judge_address(at("api.test", 8443), ip("10.1.2.3"), {}));
 }
 
 TEST_CASE("malformed rules are refused") {
