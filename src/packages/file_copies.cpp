@@ -1,5 +1,7 @@
 #include "packages/file_copies.hpp"
 
+#include <sys/statvfs.h>
+
 #include <array>
 
 #include "core/base/error.hpp"
@@ -15,6 +17,12 @@ constexpr uint64_t block_size = 4096;
 constexpr mode_t folder_mode = 0755;
 constexpr mode_t file_mode = 0644;
 
+void spend(int folder, uint64_t bytes, uint64_t& bytes_left) {
+    if (bytes > bytes_left) throw SystemError("copy the project's packages", EFBIG);
+    require_room(folder, bytes);
+    bytes_left -= bytes;
+}
+
 void link_file(int from, const std::string& name, const struct stat& status, int to, uint64_t& bytes_left) {
     // The sandbox can act as only one owner, so another's file must become ours.
     const bool is_ours = status.st_uid == geteuid();
@@ -22,8 +30,7 @@ void link_file(int from, const std::string& name, const struct stat& status, int
     if (faccessat(to, name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0) return;
     const Fd source = Tree(from).open_file(name);
     if (!source) return;
-    if (static_cast<uint64_t>(status.st_size) > bytes_left) throw SystemError("copy", EFBIG, name);
-    bytes_left -= status.st_size;
+    spend(to, status.st_size + block_size, bytes_left);
     copy_file(source.get(), to, name);
 }
 
@@ -37,6 +44,17 @@ uint64_t remove(int folder, const std::string& name) {
 }
 
 }  // namespace
+
+void require_room(int folder, uint64_t bytes) {
+    constexpr uint64_t most_kept_free = uint64_t{1} << 30;
+    constexpr uint64_t share_kept_free = 10;
+    struct statvfs disk {};
+    check(fstatvfs(folder, &disk), "measure the disk");
+    if (disk.f_blocks == 0) return;  // it has no limit
+    const uint64_t kept_free = std::min(most_kept_free, disk.f_blocks * disk.f_frsize / share_kept_free);
+    if (bytes + kept_free > disk.f_bavail * disk.f_frsize)
+        throw SystemError("find room for a cache on the state folder's disk", ENOSPC);
+}
 
 Fd make_folder(int parent, const std::string& name) {
     const bool is_new = mkdirat(parent, name.c_str(), folder_mode) == 0;
@@ -71,6 +89,7 @@ void link_tree(int from, const std::string& name, int to, uint64_t& bytes_left) 
         return link_file(from, name, status, to, bytes_left);
     const Fd source = open_without_symlinks(from, name, O_RDONLY | O_DIRECTORY);
     if (!source) return;
+    if (faccessat(to, name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) < 0) spend(to, block_size, bytes_left);
     const Fd folder = make_folder(to, name);
     for (const DirEntry& entry : list_directory(source.get()))
         link_tree(source.get(), entry.name, folder.get(), bytes_left);

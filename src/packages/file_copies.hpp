@@ -10,12 +10,14 @@
 
 namespace agentbox::packages {
 
+/// Throws unless the disk of `folder` can take `bytes` and keep some room, since a cache can be done without.
+void require_room(int folder, uint64_t bytes);
 /// Opens it, and first makes it if it is missing.
 Fd make_folder(int parent, const std::string& name);
 /// Of `source`, which is open for reading, with its time and whether it can be executed.
 void copy_file(int source, int folder, const std::string& name);
 /// Gives `to` a hard link to each file at or below `name` in `from` that it lacks. A file that cannot be
-/// linked, as on another filesystem, is copied while `bytes_left` lasts.
+/// linked, as on another filesystem, is copied. Copies and new folders are taken from `bytes_left`.
 void link_tree(int from, const std::string& name, int to, uint64_t& bytes_left);
 
 /// What a tree takes on a disk, with a block for each entry.

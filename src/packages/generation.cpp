@@ -89,8 +89,8 @@ std::optional<Generation> Generation::take_for_change() && {
     }
     const Generation held = std::move(*this);
     Generation copy = spare_in(held.path_.parent());
-    uint64_t no_copies = 0;
-    link_tree(held.folder_.get(), "files", copy.folder_.get(), no_copies);
+    uint64_t bytes_left = UINT64_MAX;
+    link_tree(held.folder_.get(), "files", copy.folder_.get(), bytes_left);
     for (const char* name : {"unproven", "project", "size"}) copy.write(name, held.read(name));
     return copy;
 }

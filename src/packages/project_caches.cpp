@@ -69,6 +69,7 @@ bool ProjectCaches::keep_downloads(Shown& shown) const {
     const uint64_t added = size_of(writes, "");
     if (added == 0) return false;
     if (added > most) fail("they take more than {}; raise packages.cache_size", to_text(Bytes{most}));
+    require_room(shown.generation.files(), added);
 
     // A copy holds all that the cache did.
     const bool is_whole = shown.mount.kind == MountKind::copy;
@@ -91,13 +92,16 @@ bool ProjectCaches::keep_downloads(Shown& shown) const {
     return true;
 }
 
-void ProjectCaches::finish(Result& /*result*/) {
+void ProjectCaches::finish(Result& result) {
+    // A command that was stopped for what it did leaves nothing for the next.
+    if (result.reason == Reason::finding) shown_.clear();
     std::shared_ptr<const ProjectCache> changed;
     for (Shown& shown : shown_) {
         try {
             if (shown.cache->project && keep_downloads(shown)) changed = shown.cache;
         } catch (const Error& error) {
             notice(fmt::format("the downloads in {} are not kept: {}", shown.mount.target, error.what()));
+            changed = shown.cache;  // part of them may lie there
         }
     }
     shown_.clear();

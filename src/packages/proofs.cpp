@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <set>
 
 #include "core/base/error.hpp"
 #include "gate/shared/openssl.hpp"
@@ -88,7 +89,7 @@ public:
 
     /// Whether the package is there now.
     bool add(const Claim& claim) {
-        const Proof& proof = cache_.proofs.at(claim.proof);
+        const Proof& proof = cache_.proofs[claim.proof];
         const std::string& checksum = claim.groups.back();
         Words groups = claim.groups;
         if (proof.check == Check::name) groups.back() = base64_to_hex(checksum);
@@ -99,11 +100,13 @@ public:
             if (!passes(proof.check, witness, checksum)) continue;
             is_proven = true;
             for (const Path& path : find(proof.keep, groups)) link(path);
-            if (!proof.contents.empty()) link_contents(witness, proof.contents);
+            if (!proof.contents.empty() && !linked_.contains(witness)) link_contents(witness, proof.contents);
             link(witness);
         }
         return is_proven;
     }
+
+    uint64_t bytes_used() const { return most_copied_bytes - bytes_left_; }
 
 private:
     std::vector<Path> find(const Words& patterns, const Words& groups) {
@@ -143,7 +146,8 @@ private:
     }
 
     void link(const Path& path) {
-        if (!cache_.users_cache.contains(path.parent())) return;
+        // A lockfile can cite one large package many thousand times.
+        if (!cache_.users_cache.contains(path.parent()) || !linked_.insert(path).second) return;
         if (path.parent() != open_folder_ || !from_) {
             from_ = open_without_symlinks(AT_FDCWD, path.parent().str(), O_PATH | O_DIRECTORY);
             if (!from_) return;
@@ -168,6 +172,7 @@ private:
     int destination_;
     const Regex digests_{"sha512-([A-Za-z0-9+/]{86}==)"};
     std::map<std::pair<Path, Check>, std::string> evidence_;
+    std::set<Path> linked_;
     uint64_t bytes_left_ = most_copied_bytes;
     Path open_folder_;  ///< of the user's cache; `from_` is that, and `to_` its like in ours
     Fd from_;
@@ -183,11 +188,24 @@ void add_proven_packages(const FileView& files, const ProjectCache& cache, const
     if (before == heading) return;
     std::string unproven = heading;
     Prover prover(files, cache, generation.files());
-    for (const Claim& claim :
-         before.starts_with(heading) ? from_lines(before.substr(heading.size())) : claims_in(cache)) {
-        if (claim.groups.empty() || !std::ranges::all_of(claim.groups, is_plain_name)) continue;
-        if (!prover.add(claim)) unproven += to_line(claim);
+    // The sweep goes by this.
+    const auto record_size = [&] {
+        if (prover.bytes_used() == 0) return;
+        generation.write(
+            "size", fmt::format("{}\n", downloaded_bytes(files, generation.path()) + prover.bytes_used()));
+    };
+    try {
+        for (const Claim& claim :
+             before.starts_with(heading) ? from_lines(before.substr(heading.size())) : claims_in(cache)) {
+            const bool is_sound = claim.proof < cache.proofs.size() && !claim.groups.empty() &&
+                                  std::ranges::all_of(claim.groups, is_plain_name);
+            if (is_sound && !prover.add(claim)) unproven += to_line(claim);
+        }
+    } catch (const Error&) {
+        record_size();
+        throw;
     }
+    record_size();
     if (unproven != before) generation.write("unproven", unproven);
 }
 

@@ -70,12 +70,13 @@ void show_in_place(Draft& draft, ProjectCache& own) {
     }
 }
 
-/// A run whose writes are thrown away must not leave code for one whose writes reach the host.
+/// A run must not leave code for one that can write to more of the host.
 std::string name_for_downloads(const Draft& draft, const Cache& cache, const Path& workspace) {
-    const bool writes_to_host = draft.plan.workspace.mode == WorkspaceMode::read_write ||
-                                draft.policy.changes.on_exit == OnExit::apply ||
-                                !draft.policy.filesystem.write.empty();
-    return sha256(fmt::format("{} {} {}", writes_to_host, cache.folder.back(), workspace));
+    const bool writes_to_project = draft.plan.workspace.mode == WorkspaceMode::read_write ||
+                                   draft.policy.changes.on_exit == OnExit::apply;
+    std::string name = fmt::format("{} {} {}", writes_to_project, cache.folder.back(), workspace);
+    for (const Grant& grant : draft.policy.filesystem.write) name += '\0' + draft.expand(grant.path).str();
+    return sha256(name);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from harness import COW, REPOSITORY, require
+from test_findings import END_RUN, STORM
 
 needs_overlay = pytest.mark.skipif(COW != "cow", reason="before Linux 6.6 a cache cannot be written to")
 CONDA = ["-p", "conda"]
@@ -43,10 +44,19 @@ def test_downloads_reach_no_other_project_and_no_run_that_writes_to_the_host(box
     assert box.out(LIST, *CONDA) == "WORD-mine\n"
     assert box.out(LIST, *CONDA, cwd=box.folder(box.home / "other")) == ""
     assert box.out(LIST, "-p", "medium", *CONDA) == box.out(LIST, "--apply", *CONDA) == ""
+    one, other = (["--rw", box.folder(box.outside / name), *CONDA] for name in "ab")
+    box.out(IN_CACHE + "echo 1 > a", *one)
+    assert (box.out(LIST, *one), box.out(LIST, *other), box.out(LIST, "-p", "medium", *CONDA)) == ("1\n", "", "")
     assert words_seen(box, "--ro", box.home / ".local", "--allow-sensitive") == set()
     box.project.rmdir()
     box.folder(box.project)
     assert box.out(LIST, *CONDA) == ""
+
+
+def test_a_run_that_a_finding_has_ended_keeps_nothing(user_box):
+    line = IN_CACHE + 'echo 1 > a; exec python3 -c "$0"'
+    result = user_box.result(*CONDA, *END_RUN, "--pids", "64", "sh", "-c", line, STORM + "time.sleep(60)")
+    assert result["reason"] == "finding" and user_box.out(LIST, *CONDA) == ""
 
 
 def test_a_symlink_in_a_cache_leads_no_later_write_to_the_host(box):
@@ -63,6 +73,21 @@ def test_a_cache_stays_within_its_size(box):
     assert "raise packages.cache_size" in box.sh(IN_CACHE + "truncate -s 60K b", *flags).stderr
     assert box.out(IN_CACHE + "ls", *flags) == ""
     assert list(caches(box).glob("*/*/files/*")) == []
+
+
+def test_neither_downloads_nor_copies_of_the_users_packages_fill_the_disk(root_box):
+    box = root_box
+    state = box.folder(box.home / ".local/state")
+    box.write("go.mod", "go 1.99.0\n")
+    package = box.write(box.home / "go/pkg/mod/golang.org/toolchain@v0.0.1-go1.99.0.linux-amd64/a", "a")
+    script = box.write(box.outside / "script", f"""mount -t tmpfs -o size=4M none {state}
+        $AGENTBOX run -- true; cat {caches(box)}/*/*/size
+        $AGENTBOX run -p conda -- sh -c '{IN_CACHE} yes | head -c 3800K > a' 2>&1
+        echo >> go.mod; yes | head -c 3800K > {package}
+        $AGENTBOX run -- true 2>&1; du -sk {state}""")
+    size, downloads, copies, used = box.host(f"unshare -m sh -e {script}").splitlines()
+    assert int(size) > 0, "the sweep knows what the copies take"
+    assert "are not kept" in downloads and "gets no dependency cache" in copies and int(used.split()[0]) < 500
 
 
 def test_a_run_sees_nothing_of_what_another_does_meanwhile(box):
@@ -112,6 +137,8 @@ def test_pnpm_gets_only_what_its_lockfile_has_the_checksum_of(box, version):
     assert words_seen(box, "--hide", "~/.local/share/pnpm") == {"public"}
     box.write("pnpm-lock.yaml", other)
     assert words_seen(box) == {"other", "public"}
+    box.write(box.home / ".npmrc", "//registry.npmjs.org/:_authToken=1")
+    assert words_seen(box) == {"other"}
 
 
 @needs_overlay

@@ -104,7 +104,7 @@ private:
             const size_t equals = entry.find('=');
             const std::string name = equals < entry.find('/') ? entry.substr(0, equals) : "";
             entry = name.empty() ? follow(entry, origin, "")
-                                 : name + '=' + follow(entry.substr(equals + 1), origin, name);
+                                 : fmt::format("{}={}", name, follow(entry.substr(equals + 1), origin, name));
         }
         return entries;
     }
