@@ -23,6 +23,10 @@ Words parts_of(const Cache& cache) {
     return cache.parts.empty() ? Words{"."} : cache.parts;
 }
 
+bool is_withheld(const Cache& cache, UserSettings& settings) {
+    return any_of(cache.withheld_by, [&](const std::string& name) { return !settings.values(name).empty(); });
+}
+
 /// A link in a lasting HOME outlives the run, so it leads here, and each run decides what that is.
 Path substitute_for(const Draft& draft, const Path& place) {
     return place.rebased(draft.home_inside, Path(inside::own) / "caches");
@@ -71,11 +75,13 @@ private:
         // The project's own cache stands in for the first part.
         const Path first = folder / parts.front();
         std::optional<Path> own;
-        if (cache.is_only_proven && was_shown) draft_.hidden.push_back(first);
-        if ((cache.is_only_proven || keeps_downloads(draft_, cache)) &&
+        const bool is_only_proven =
+            cache.is_only_proven || (!cache.proofs.empty() && is_withheld(cache, settings));
+        if (is_only_proven && was_shown) draft_.hidden.push_back(first);
+        if ((is_only_proven || keeps_downloads(draft_, cache)) &&
             (!was_shown || draft_.files.info(first).kind == FileKind::directory))
             own = show_own(cache, settings.is_tainted() ? std::nullopt : std::optional(first), first);
-        if (own || cache.is_only_proven) parts.erase(parts.begin());
+        if (own || is_only_proven) parts.erase(parts.begin());
         const bool is_shown = show_public(cache, settings, folder, parts, was_shown) || own;
         if (own && *own != first) return cache.parts.empty() ? point_to(cache, *own) : void();
 
@@ -100,8 +106,7 @@ private:
     /// Shows `parts` without their private packages. Returns whether any was shown.
     bool show_public(const Cache& cache, UserSettings& settings, const Path& folder, const Words& parts,
                      bool was_shown) {
-        const auto is_set = [&](const std::string& name) { return !settings.values(name).empty(); };
-        if (parts.empty() || any_of(cache.withheld_by, is_set)) return false;
+        if (parts.empty() || is_withheld(cache, settings)) return false;
         PrivatePackages packages = find_private_packages(draft_, project_, settings, cache, folder);
         if (parts.size() < cache.parts.size()) {
             for (auto* paths : {&packages.hidden, &packages.unlisted, &packages.neighbours, &packages.wanted})

@@ -279,7 +279,8 @@ def npm_registry():
     server.shutdown()
 
 
-def test_npm_installs_offline_and_sees_no_private_package_that_its_lockfile_lacks(user_box, npm_registry):
+@pytest.mark.parametrize("setting", ["@corp:registry={}", "//registry.npmjs.org/:_authToken=1"])
+def test_npm_installs_offline_and_sees_no_private_package_that_its_lockfile_lacks(user_box, npm_registry, setting):
     require("npm")
     box = user_box
     settings = f"registry={npm_registry}\naudit=false\nfund=false\nupdate-notifier=false\n"
@@ -287,7 +288,7 @@ def test_npm_installs_offline_and_sees_no_private_package_that_its_lockfile_lack
     box.write("package.json", "{}")
     box.host("npm install left @corp/used; npm cache add @corp/other; rm -r node_modules")
     assert "content-v2" in secrets_seen(box)
-    box.write(box.home / ".npmrc", f"{settings}@corp:registry={npm_registry}\n")
+    box.write(box.home / ".npmrc", settings + setting.format(npm_registry))
     box.write("package.json", (box.project / "package.json").read_text().replace("{", '{"about": "@corp/other",', 1))
     assert secrets_seen(box) == ""
     assert box.out("""npm ci --offline >&2; node -p 'require("left") + require("@corp/used")'""") == "left@corp/used\n"
@@ -371,6 +372,7 @@ def test_maven_shows_no_record_of_an_address_with_a_credential(box, address):
 @needs_overlay
 @pytest.mark.parametrize("marker, entry, file, text", [
     ("bun.lock", ".bun/install/cache/a", ".npmrc", "//corp.test/:_authToken=1"),
+    ("bun.lock", ".bun/install/cache/a", ".npmrc", "//registry.npmjs.org/:_authToken=1"),
     ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".config/pypoetry/auth.toml", "[http-basic.corp]"),
     ("poetry.lock", ".cache/pypoetry/artifacts/0/a", ".cache/pypoetry/cache/repositories/corp/_http/0", "")])
 def test_what_may_come_from_a_private_registry_is_hidden(user_box, marker, entry, file, text):
@@ -407,8 +409,10 @@ def test_uv_shows_no_wheel_that_was_built_from_another_project(box):
 
 
 @needs_overlay
-def test_yarn_gets_a_private_package_only_with_its_checksum(user_box):
-    user_box.write(user_box.home / ".yarnrc", 'registry "https://mirror.test/"\n"@corp:registry" "https://mirror.test/"')
+@pytest.mark.parametrize("scope, npmrc", [('"@corp:registry" "https://mirror.test/"', ""), ("", "//registry.npmjs.org/:_authToken=1")])
+def test_yarn_gets_a_private_package_only_with_its_checksum(user_box, scope, npmrc):
+    user_box.write(user_box.home / ".yarnrc", f'registry "https://mirror.test/"\n{scope}')
+    user_box.write(user_box.home / ".npmrc", npmrc)
     for name, origin, digest, word in [("@corp/used", "https://mirror.test/", b"a", "used"), ("left", "https://mirror.test/", b"b", "open"),
                                        ("@corp/other", "https://mirror.test/", b"c", "SECRET"), ("git", "git+ssh://corp.test/", b"d", "SECRET")]:
         package = user_box.home / f".cache/yarn/v6/npm-{name.replace('/', '-')}-1.0.0-{digest.decode() * 40}-integrity/node_modules/{name}"
