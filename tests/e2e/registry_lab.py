@@ -18,6 +18,7 @@ class Registry:
     def __init__(self, lab, scheme="https"):
         self.files = {}
         self.headers = {}
+        self.redirects = {}
         self.answers = {}  # to other methods than GET and HEAD
         self.site = lab.site(scheme, app=self.serve)
         self.url = f"{self.site.url}/team"
@@ -33,6 +34,8 @@ class Registry:
             request.reply(json.dumps(self.answers.get(path, {})).encode(), headers=[("Content-Type", "application/json")])
         elif request.headers["Authorization"] not in LOGINS:
             request.reply(b"", 401, [("WWW-Authenticate", 'Basic realm="team"')])
+        elif path in self.redirects:
+            request.reply(b"", 302, [("Location", self.redirects[path])])
         elif path in self.files:
             body = self.files[path]
             kind = "text/html" if path.endswith("/") else "application/json" if isinstance(body, dict) else "application/octet-stream"
@@ -58,10 +61,12 @@ def registry(lab):
     return Registry(lab)
 
 
-def holds_no_token(box, flags):
-    """Neither in a variable, nor in a file that was made for the tools."""
-    seen = box.out("env; find /etc/apt /etc/pip.conf /etc/uv /etc/conda /.cargo /agentbox -type f -exec cat {} + 2>/dev/null | tr -cd '\\n -~'", *flags)
-    return "api.test" in seen and TOKEN not in seen and BASIC.split()[1] not in seen
+def out_without_token(box, line, flags):
+    """What `line` prints, in a sandbox that has the token neither in a variable nor in a file that was made for the tools."""
+    search = "env; find /etc/apt /etc/pip.conf /etc/uv /etc/conda /.cargo /agentbox -type f -exec cat {} + 2>/dev/null | tr -cd '\\n -~'"
+    seen, _, printed = box.out(f"{search}; echo =printed=; {line}", *flags).partition("=printed=\n")
+    assert "api.test" in seen and TOKEN not in seen and BASIC.split()[1] not in seen
+    return printed
 
 
 def check_add_on(box, registry, profile, install, package, publish, prints="hello\n"):
@@ -69,9 +74,8 @@ def check_add_on(box, registry, profile, install, package, publish, prints="hell
     flags = ["-p", profile, *registry.flags]
     assert box.out(install, *flags) == prints
     assert len(registry.downloads(package)) == 1
-    assert box.out(install, *flags) == prints
+    assert out_without_token(box, install, flags) == prints
     assert len(registry.downloads(package)) == 1, "the second run has it cached"
-    assert holds_no_token(box, flags)
 
     refused = box.result(*flags, "--", "sh", "-c", publish)
     assert refused["exit_code"] != 0 and registry.uploads() == []

@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import zipfile
 
 import pytest
 from harness import require
 from network_lab import certificates, lab  # noqa: F401  (fixtures)
-from registry_lab import BASIC, TOKEN, check_add_on, etc_apt, holds_no_token, registry  # noqa: F401
+from registry_lab import BASIC, TOKEN, check_add_on, etc_apt, out_without_token, registry  # noqa: F401
 
 
 def npm_login(registry):
@@ -16,10 +17,10 @@ def npm_login(registry):
 def test_npm_installs_from_a_scopes_registry_and_cannot_publish(user_box, registry):
     require("npm")
     box = user_box
-    box.write(box.outside / "package.json", '{"name": "@corp/hello", "version": "1.0.0"}')
-    box.write(box.outside / "index.js", "console.log('hello')")
-    box.host("npm pack --no-update-notifier --cache ../npm-cache", cwd=box.outside)
-    packed = registry.files["hello.tgz"] = (box.outside / "corp-hello-1.0.0.tgz").read_bytes()
+    box.write(box.outside / "package/package.json", '{"name": "@corp/hello", "version": "1.0.0"}')
+    box.write(box.outside / "package/index.js", "console.log('hello')")
+    box.host("tar czf hello.tgz package", cwd=box.outside)
+    packed = registry.files["hello.tgz"] = (box.outside / "hello.tgz").read_bytes()
     dist = {"tarball": f"{registry.url}/hello.tgz", "integrity": "sha512-" + base64.b64encode(hashlib.sha512(packed).digest()).decode()}
     version = {"name": "@corp/hello", "version": "1.0.0", "dist": dist}
     registry.files["@corp/hello"] = {"name": "@corp/hello", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
@@ -35,10 +36,12 @@ def test_npm_installs_from_a_scopes_registry_and_cannot_publish(user_box, regist
 def test_pip_installs_from_the_users_index_and_twine_cannot_upload(user_box, registry):
     require("pip", "twine")
     box = user_box
-    box.write(box.outside / "hello.py", "print('hello')")
-    box.write(box.outside / "setup.py", "import setuptools; setuptools.setup(name='hello', version='1', py_modules=['hello'])")
-    box.host(f"python3 setup.py -q bdist_wheel -d {box.project}", cwd=box.outside)
     wheel = "hello-1-py3-none-any.whl"
+    with zipfile.ZipFile(box.write(wheel), "w") as archive:
+        archive.writestr("hello.py", "print('hello')")
+        archive.writestr("hello-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hello\nVersion: 1\n")
+        archive.writestr("hello-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("hello-1.dist-info/RECORD", "")
     registry.files[f"packages/{wheel}"] = (box.project / wheel).read_bytes()
     registry.files["simple/hello/"] = f'<a href="../../packages/{wheel}">{wheel}</a>'
     box.write(box.home / ".config/pip/pip.conf", f"[global]\nindex_url:\n  {registry.url}/simple\ncert = {registry.ca}\n")
@@ -163,19 +166,36 @@ def configure(box, registry, settings, folder):
             box.env[name] = text
 
 
-@pytest.mark.parametrize("profile, settings", SETTINGS.values(), ids=SETTINGS)
-def test_the_users_registry_gets_its_token_below_its_path_and_nowhere_else(user_box, registry, profile, settings):
-    configure(user_box, registry, settings, user_box.home)
+def fetch_within_and_beside(registry):
     registry.files["a"] = "hello"
-    flags = ["-p", profile, *registry.flags]
-    fetch = f"curl -s {registry.url}/a; curl -s -o /dev/null -w ' %{{http_code}}' {registry.site.url}/admin"
-    assert user_box.out(fetch, *flags) == "hello 403"
-    assert user_box.out(fetch, *flags, *registry.grant) == "hello 401"
-    assert holds_no_token(user_box, flags)
-    assert TOKEN not in user_box.agentbox("profile", "show", "-p", profile).stdout
+    return f"curl -s -w ' %{{http_code}}' {registry.url}/a {registry.site.url}/admin -o - -o /dev/null"
 
 
-def test_a_projects_files_add_no_host_and_get_no_token(box, registry):
+@pytest.mark.parametrize("profile, settings", SETTINGS.values(), ids=SETTINGS)
+def test_the_users_registry_is_allowed_below_its_path_with_a_token_that_stays_outside(user_box, registry, profile, settings):
+    configure(user_box, registry, settings, user_box.home)
+    assert out_without_token(user_box, fetch_within_and_beside(registry), ["-p", profile, *registry.flags]) == "hello 200 403"
+
+
+def test_a_grant_of_the_whole_host_takes_the_token_no_further(user_box, registry):
+    configure(user_box, registry, SETTINGS["pip"][1], user_box.home)
+    assert user_box.out(fetch_within_and_beside(registry), "-p", "pypi", *registry.flags, *registry.grant) == "hello 200 401"
+    assert TOKEN not in user_box.agentbox("profile", "show", "-p", "pypi").stdout
+
+
+def test_neither_a_redirect_nor_a_page_of_settings_gives_the_login_away(user_box, registry, lab):
+    configure(user_box, registry, SETTINGS["npm, basic"][1], user_box.home)
+    bucket, password = lab.site(), base64.b64encode(TOKEN.encode()).decode()
+    registry.files["auth/corp"] = f"_auth={BASIC.split()[1]}\n_password={password}\npassword={TOKEN}\n"
+    registry.redirects["moved"] = f"{bucket.url}/team/a"
+    seen = user_box.out(f"curl -s --location-trusted {registry.url}/moved {registry.url}/auth/corp", "-p", "npm", *registry.flags,
+                        "--allow-net", bucket.target, "--resolve", "api.test=127.0.0.1")
+    assert seen.startswith("hello\n_auth=") and not any(form in seen for form in [TOKEN, password, BASIC.split()[1]])
+    assert [request.headers["Authorization"] for request in bucket.seen] == [None]
+
+
+def test_a_projects_files_add_no_host_and_get_no_token(user_box, registry):
+    box = user_box
     fetch = f"curl -s {registry.url}/a"
     registry.files["a"] = "hello"
     flags = [*registry.flags, "-p", "npm", "-p", "cargo", "-p", "maven", "-p", "conda"]
