@@ -29,6 +29,19 @@ Task<> ask_for_tunnel(Stream& stream, const UpstreamProxy& proxy, const Endpoint
     }
 }
 
+/// For a name whose address we cannot learn, which any deny rule on addresses may therefore cover.
+Objection judge_unknown_address(const std::vector<NetworkRule>& deny, const Endpoint& target) {
+    for (const NetworkRule& rule : deny) {
+        if (!rule.hosts.range || rule.port.value_or(target.port) != target.port) continue;
+        return Refusal{
+            target.str(),
+            fmt::format("the deny rule {} may cover it, and a nested sandbox cannot learn a name's address",
+                        rule.text),
+            "move that rule to the outer sandbox"};
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 const UpstreamProxy* Dialer::route(Session& session, const Endpoint& target, Scheme scheme) {
@@ -138,8 +151,10 @@ Task<StreamPtr> Dialer::dial_proxy(Session& session, const UpstreamProxy& proxy,
     // names do not resolve at all; then only a rule for the name vouches for it.
     const LookupResult found = co_await resolve(session.loop, target.host);
     co_await refresh_own_addresses(found.addresses);
-    // An outer gate judges the real address of a name, which we cannot learn.
-    if (!proxy.is_outer_gate || target.host.address()) {
+    if (proxy.is_outer_gate && !target.host.address()) {
+        // The outer gate judges the real address, but by its own rules alone.
+        supervisor_.enforce(judge_unknown_address(setup_.policy.deny, target));
+    } else {
         for (const IpAddress& address : found.addresses) supervisor_.enforce(judge(target, address));
     }
     if (found.addresses.empty() && !session.judge().has_rule_for(target)) {
