@@ -92,13 +92,6 @@ bool NetworkJudge::has_credential(const Endpoint& target) const {
            has_login(target);
 }
 
-bool NetworkJudge::has_placeholder(const Endpoint& target) const {
-    const auto is_held = [&](const Credential& each) {
-        return opens(each.scope, target) && !each.sent_after;
-    };
-    return any_of(policy_.credentials, is_held) || has_login(target);
-}
-
 bool NetworkJudge::has_login(const Endpoint& target) const {
     return any_of(policy_.logins, [&](const Login& login) {
         return any_of(login.rules(), [&](const NetworkRule& rule) { return opens(rule, target); });

@@ -56,9 +56,6 @@ public:
 
     Handling handling_of(const Endpoint& target) const;
     bool has_credential(const Endpoint& target) const;
-    /// True if the command holds a placeholder for the target, and so chooses where the secret goes in a
-    /// request.
-    bool has_placeholder(const Endpoint& target) const;
     /// True if an allow rule or an approval matches, as opposed to `public` mode alone.
     bool has_rule_for(const Endpoint& target) const;
     /// True if a rule on method or path bears on this target.

@@ -155,6 +155,18 @@ def test_each_stream_counts_as_a_request_and_as_a_connection(user_box, lab, node
     assert client(user_box, lab, site, code, *hints(crowded)[0].split())["stdout"] == "200\n"
 
 
+def test_streams_past_the_limit_cannot_pile_up_behind_a_client_that_does_not_read(user_box, lab, node_site):
+    code = """
+clients = [c, Client(c.target)]
+for c in clients:
+    c.h2.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 0})
+    streams = [c.send("/v2") for _ in range(250)]
+    c.until(lambda: all(id in c.status or id in c.ended for id in streams)); print(len(c.status), len(c.ended))
+"""
+    result = client(user_box, lab, node_site("h2"), code, "--set", "limits.connections=4")
+    assert result["stdout"].splitlines() == ["250 0", "10 240"]
+
+
 def test_a_flood_of_streams_or_resets_ends_that_connection_alone(user_box, lab, node_site):
     site = node_site("h2")
     code = """

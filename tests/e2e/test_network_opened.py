@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from harness import PATIENCE, require
 from image_support import link, make_root, snapshot
+from nesting_support import inner
 from network_lab import PRELUDE, CorporateProxy, certificates, hints, lab  # noqa: F401
 
 SECRET = "real/secret+0123456789"
@@ -105,6 +106,45 @@ def test_a_stream_without_newlines_arrives_as_it_is_sent(user_box, lab, piece, f
     site = lab.site(app=stream)
     script = f"curl -sN {site.url} | (head -c {len(piece)}; curl -s {site.url}/release; cat)"
     assert user_box.out(script, *lab.flags, grants(site)[2], env=ENV) == piece + "early"
+
+
+def test_what_follows_an_echoed_secret_does_not_wait_for_what_the_secret_holds(user_box, lab):
+    """SECRET has its first two characters in its middle too. A wait would tell that, and where."""
+
+    def stream(request):
+        def pieces():
+            yield request.headers["Authorization"].encode() + b"......."
+            yield b"early" if request.server.released.wait(PATIENCE / 2) else b"stuck"
+
+        if request.path == "/release":
+            return False
+        request.reply_in_chunks(pieces())
+        return True
+
+    site = lab.site(app=stream)
+    script = f"""echo $TOKEN; curl -sN -H "Authorization: $TOKEN" {site.url} |
+    (head -c $((${{#TOKEN}} + 7)); curl -s {site.url}/release; cat)"""
+    placeholder, output = user_box.out(script, *lab.flags, grants(site)[2], env=ENV).splitlines()
+    assert output == placeholder + ".......early"
+
+
+def test_compressed_grpc_messages_in_base64_are_withheld_where_a_secret_applies(user_box, lab):
+    def web_text(request):
+        fields = f"Content-Type: application/grpc-web-text\r\ngrpc-encoding: {request.path[1:]}\r\n"
+        request.wfile.write(OK + fields.encode() + LENGTH)
+        return True
+
+    site = lab.site(app=web_text)
+    output = user_box.out(f"curl -sS {site.url}/identity {site.url}/gzip", *lab.flags, grants(site)[2], env=ENV)
+    assert output.startswith("hiagentbox: a response is withheld")
+
+
+def test_a_registrys_token_that_the_gate_adds_cannot_be_fetched_in_ranges(user_box, lab):
+    site = lab.site()
+    env = {"PIP_INDEX_URL": f"https://me:token-0123456789@{site.target}/simple"}
+    for flags in ["-p", "pypi"], [grants(site)[1].replace("/v1", "/simple")]:
+        user_box.out(f"curl -sS -r 0-3 {site.url}/simple/a", *lab.flags, *flags, env=env)
+    assert [("Authorization" in seen.headers, seen.headers["Range"]) for seen in site.seen] == [(True, None), (False, "bytes=0-3")]
 
 
 def test_clients_that_read_only_the_systems_certificates_trust_the_gate(box, lab):
@@ -245,6 +285,13 @@ def test_the_hint_for_a_secret_on_another_port_leads_to_success(user_box, lab, r
     assert not site.seen
     assert user_box.result(*command[0], *shlex.split(hints(denied)[0]), *command[1], env=ENV)["stdout"] == "hello\n"
     assert site.seen[0].headers["Authorization"] == SECRET
+
+
+def test_a_nested_deny_rule_on_an_address_is_not_missed_by_a_name(user_box, lab):
+    site = lab.site()
+    runs = [inner(f"curl -s {site.url}", "--allow-net", site.target, "--deny-net", f"127.0.0.1:{port}") for port in (site.port, 1)]
+    done = user_box.sh("; ".join(runs), *lab.flags, "--allow-net", site.target)
+    assert done.stdout == "hello\n" and len(site.seen) == 1 and "move that rule to the outer sandbox" in done.stderr
 
 
 def test_an_unusable_all_proxy_fails_only_what_would_go_through_it(user_box, lab):

@@ -7,12 +7,16 @@
 namespace agentbox::gate {
 namespace {
 
+[[noreturn]] void withhold() {
+    throw Failure(Status::bad_gateway, "a response is withheld: its encoding cannot be searched for secrets");
+}
+
 /// The gate asks for no compression where it scrubs, but a server may compress all the same.
 bool needs_inflating(const Head& response) {
     const std::string coding = lower_case(response.get("Content-Encoding"));
     if (coding.empty() || coding == "identity") return false;
     if (coding == "gzip" || coding == "x-gzip" || coding == "deflate") return true;
-    throw Failure(Status::bad_gateway, "a response is withheld: its encoding cannot be searched for secrets");
+    withhold();
 }
 
 }  // namespace
@@ -22,6 +26,9 @@ BodyScrubber::BodyScrubber(const Substitutions& substitutions, Head& response, b
       messages_(has_grpc_framing(response) ? std::make_unique<GrpcScrubber>(substitutions) : nullptr),
       keeps_length_(has_length && !inflater_ && !messages_),
       scrubber_(substitutions, keeps_length_ ? Scrubber::Length::kept : Scrubber::Length::free) {
+    // As in gRPC-Web's text format, whose base64 would hide the compressed messages.
+    const std::string message_coding = lower_case(response.get("grpc-encoding"));
+    if (!messages_ && !message_coding.empty() && message_coding != "identity") withhold();
     if (inflater_) response.erase("Content-Encoding");
 }
 

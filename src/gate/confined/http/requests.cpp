@@ -8,6 +8,11 @@
 namespace agentbox::gate {
 namespace {
 
+/// The streams of the whole gate that are over limits.connections, and are being told so. Each holds a head
+/// and a window of input for as long as its client does not read.
+constexpr size_t most_crowded_streams = 256;
+size_t crowded_streams = 0;
+
 [[noreturn]] void reject(const std::string& why) {
     throw Failure(Status::bad_request, why);
 }
@@ -83,13 +88,16 @@ private:
     /// A stream costs what a connection does, and fails alone.
     Task<> serve_stream(Peer& client) {
         const Objection crowded = gate_.budget.open_stream();
+        if (crowded) ++crowded_streams;
         try {
-            co_await serve_request(client, crowded);
+            // Without an answer, the stream is reset.
+            if (!crowded || crowded_streams <= most_crowded_streams) co_await serve_request(client, crowded);
         } catch (const Failure& failure) {
             gate_.report(failure);
         } catch (const std::exception& error) {
             gate_.supervisor.warn(fmt::format("the gate dropped a request: {}", error.what()));
         }
+        if (crowded) --crowded_streams;
         gate_.budget.close_stream();
     }
 
@@ -202,11 +210,11 @@ private:
                  {"Sec-WebSocket-Extensions", "grpc-accept-encoding", "connect-accept-encoding"})
                 head.erase(name);
         }
-        if (judge.has_placeholder(request.target)) {
+        if (has_credential) {
             // An echo that is fetched in ranges would show the secret in pieces too small to recognise.
             for (const char* name : {"Range", "If-Range", "Request-Range"}) head.erase(name);
+            co_await gate_.secrets.inject(request, head);
         }
-        if (has_credential) co_await gate_.secrets.inject(request, head);
 
         head.erase("Host");
         head.fields.insert(head.fields.begin(), {"Host", host});
