@@ -68,7 +68,8 @@ void plan_nesting(Draft& draft) {
             ? fmt::format("has {} isolation; start it with --isolation namespace", plan.isolation)
             : obstacle_to_nesting(draft);
     if (obstacle.empty()) {
-        plan.listeners.push_back({Listener::Kind::unix_stream, nesting_socket});
+        const Listener listener{Listener::Kind::unix_stream, nesting_socket};
+        plan.listeners.push_back(listener);
     } else {
         draft.add_file(Path(nesting_socket), obstacle);
     }
