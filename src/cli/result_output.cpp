@@ -1,5 +1,7 @@
 #include "cli/result_output.hpp"
 
+#include <sys/statvfs.h>
+
 #include "plan/resolve.hpp"
 #include "service/control/client.hpp"
 #include "supervisor/launch.hpp"
@@ -7,6 +9,18 @@
 #include "sys/notice.hpp"
 
 namespace agentbox {
+namespace {
+
+/// Only Landlock keeps a command from writing to such a pipe, and its nested supervisor is under none.
+void refuse_read_only_pipe(const Fd& file, const std::string& path) {
+    struct stat status {};
+    struct statvfs mount {};
+    if (fstat(file.get(), &status) == 0 && S_ISFIFO(status.st_mode) &&
+        (fstatvfs(file.get(), &mount) < 0 || (mount.f_flag & ST_RDONLY) != 0))
+        fail("--result: {} is a pipe in a read-only folder; name a file that you can write", path);
+}
+
+}  // namespace
 
 std::vector<CommandFlag> result_flags() {
     return {{"--json", "", "print the result as JSON, with the output captured in it"},
@@ -29,11 +43,15 @@ std::optional<Path> ResultOutput::open_file(const Host& host, const std::string&
             fail("--result: {} is a symlink in the workspace; name the real path", link);
         }
     }
-    file_ =
+    // Before, since its reader would notice an open; and after, since the path may have been changed.
+    if (host.is_nested) refuse_read_only_pipe(open_at(AT_FDCWD, path, O_PATH), path);
+    Fd file =
         open_at(AT_FDCWD, path,
                 O_WRONLY | O_CREAT | O_NOCTTY | O_NONBLOCK | (is_stream ? O_APPEND : O_TRUNC | O_NOFOLLOW),
                 DEFFILEMODE);
-    if (!file_) fail("{}; give --result a file that you can write", SystemError("open", errno, path).what());
+    if (!file) fail("{}; give --result a file that you can write", SystemError("open", errno, path).what());
+    if (host.is_nested) refuse_read_only_pipe(file, path);
+    file_ = std::move(file);
     return is_stream ? std::nullopt : std::optional(resolve(*host.files, path, here).path);
 }
 

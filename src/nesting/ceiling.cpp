@@ -1,5 +1,7 @@
 #include "nesting/ceiling.hpp"
 
+#include <sys/statvfs.h>
+
 #include <array>
 
 #include "backends/backends.hpp"
@@ -58,6 +60,26 @@ bool makes_filesystem(const Mount& mount) {
            mount.kind == MountKind::scratch || mount.kind == MountKind::shadow;
 }
 
+/// The outer sandbox's Landlock rules let it write below each of its writable mounts, and nowhere else.
+bool outer_may_write(const Path& path) {
+    for (Path up = path; !up.is_root(); up = up.parent()) {
+        struct statvfs mount {};
+        if (statvfs(up.c_str(), &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0) return true;
+    }
+    return false;
+}
+
+/// A read-only mount stays so in a nested sandbox, but only Landlock keeps a command from writing to its
+/// FIFOs.
+void verify_writes(const PathRule& rule, const InsideFiles& inside) {
+    if (!rule.access.write) return;
+    const Place place = inside.place_of(rule.path);
+    if (!place.host_path || (place.mount != nullptr && place.mount->kind != MountKind::bind)) return;
+    if (!outer_may_write(*place.host_path))
+        fail("a nested sandbox can write to {} only if the outer one can; show it read-only",
+             *place.host_path);
+}
+
 }  // namespace
 
 Ceiling Ceiling::of(const Policy& policy, const Plan& plan) {
@@ -112,6 +134,7 @@ void Ceiling::verify(const Plan& plan, const FileView& files) const {
     for (const PathRule& rule : plan.landlock.rules) {
         if (rule.kind == PathRule::Kind::socket && rule.path.str() != nesting_socket)
             fail("a nested sandbox cannot be given the socket {}; use a port, with --host-port", rule.path);
+        verify_writes(rule, inside);
         if (!restricts_programs || !rule.access.execute) continue;
         if (!is_among(contains(plan.commands.programs, rule.path) ? programs : executables, rule.path))
             fail("a nested sandbox can allow the program {} only if the outer one does", rule.path);

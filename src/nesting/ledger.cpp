@@ -25,15 +25,15 @@ constexpr size_t most_trace_lines = 40;
 constexpr uint64_t disk_step = uint64_t{64} << 10;  // a multiple of every page size
 
 /// Comes after redaction, or the cut could leave the start of a secret unrecognised.
-std::vector<std::string> abridged(const std::vector<std::string>& command) {
+std::vector<std::string> abridged(const std::vector<std::string>& command, uint64_t omitted) {
     std::vector<std::string> words;
     size_t room = longest_text;
     for (auto word = command.begin(); word != command.end() && room > 0; ++word) {
         words.push_back(audit::shortened(*word, room));
         room -= std::min(room, word->size() + 1);
     }
-    if (words.size() < command.size())
-        words.push_back(fmt::format("[{} more]", command.size() - words.size()));
+    omitted += command.size() - words.size();
+    if (omitted > 0) words.push_back(fmt::format("[{} more]", omitted));
     return words;
 }
 
@@ -92,7 +92,7 @@ Admission Ledger::admit(Reporter reporter, const Starting& report) {
     // A copy learns from the command, which could otherwise have any word struck from later records.
     Run run{.reporter = reporter, .redactor = audit_.redactor_for({}, plan_.id)};
     run.redactor.learn_assignments(report.command);
-    run.command = abridged(run.redactor.redact_arguments(report.command));
+    run.command = abridged(run.redactor.redact_arguments(report.command), report.omitted);
     const Run& kept = runs_.emplace(admission.run, std::move(run)).first->second;
     try {
         Result result = result_of(admission.run);

@@ -29,9 +29,7 @@ Outer::Outer(Fd reports, const Ceiling& ceiling, const Request& request)
     : reports_(std::move(reports)), ceiling_(ceiling), host_(probe_as_client(request)) {
     // An agent may well start its tools with an empty environment.
     if (!ceiling.proxy.empty()) host_.environment.emplace("ALL_PROXY", ceiling.proxy);
-    Starting run{{"agentbox", "run"}};
-    run.command.insert(run.command.end(), request.arguments.begin(), request.arguments.end());
-    admission_ = ask(run);
+    admission_ = ask(Starting::of(request.arguments));
     instance = this;
 }
 
@@ -41,7 +39,7 @@ void Outer::narrow(Policy& policy) const {
     Limit<Bytes>& disk = policy.limits.disk;
     if (admission_.disk_left && (!disk || disk->count > admission_.disk_left->count))
         disk = admission_.disk_left;
-    // The outer gate may open TLS, and its certificate then comes through ours.
+    // The outer gate may open TLS, and its certificate then comes through ours. Logins are refused above.
     NetworkPolicy& network = policy.network;
     const Path outer_roots = Path(inside::own) / "ca-certificates.pem";
     const bool has_way_out = network.mode == NetworkMode::any_public || !network.allow.empty() ||
@@ -54,6 +52,7 @@ void Outer::report_end(const Result& result) const {
     if (admission_.refusal) return;
     Ended ended{admission_.run, true,         result.reason, result.exit_code,
                 result.signal,  result.error, result.usage};
+    if (ended.error) ended.error = start_of(*ended.error);
     if (ceiling_.is_traced) {
         for (const Execution& program : result.programs.entries) ended.programs.add({program});
         for (const FileAccess& file : result.files.entries) ended.files.add({file});

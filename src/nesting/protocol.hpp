@@ -55,9 +55,18 @@ struct Joined {
     void fields(auto& /*visit*/) {}
 };
 
+/// The outer supervisor redacts what it is told, and watches no limit meanwhile. So it is told little.
+constexpr size_t most_told_bytes = size_t{16} << 10;
+constexpr size_t most_told_words = 256;
+
+/// At most `room` bytes. It ends between two words, since a part of a secret might not be recognised.
+std::string start_of(std::string_view text, size_t room = most_told_bytes);
+
 struct Starting {
-    std::vector<std::string> command;
-    void fields(auto& visit) { visit(command); }
+    std::vector<std::string> command;  ///< its start
+    uint64_t omitted = 0;              ///< how many words are cut or left out
+    static Starting of(const std::vector<std::string>& arguments);
+    void fields(auto& visit) { visit(command, omitted); }
 };
 
 /// Descriptors: the scratch space, and then the tables of SysV objects.

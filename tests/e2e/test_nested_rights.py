@@ -78,6 +78,23 @@ def test_inner_writes_reach_only_where_the_outers_do(box):
     assert (box.project / ".git/hooks").is_dir() and not (box.project / ".git/hooks/pre-commit").exists()
 
 
+@pytest.mark.parametrize("way", ["high", "low", "result", "descriptor"])
+def test_it_writes_to_no_pipe_in_a_folder_that_the_outer_has_read_only(user_box, way):
+    folder = user_box.folder(user_box.outside / "data")
+    pipe = folder / "pipe"
+    user_box.host(f"mkfifo {pipe}")
+    by_descriptor = f"""import os
+os.dup2(os.open("{pipe}", os.O_PATH), 9)
+os.execvp("agentbox", ["agentbox", "run", "--result", "/dev/fd/9", "true"])"""
+    ways = {"result": f"agentbox run --result {pipe} true", "descriptor": python(by_descriptor)}
+    script = ways.get(way) or inner(f"echo x > {pipe}", "-p", way, "--rw", folder)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        done = user_box.sh(f"echo x > {pipe}; {script}", "--ro", folder)
+        assert (done.returncode, reader.read()) == (125, b""), done.stderr
+        user_box.out(script, "--rw", folder)
+        assert reader.read()
+
+
 def test_its_network_is_the_outers_gate_and_its_secrets_are_placeholders(user_box, lab):
     allowed, other = lab.site(), lab.site()
     fetch = f'echo "$TOKEN"; curl -sS -H "Authorization: $TOKEN" {allowed.url}; curl -sSk {other.url}'

@@ -150,6 +150,12 @@ def test_the_outer_log_records_each_inner_run_without_secrets(box):
     assert "exit 3" in box.agentbox("audit", "show", outer + ".1").stdout
 
 
+def test_the_outer_supervisor_is_told_only_the_start_of_a_long_command_line(user_box):
+    user_box.sh('agentbox run --no-audit true $(seq 1000); agentbox run true "a $(seq -s , 10000)" b')
+    many, long = (record["command"] for record in records(user_box) if record["event"] == "start" and "." in record["id"])
+    assert many[-2:] == ["252", "[748 more]"] and long == ["agentbox", "run", "true", "a", "[2 more]"]
+
+
 def test_an_inner_command_line_strikes_nothing_from_the_outer_log(user_box):
     user_box.sh("agentbox run -e API_TOKEN=$(echo evidence)-123456 true; agentbox run echo $(echo evidence)-123456")
     assert ["agentbox", "run", "echo", "evidence-123456"] in [record.get("command") for record in records(user_box)]
