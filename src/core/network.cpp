@@ -29,7 +29,8 @@ Fd open_unix_listener(const Path& path, size_t index, const Spec& spec, int root
     const bool is_in_place = path.parent() == folder;
     const std::string name = is_in_place ? std::string(path.name()) : std::to_string(index);
     // bind takes no descriptor, and only a short path.
-    check(fchdir(TreeBuilder(root).parent_of(folder / name)), listen_step, path.str());
+    check(fchdir(check(TreeBuilder(root).parent_of(folder / name), listen_step, path.str())), listen_step,
+          path.str());
     sockaddr_un address{.sun_family = AF_UNIX};
     name.copy(address.sun_path, sizeof address.sun_path);
     Fd socket = bound_socket(AF_UNIX, SOCK_STREAM, address, path.str());
