@@ -276,3 +276,11 @@ def test_what_show_prints_of_an_agents_profile_gives_the_same_policy(user_box, a
 def test_a_mistake_in_an_agents_profile_is_named(user_box, line, remedy):
     done = user_box.run("-p", user_box.write("a.toml", f"[agent]\n{line}"), "true")
     assert done.returncode == 125 and "a.toml:2" in done.stderr and remedy in done.stderr
+
+
+@pytest.mark.parametrize("agent", ["codex", "opencode"])
+def test_a_chatgpt_login_opens_none_of_the_users_conversations(user_box, agent):
+    def verdict(path):
+        return user_box.agentbox("why", "-p", agent, "--url", f"https://chatgpt.com/backend-api/{path}").returncode
+
+    assert (verdict("codex/models"), verdict("conversations"), verdict("wham/tasks")) == (0, 1, 1)
