@@ -1,12 +1,11 @@
 #include "image/logins.hpp"
 
-#include <openssl/evp.h>
-
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "core/base/error.hpp"
 #include "image/child.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::image {
@@ -28,14 +27,6 @@ json::object table_at(json::object& object, std::string_view key) {
 
 std::string text_at(json::object& object, std::string_view key) {
     return object[key].is_string() ? std::string(object[key].get_string()) : std::string();
-}
-
-std::string to_base64(const std::string& bytes) {
-    std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
-    text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                reinterpret_cast<const unsigned char*>(bytes.data()),
-                                static_cast<int>(bytes.size())));
-    return text;
 }
 
 /// A key may be a URL, or name a part of a registry.

@@ -3,14 +3,14 @@
 #include <iomanip>
 #include <sstream>
 
-#include "gate/shared/base64.hpp"
 #include "packages/formats.hpp"
+#include "sys/base64.hpp"
 
 namespace agentbox::packages {
 
 RegistryLogin RegistryLogin::basic(const std::string& user, const std::string& password) {
     if (user.empty() && password.empty()) return {};
-    return {gate::to_base64(user + ':' + password), "Basic "};
+    return {to_base64(user + ':' + password), "Basic "};
 }
 
 Netrc::Netrc(const std::vector<SettingsFile>& files, bool needs_scheme_for_http)

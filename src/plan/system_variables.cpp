@@ -1,30 +1,15 @@
 // The caller's variables that point at certificates and at the system's data. One that points at something
 // shown stays as it is. A file of certificates often holds a key too, so of any other only those are copied.
 
+#include "plan/bundle_variables.hpp"
 #include "plan/system_files.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox {
 namespace {
 
-/// Each names a file or folder of trusted certificates.
-constexpr std::string_view certificate_variables[] = {"SSL_CERT_FILE",
-                                                      "SSL_CERT_DIR",
-                                                      "CURL_CA_BUNDLE",
-                                                      "GIT_SSL_CAINFO",
-                                                      "GIT_SSL_CAPATH",
-                                                      "NODE_EXTRA_CA_CERTS",
-                                                      "REQUESTS_CA_BUNDLE",
-                                                      "PIP_CERT",
-                                                      "npm_config_cafile",
-                                                      "NPM_CONFIG_CAFILE",
-                                                      "HTTPLIB2_CA_CERTS",
-                                                      "AWS_CA_BUNDLE",
-                                                      "CARGO_HTTP_CAINFO",
-                                                      "DENO_CERT",
-                                                      "NIX_SSL_CERT_FILE",
-                                                      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-                                                      "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE"};
+/// Each names a folder of trusted certificates.
+constexpr std::string_view certificate_folders[] = {"SSL_CERT_DIR", "GIT_SSL_CAPATH"};
 /// Each names folders of the system's data.
 constexpr std::string_view data_variables[] = {
     "TZDIR", "LOCPATH", "LOCALE_ARCHIVE", "TERMINFO", "TERMINFO_DIRS", "FONTCONFIG_FILE", "FONTCONFIG_PATH"};
@@ -133,7 +118,7 @@ private:
 void pass_system_variables(Draft& draft) {
     Pointers pointers(draft);
     for (const auto& [name, value] : draft.host.environment) {
-        if (contains(certificate_variables, name)) {
+        if (contains(bundle_variables, name) || contains(certificate_folders, name)) {
             if (const auto path = pointers.certificates_at(value)) draft.tool_environment[name] = path->str();
         } else if (contains(data_variables, name)) {
             std::vector<Path> shown;

@@ -6,7 +6,7 @@
 #include "gate/confined/dns/query.hpp"
 #include "gate/confined/dns/synthetic_addresses.hpp"
 #include "gate/confined/http/websocket_scrubber.hpp"
-#include "gate/shared/base64.hpp"
+#include "sys/base64.hpp"
 
 using namespace agentbox;
 using namespace agentbox::gate;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "gate/shared/base64.hpp"
+#include "sys/base64.hpp"
 #include "sys/files.hpp"
 
 namespace agentbox::gate {

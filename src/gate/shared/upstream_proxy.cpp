@@ -1,8 +1,8 @@
 #include "gate/shared/upstream_proxy.hpp"
 
 #include "core/base/error.hpp"
-#include "gate/shared/base64.hpp"
 #include "host/host.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

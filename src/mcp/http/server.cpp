@@ -4,12 +4,12 @@
 
 #include <netinet/in.h>
 
-#include "gate/shared/base64.hpp"
 #include "gate/shared/socket_address.hpp"
 #include "mcp/dispatcher.hpp"
 #include "mcp/ending_signals.hpp"
 #include "mcp/http/messages.hpp"
 #include "mcp/http/token.hpp"
+#include "sys/base64.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
 
@@ -60,8 +60,7 @@ std::string decoded(const std::string& header) {
     constexpr std::string_view start = "=?base64?";
     constexpr std::string_view end = "?=";
     if (!header.starts_with(start) || !header.substr(start.size()).ends_with(end)) return header;
-    return gate::from_base64(header.substr(start.size(), header.size() - start.size() - end.size()))
-        .value_or("");
+    return from_base64(header.substr(start.size(), header.size() - start.size() - end.size())).value_or("");
 }
 
 void require_mirrored(std::string_view header, const std::string& value, const json::value& in_body) {

@@ -2,9 +2,9 @@
 
 #include <climits>
 
-#include "gate/shared/base64.hpp"
 #include "mcp/tools/tools.hpp"
 #include "service/named/inside_files.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::mcp {
@@ -95,7 +95,7 @@ ToolResult read_sandbox_file(ToolCall& call) {
     const bool is_cut_text = piece.has_more && !whole.empty() && valid_utf8(whole) == whole;
     const std::string_view bytes = is_cut_text ? whole : piece.bytes;
     const bool is_text = valid_utf8(bytes) == bytes;
-    json::object fields{{"content", is_text ? std::string(bytes) : gate::to_base64(bytes)},
+    json::object fields{{"content", is_text ? std::string(bytes) : to_base64(bytes)},
                         {"encoding", is_text ? "utf-8" : "base64"},
                         {"size_bytes", piece.file_size},
                         {"truncated", piece.has_more}};
@@ -107,7 +107,7 @@ ToolResult write_sandbox_file(ToolCall& call) {
     std::optional<std::string> bytes = call.text("content");
     if (call.text("encoding") == "base64") {
         std::erase_if(*bytes, [](char letter) { return letter == '\n' || letter == '\r'; });
-        bytes = gate::from_base64(*bytes);
+        bytes = from_base64(*bytes);
     }
     if (!bytes) fail("content is not base64");
     ToolResult result;
@@ -161,7 +161,7 @@ ToolResult read_image(ToolCall& call) {
     if (file.has_more) fail("the image is larger than {} MiB; make a smaller one", largest_image >> 20);
     return {{{"mime_type", *type}, {"size_bytes", file.bytes.size()}},
             false,
-            {{"type", "image"}, {"data", gate::to_base64(file.bytes)}, {"mimeType", *type}}};
+            {{"type", "image"}, {"data", to_base64(file.bytes)}, {"mimeType", *type}}};
 }
 
 }  // namespace agentbox::mcp

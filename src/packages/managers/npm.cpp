@@ -1,8 +1,8 @@
 // npm, pnpm, Bun and Yarn 1 share npmrc(5). Later Yarns read .yarnrc.yml.
 
-#include "gate/shared/base64.hpp"
 #include "packages/formats.hpp"
 #include "packages/registries.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::packages {
@@ -68,8 +68,8 @@ std::map<std::string, RegistryLogin> logins_in(const Npmrc& npmrc) {
         if (kind == "_authToken") logins[place] = RegistryLogin::bearer(setting.value);
         if (kind == "_auth") logins.emplace(place, RegistryLogin{setting.value, "Basic "});
         if (kind == "_password" && user != npmrc.end())
-            logins.emplace(place, RegistryLogin::basic(user->second.value,
-                                                       gate::from_base64(setting.value).value_or("")));
+            logins.emplace(place,
+                           RegistryLogin::basic(user->second.value, from_base64(setting.value).value_or("")));
     }
     return logins;
 }
@@ -111,7 +111,7 @@ RegistryLogin yarn_login(const UserSettings& user, const DataTable& table) {
     const std::string token = user.with_variables(value_of(table, "npmAuthToken"));
     const std::string pair = user.with_variables(value_of(table, "npmAuthIdent"));
     if (!token.empty()) return RegistryLogin::bearer(token);
-    return {pair.find(':') == std::string::npos ? pair : gate::to_base64(pair), "Basic "};
+    return {pair.find(':') == std::string::npos ? pair : to_base64(pair), "Basic "};
 }
 
 void follow_yarnrc(Registries& registries) {

@@ -3,13 +3,13 @@
 #include <deque>
 #include <set>
 
-#include "gate/shared/base64.hpp"
 #include "gate/shared/openssl.hpp"
 #include "privsep/parser.hpp"
 #include "ssh/shared/encoding.hpp"
 #include "ssh/supervisor/agent_call.hpp"
 #include "ssh/supervisor/hosts.hpp"
 #include "ssh/supervisor/signing.hpp"
+#include "sys/base64.hpp"
 #include "sys/notice.hpp"
 #include "sys/text.hpp"
 
@@ -27,7 +27,7 @@ constexpr auto patience_with_agent = std::chrono::minutes(2);
 /// As `ssh-add -l` shows it.
 std::string fingerprint_of(const std::string& key) {
     gate::start_openssl();
-    return "SHA256:" + replaced(gate::to_base64(gate::digest(EVP_sha256(), key)), "=", "");
+    return "SHA256:" + replaced(to_base64(gate::digest(EVP_sha256(), key)), "=", "");
 }
 
 Denial denial_for(Refusal refusal) {

@@ -1,9 +1,9 @@
 #include "ssh/supervisor/host_tools.hpp"
 
 #include "core/base/error.hpp"
-#include "gate/shared/base64.hpp"
 #include "plan/resolve.hpp"
 #include "ssh/shared/encoding.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::ssh {
@@ -102,12 +102,12 @@ std::string shell_word(const std::string& text) {
 std::optional<std::string> key_in_line(std::string_view line) {
     const std::string spaced = replaced(trim(line), "\t", " ");
     const std::vector<std::string_view> words = split(spaced, ' ');
-    auto key = words.size() < 2 ? std::nullopt : gate::from_base64(words[1]);
+    auto key = words.size() < 2 ? std::nullopt : from_base64(words[1]);
     return key && key->starts_with(as_string(words[0])) ? key : std::nullopt;
 }
 
 std::string line_for_key(const std::string& key) {
-    return fmt::format("{} {}\n", Reader(key).string(), gate::to_base64(key));
+    return fmt::format("{} {}\n", Reader(key).string(), to_base64(key));
 }
 
 }  // namespace agentbox::ssh

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "gate/shared/base64.hpp"
 #include "policy/net_url.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

@@ -2,7 +2,7 @@
 
 #include "gate/confined/failure.hpp"
 #include "gate/confined/http/message.hpp"
-#include "gate/shared/base64.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

@@ -4,8 +4,8 @@
 #include <boost/json.hpp>
 #include <boost/url/parse.hpp>
 
-#include "gate/shared/base64.hpp"
 #include "policy/net_url.hpp"
+#include "sys/base64.hpp"
 #include "sys/text.hpp"
 
 namespace agentbox::gate {

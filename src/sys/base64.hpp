@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace agentbox::gate {
+namespace agentbox {
 
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace agentbox::gate
+}  // namespace agentbox
