@@ -52,7 +52,8 @@ void Trace::observe(const ObservedCall& call) {
     if (!log_) return;
     if (!launches_.empty()) {
         if (runs_agentbox(call.thread)) return;  // init, on its way to the command
-        note_launches(LiveFiles(call.thread));
+        // A thread that is closed to us would have the program pass for missing.
+        if (const LiveFiles files(call.thread); !files.info(Path()).is_denied) note_launches(files);
     }
     log_->note(call, LiveFiles(call.thread));
 }

@@ -225,6 +225,6 @@ def test_each_command_of_a_named_sandbox_gets_its_own_trace_and_the_list_of_prog
     finally:
         box.agentbox("stop", "traced", env=env)
     assert [program["arguments"] for program in first["programs"]] == [["cat", str(data)]]
-    assert denials(first) == [(str(data), f"--ro {data}")]
+    assert denials(first) == [(str(data), f"--ro {data}")] and len(first["denials"]) == 1
     assert (second["exit_code"], second["programs"]) == (126, [])
     assert denials(second) == [("/usr/bin/id", "--allow-command id")]

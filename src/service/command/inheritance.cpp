@@ -22,6 +22,7 @@ void fit_to_sandbox(protocol::ProcessSettings& callers, const Plan& plan, Result
     }
     const std::vector<int>& allowed = plan.limits.cpus;
     std::erase_if(callers.cpus, [&](int cpu) { return !allowed.empty() && !contains(allowed, cpu); });
+    if (contains(plan.seccomp.guards, Guard::fixed_affinity)) callers.cpus.clear();
     const bool has_lower_priority = getpriority(PRIO_PROCESS, 0) > callers.niceness;
     if (!has_lower_priority && !any_of(callers.limits, is_beyond)) return;
     result.degraded.push_back(
