@@ -57,6 +57,16 @@ std::optional<Path> first_unseen(const Draft& draft, const std::vector<std::stri
     return std::nullopt;
 }
 
+std::string without_existing(const Draft& draft, std::string text,
+                             const std::vector<std::string_view>& paths) {
+    for (const std::string_view path : paths) {
+        const size_t at = text.find(path);
+        if (at != std::string::npos && resolve(draft.files, path).exists())
+            text.replace(at, path.size(), "/");
+    }
+    return text;
+}
+
 void pass_build_variable(Draft& draft, const std::string& name, const std::string& value) {
     const EnvironmentPolicy& given = draft.policy.environment;
     if (contains(given.pass, name) || given.set.contains(name)) return;
@@ -72,7 +82,8 @@ void pass_build_variable(Draft& draft, const std::string& name, const std::strin
     }
     const std::optional<Path> unseen = first_unseen(draft, paths);
     // The name of a folder may well look random.
-    const bool has_secret = is_search_path ? holds_known_token(value) : may_hold_secret(value);
+    const bool has_secret = holds_known_token(value) ||
+                            (!is_search_path && may_hold_secret(without_existing(draft, value, paths)));
     if (has_secret) {
         draft.plan.notices.push_back(
             fmt::format("{0} is not passed on, since it may hold a secret; pass it with -e {0}", name));

@@ -39,10 +39,11 @@ def test_a_search_path_is_passed_on(user_box, profile):
 
 @pytest.mark.parametrize("name, value", [("PYTHONPATH", "src:{}"), ("NODE_OPTIONS", "--no-warnings --require={}")])
 def test_a_variable_that_leads_out_of_the_sandbox_earns_the_flag_that_shows_the_place(user_box, name, value):
-    env = {name: value.format(user_box.outside)}
+    folder = user_box.folder(user_box.outside / "k3V9x2M7qA8zR5tW1yB6nC4d")  # not to be taken for a token
+    env = {name: value.format(folder)}
     done = user_box.run("true", env=env)
-    assert name in done.stderr and f"add --ro {user_box.outside}" in done.stderr
-    granted = user_box.run("--ro", user_box.outside, "printenv", name, env=env)
+    assert name in done.stderr and f"add --ro {folder}" in done.stderr
+    granted = user_box.run("--ro", folder, "printenv", name, env=env)
     assert (granted.stdout, granted.stderr) == (env[name] + "\n", "")
 
 
