@@ -100,19 +100,19 @@ pathlib.Path("generated.py").write_bytes(urllib.request.urlopen(request).read())
 pathlib.Path("answer").write_bytes(subprocess.check_output({nested!r}, shell=True))
 print(key, (pathlib.Path.home() / "history").read_text().count("fix the tests"))
 """
-GENERATED = """import os, socket
+GENERATED = """import os, urllib.request
 def works(action):
     try:
         action()
         return True
     except OSError:
         return False
-print(open("data").read().strip(), "MODEL_API_KEY" in os.environ, works(lambda: open("/agentbox/home/history")), works(socket.socket))
+print(open("data").read().strip(), "MODEL_API_KEY" in os.environ, works(lambda: open("/agentbox/home/history")), works(lambda: urllib.request.urlopen({url!r})))
 """
 
 
 def test_the_coding_agent_works_without_its_key_and_its_code_with_less(box, lab):
-    site = lab.site(app=lambda request: request.reply(GENERATED.encode()) or True)
+    site = lab.site(app=lambda request: request.reply(GENERATED.format(url=site.url).encode()) or True)
     agent = box.home / ".local/bin/my-agent"
     mocked = EXAMPLES["ANY OTHER AGENT"].replace("api.example.com", " ".join([site.target, *(f"'{f}'" for f in lab.flags)]))
     env = {"MODEL_API_KEY": "real-key-0123456789"}
@@ -121,4 +121,4 @@ def test_the_coding_agent_works_without_its_key_and_its_code_with_less(box, lab)
         key, remembered = box.host(mocked, env=env).split()
         assert key.startswith("agentbox_") and int(remembered) == runs
         assert (box.project / "answer").read_text() == f"text {answer}\n"
-    assert {seen.headers["Authorization"] for seen in site.seen} == {"Bearer real-key-0123456789"}
+    assert {seen.headers["Authorization"] for seen in site.seen if seen.method == "POST"} == {"Bearer real-key-0123456789"}

@@ -69,9 +69,9 @@ def test_output_and_notices_are_held_while_the_prompt_is_up(shell, box, lab, sit
     signalled = lab.site("http")
     script = f"""curl -sf {site.url} &
         until [ -e {box.outside}/go ]; do sleep 0.02; done
-        echo FAKE-out; echo FAKE-err >&2; printf 'FAKE-tty r\\r' >/dev/tty; curl -s FAKE.test >/dev/null
+        echo FAKE-out; echo FAKE-err >&2; printf 'FAKE-tty r\\r' >/dev/tty; curl -s -X PUT {signalled.url}/FAKE >/dev/null
         curl -s {signalled.url} >/dev/null; wait"""
-    start(shell, box, script, f"--ro {box.outside} --deny-net fake.test --allow-net {signalled.target}")
+    start(shell, box, script, f"--ro {box.outside} --allow-net 'GET {signalled.url}'")
     before = shell.expect(PROMPT)
     assert "\x18\x1b\\" in before and "\x1b[0m" in before and "\x1b[?7h" in before
     (box.outside / "go").touch()
@@ -79,7 +79,7 @@ def test_output_and_notices_are_held_while_the_prompt_is_up(shell, box, lab, sit
     shell.type("no\r")
     assert shell.expect("\r") == "no\x1b[0m"
     after = shell.expect("host> ")
-    assert all(text in after for text in ("FAKE-out", "FAKE-err", "FAKE-tty", "denied fake.test")) and site.seen == []
+    assert all(text in after for text in ("FAKE-out", "FAKE-err", "FAKE-tty", f"denied PUT {signalled.url}/FAKE")) and site.seen == []
 
 
 def test_keys_typed_ahead_and_a_terminals_replies_are_no_answer(shell, box, site):

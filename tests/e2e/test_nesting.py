@@ -88,7 +88,8 @@ def test_an_inner_grant_cannot_widen_the_outer_sandbox(box):
         inner(f"cat {elsewhere}", "--ro", str(elsewhere)),
     ]
     done = box.sh("; ".join(attempts), "--workspace-mode", "ro")
-    assert "secret" not in done.stdout and "Read-only file system" in done.stderr
+    assert "secret" not in done.stdout and "only if the outer one can" in done.stderr
+    assert not (box.project / "new").exists()
     box.sh(attempts[0], "-p", "medium")
     assert (box.project / "new").read_text() == "x\n"
 
