@@ -56,7 +56,7 @@ def older_abi():
 
 def result_on_old_kernel(box, *arguments):
     result = json.loads(box.call(*older_abi(), box.binary, "run", "--json", *arguments).stdout)
-    assert result["layers"]["landlock"] < 9 and result["exit_code"] == 0, result
+    assert result["layers"]["landlock"] < 9 and result["exit_code"] == 0, json.dumps(result)
     return result
 
 
