@@ -15,7 +15,6 @@
 #include "core/confine.hpp"
 #include "core/ids.hpp"
 #include "core/mount_calls.hpp"
-#include "limits/cgroup_places.hpp"
 #include "privsep/parser.hpp"
 #include "seccomp/filters.hpp"
 #include "sys/text.hpp"
@@ -33,7 +32,7 @@ constexpr std::string_view set_up_calls =
 /// The pid namespace is that of our children.
 void join(const Setup& setup, Fd listener, Fd mounts, Fd processes) {
     if (setup.cgroup) {
-        const std::string members = fmt::format("{}{}/cgroup.procs", cgroup_hierarchy, *setup.cgroup);
+        const std::string members = (*setup.cgroup / "cgroup.procs").str();
         if (!try_write_file(AT_FDCWD, members, "0")) throw SystemError("join the cgroup", errno, members);
     }
     try_write_file(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

@@ -400,3 +400,12 @@ def test_from_another_pid_namespace_no_stranger_with_our_number_is_moved_to_a_sc
         join = ["sh", "-c", f'echo 0 >{caller.cgroup}/cgroup.procs; exec "$@"', "sh"]
         assert '"supervisor"' in system(*join, "unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", line)
         assert place.read_text() == before
+
+
+@every_caller
+def test_a_nested_sandbox_counts_towards_the_outer_cgroup(caller):
+    def inner(megabytes):
+        return judged(caller, f"agentbox run -p high -- {hold(megabytes)}", "--memory", "64M")
+
+    assert (fits := inner(8))["exit_code"] == 0, fits["stderr"]
+    assert inner(100)["reason"] == "memory"
