@@ -24,6 +24,7 @@ for number in range(int(count)):
     assert libc.mount(b"none", f"{top}/{number}".encode(), b"tmpfs", 0, None) == 0, os.strerror(ctypes.get_errno())
 PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
 libc.prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
+del os.environ["PYTHONPATH"]  # or each run would remark on it
 trial = spawning(command)
 for _ in sys.stdin:
     print(trial(), flush=True)
