@@ -9,11 +9,12 @@ namespace {
 
 /// However we end, the pipe closes, and the agent and its folder go. The agent's socket is named from the
 /// folder's descriptor, because the folder's own path may be too long for a socket.
+/// The dying agent may remove its socket first, at which rm without -f would leave the folder.
 constexpr std::string_view start_agent = R"sh(set -e
 cd {}
 exec 3<lifeline 4<.
 eval "$(ssh-agent -s -a /proc/self/fd/4/agent)"
-{{ read -r _ <&3 || kill "$SSH_AGENT_PID" || :; rm -r "$PWD"; }} >/dev/null &
+{{ read -r _ <&3 || kill "$SSH_AGENT_PID" || :; rm -rf "$PWD"; }} >/dev/null &
 test -S agent)sh";
 
 /// For ssh-add, which cannot take a long path either.
